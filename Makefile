@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+COMPILED := pyproject.toml setup.py $(wildcard src/xcore/*.pyx src/xcore/*.pxd)
+
+.PHONY: demo test lint benchmark clean
+
+demo: .venv/has-test
+	$(BIN)/xcore demo --out demo
+
+test: .venv/has-test
+	$(BIN)/pytest -q
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint src/xcore/*.pyx src/xcore/*.pxd
+	$(BIN)/mypy
+
+benchmark: .venv/has-peers
+	$(BIN)/pytest benchmarks
+
+clean:
+	rm -rf .venv build demo src/*.egg-info src/xcore/*.so src/xcore/_avx2 src/xcore/_avx512
+
+.venv/has-test: $(COMPILED)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[test]"
+	touch $@
+
+# The other extras go on top of that install, without compiling again.
+.venv/has-%: .venv/has-test
+	$(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')" > .venv/$*.txt
+	$(BIN)/pip install --quiet --requirement .venv/$*.txt
+	touch $@

@@ -1,0 +1,59 @@
+"""Compiles every src/xcore/_*.pyx once per instruction set; xcore._isa picks one at run time."""
+
+import os
+import platform
+import shutil
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+CHECKED = os.environ.get("XCORE_BOUNDS_CHECKS") == "1"
+# Neither of the -fno flags changes a result. They let loops with sqrt or a select vectorise.
+FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
+AVX2 = ["-mavx2", "-mfma"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mprefer-vector-width=512"]
+X86 = platform.machine().lower() in {"x86_64", "amd64"}
+VARIANTS = {"avx2": AVX2, "avx512": AVX512} if X86 and not CHECKED else {}
+
+
+class Build(build_ext):
+    def finalize_options(self):
+        super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
+
+    def copy_extensions_to_source(self):
+        for variant in VARIANTS:
+            Path("src/xcore", f"_{variant}").mkdir(exist_ok=True)
+        super().copy_extensions_to_source()
+
+
+def rebuilt_for(variant, extension):
+    """The same C source with other flags, copied so that it gets its own object file."""
+    source = Path(extension.sources[0])
+    copy = Path("build", variant, source.name)
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy2(source, copy)
+    return Extension(
+        f"xcore._{variant}.{source.stem}",
+        [copy.as_posix()],
+        extra_compile_args=FLAGS + VARIANTS[variant],
+    )
+
+
+portable = cythonize(
+    [Extension("*", ["src/xcore/_*.pyx"], extra_compile_args=FLAGS)],
+    build_dir="build/checked" if CHECKED else "build/cython",
+    include_path=["src"],
+    compiler_directives={
+        "language_level": 3,
+        "boundscheck": CHECKED,
+        "initializedcheck": CHECKED,
+        "wraparound": False,
+        "cdivision": True,
+        "cpow": True,
+    },
+)
+vector = [rebuilt_for(v, e) for v in VARIANTS for e in portable if e.name != "xcore._cpu"]
+setup(ext_modules=portable + vector, cmdclass={"build_ext": Build})

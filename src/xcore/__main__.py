@@ -1,0 +1,3 @@
+from xcore.cli import main
+
+main()

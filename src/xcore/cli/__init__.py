@@ -1,0 +1,49 @@
+"""The ``xcore`` command. Each command imports the library only once it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from xcore import __version__, instruction_set
+from xcore.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"xcore {__version__} ({instruction_set} kernels)")
+        raise typer.Exit
+
+
+@app.callback()
+def _xcore(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """X-ray luminosity and accretion-rate distributions of galaxy populations."""
+
+
+# Galaxy samples
+
+# X-ray selected AGN
+
+# Images
+
+# Host galaxies
+
+
+def main() -> None:
+    """Run the command line. Bad input exits with 2, a failure of the system with 1."""
+    try:
+        app(prog_name="xcore")
+    except (InputError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,49 @@
+"""Options that several commands share, and their parsers."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from xcore.errors import InputError
+
+OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="Folder for the results.")]
+Seed = Annotated[int, Option(min=0, help="The same seed gives the same results.")]
+JobCount = Annotated[
+    int | None, Option("--jobs", min=1, help="Threads.  [default: the usable cores]")
+]
+WantReport = Annotated[bool, Option("--report/--no-report", help="Write figures and report.html.")]
+ColumnNames = Annotated[
+    list[str] | None,
+    Option(
+        "--column", metavar="OURS=YOURS", help="Read one of our columns from yours. Repeatable."
+    ),
+]
+Band = Annotated[str, Option(metavar="LOW,HIGH", help="Observed band, keV.")]
+PhotonIndex = Annotated[float, Option(help="Photon index of the assumed power law.")]
+H0 = Annotated[float, Option("--h0", help="Hubble constant, km/s/Mpc.")]
+OmegaM = Annotated[float, Option(help="Matter density of the flat cosmology.")]
+
+
+def number_list(option: str, text: str) -> list[float]:
+    """The numbers of a comma-separated option."""
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"{option} is {text!r}: give numbers separated by commas.") from None
+
+
+def number_pair(option: str, text: str) -> tuple[float, float]:
+    """The two numbers of a LOW,HIGH option."""
+    numbers = number_list(option, text)
+    if len(numbers) != 2:
+        raise InputError(f"{option} is {text!r}: give two numbers, as LOW,HIGH.")
+    return numbers[0], numbers[1]
+
+
+def name_map(option: str, entries: list[str] | None) -> dict[str, str]:
+    """The NAME=VALUE entries of a repeated option."""
+    for entry in entries or []:
+        if "=" not in entry:
+            raise InputError(f"{option} is {entry!r}: write it as NAME=VALUE.")
+    return dict(entry.split("=", 1) for entry in entries or [])

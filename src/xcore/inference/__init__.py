@@ -1,0 +1,1 @@
+"""The linear likelihood, its priors and its samplers."""

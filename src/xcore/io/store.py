@@ -1,0 +1,65 @@
+"""The versioned FITS file that every result is saved in."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from astropy.io import fits
+
+from xcore import __version__
+from xcore.errors import InputError
+from xcore.io.files import PathLike, replacing
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A result taken apart: its ``kind``, JSON-able ``settings``, and named numeric arrays.
+
+    The settings are UTF-8 JSON in the SETTINGS extension; each array is an image extension.
+    """
+
+    kind: str
+    settings: dict[str, Any]
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def write(self, path: PathLike) -> None:
+        primary = fits.PrimaryHDU()
+        primary.header["CREATOR"] = f"xcore {__version__}"
+        primary.header["XCOREFMT"] = (FORMAT, "version of the xcore result format")
+        primary.header["KIND"] = self.kind
+        text = json.dumps(self.settings, default=lambda value: value.tolist())
+        arrays = {"settings": np.frombuffer(text.encode(), np.uint8), **self.arrays}
+        primary.header["NEXTEND"] = len(arrays)
+        images = [fits.ImageHDU(np.array(array), name=name) for name, array in arrays.items()]
+        with replacing(path) as scratch:
+            fits.HDUList([primary, *images]).writeto(scratch, checksum=True)
+
+    @classmethod
+    def read(cls, path: PathLike) -> Self:
+        try:
+            with fits.open(path, memmap=False) as hdus:
+                header = hdus[0].header
+                _check_format(path, header.get("XCOREFMT"))
+                if any(hdu.verify_datasum() == 0 for hdu in hdus):
+                    raise OSError("its checksum is wrong")
+                arrays = {
+                    hdu.name.lower(): hdu.data.astype(hdu.data.dtype.newbyteorder("="))
+                    for hdu in hdus[1:]
+                }
+            if len(arrays) != header["NEXTEND"]:
+                raise OSError("it is cut short")
+        except InputError:
+            raise
+        except (OSError, TypeError, ValueError) as error:
+            raise InputError(f"{path}: cannot be read as an xcore result: {error}") from error
+        return cls(header["KIND"], json.loads(arrays.pop("settings").tobytes()), arrays)
+
+
+def _check_format(path: PathLike, version: int | None) -> None:
+    if version is None:
+        raise InputError(f"{path}: is not an xcore result; give a file that `write` saved.")
+    if version > FORMAT:
+        raise InputError(f"{path}: is in result format {version}; upgrade xcore to read it.")

@@ -1,0 +1,1 @@
+"""Cosmology, spectra and published relations."""

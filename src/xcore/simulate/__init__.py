@@ -1,0 +1,1 @@
+"""Mock galaxies, surveys and images with a known truth."""
