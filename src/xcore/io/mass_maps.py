@@ -1,0 +1,103 @@
+"""Joint probability maps of redshift and stellar mass, one per galaxy, and their FITS file."""
+
+import os
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from astropy.io import fits
+from astropy.table import Table
+
+from xcore import __version__
+from xcore.arrays import Floats
+from xcore.errors import InputError
+from xcore.io.files import PathLike, replacing
+
+_EXTENSIONS = ("PROBABILITY", "Z", "LOG_MASS", "IDS")
+_SUM_TOLERANCE = 1e-3  # far above the rounding of a float32 map
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MassMaps:
+    """p(z, log M) for each of a list of galaxies, under a prior that is flat in log M.
+
+    Attributes
+    ----------
+    ids : ndarray, shape (rows,)
+        Integers or strings, each used once.
+    z, log_mass : ndarray, shapes (nz,) and (nm,)
+        Increasing cell centres. Masses are log10 of solar masses.
+    probability : float32 ndarray, shape (rows, nz, nm)
+        Probability per cell, not a density. Each galaxy's map sums to 1.
+    """
+
+    ids: np.ndarray
+    z: Floats
+    log_mass: Floats
+    probability: Floats
+
+    def __post_init__(self) -> None:
+        ids = np.asarray(self.ids)
+        if ids.dtype.kind in "SUO":
+            ids = np.char.strip(ids.astype(str))
+        object.__setattr__(self, "ids", ids.astype(ids.dtype.newbyteorder("=")))
+        for name in ("z", "log_mass"):
+            centres = np.array(getattr(self, name), dtype=float)
+            if centres.ndim != 1 or not np.isfinite(centres).all() or (np.diff(centres) <= 0).any():
+                raise InputError(f"{name} must be a list of increasing cell centres.")
+            object.__setattr__(self, name, centres)
+        object.__setattr__(self, "probability", np.ascontiguousarray(self.probability, np.float32))
+        self._check()
+
+    def _check(self) -> None:
+        shape = (self.ids.size, self.z.size, self.log_mass.size)
+        if self.ids.ndim != 1 or self.probability.shape != shape or 0 in shape:
+            raise InputError(
+                f"probability has shape {self.probability.shape}, but the ids, z and log_mass "
+                f"need {shape}, none of them empty. Order its axes as galaxy, redshift, mass."
+            )
+        names, times = np.unique(self.ids, return_counts=True)
+        if (times > 1).any():
+            raise InputError(f"id {names[times > 1][0]} has several maps; keep one.")
+        totals = self.probability.sum(axis=(1, 2), dtype=float)
+        good = (abs(totals - 1) < _SUM_TOLERANCE) & (self.probability.min(axis=(1, 2)) >= 0)
+        if not good.all():
+            row = np.argmin(good)
+            raise InputError(
+                f"the map of id {self.ids[row]} (row {row + 1}) sums to {totals[row]:.4g} or has "
+                "negative cells. Give probabilities per cell that sum to 1."
+            )
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"<MassMaps: {len(self):,} galaxies, {self.z.size} z × {self.log_mass.size} masses>"
+
+    def write(self, path: PathLike) -> None:
+        """Save as FITS: images PROBABILITY, Z and LOG_MASS, and a table IDS."""
+        primary = fits.PrimaryHDU()
+        primary.header["CREATOR"] = f"xcore {__version__}"
+        # Copies, since astropy swaps an array's bytes in place while it writes.
+        images = [
+            fits.ImageHDU(getattr(self, name.lower()).copy(), name=name) for name in _EXTENSIONS[:3]
+        ]
+        ids = fits.BinTableHDU(Table({"id": self.ids}), name="IDS")
+        with replacing(path) as scratch:
+            fits.HDUList([primary, *images, ids]).writeto(scratch)
+
+    @classmethod
+    def read(cls, path: PathLike) -> Self:
+        """Read and check a file that `write`, or another program, saved in this layout."""
+        try:
+            with fits.open(path, memmap=False) as hdus:
+                missing = [name for name in _EXTENSIONS if name not in hdus]
+                if missing:
+                    raise ValueError(
+                        f"it has no extension {missing[0]}; `xcore sed --maps` writes the layout"
+                    )
+                probability, z, log_mass, ids = (hdus[name].data for name in _EXTENSIONS)
+                return cls(np.asarray(ids["id"]), z, log_mass, probability)
+        except (OSError, TypeError, ValueError, LookupError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(f"{os.fspath(path)}: cannot be read as mass maps: {cause}") from error
