@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
 COMPILED := pyproject.toml setup.py $(wildcard src/xcore/*.pyx src/xcore/*.pxd)
 
 .PHONY: demo test lint benchmark clean

@@ -1,0 +1,23 @@
+from xcore.arrays import Floats
+from xcore.inference.likelihood import Blocks
+from xcore.inference.priors import Prior
+
+class Density:
+    dimension: int
+    size: int
+    def __init__(
+        self, prior: Prior, blocks: Blocks, centre: Floats, slope: Floats, curvature: Floats
+    ) -> None: ...
+    def evaluate(self, points: Floats) -> tuple[Floats, Floats, Floats]: ...
+
+def run_chains(
+    density: Density,
+    starts: Floats,
+    covariance: Floats,
+    momenta: Floats,
+    uniforms: Floats,
+    step: float,
+    duration: float,
+    target: float,
+    draws: Floats,
+) -> tuple[float, int]: ...

@@ -1,0 +1,290 @@
+"""The log posterior of a compressed likelihood, and Hamiltonian Monte Carlo on it."""
+
+import numpy as np
+
+from libc.math cimport ceil, exp, fabs, isfinite, log, sqrt
+from libc.string cimport memcpy, memset
+
+from xcore._mixture cimport WIDTH, Blocks, add_mixture, narrow, view_blocks
+from xcore._vector cimport const_doubles, doubles, vector_exp, vector_log
+
+cdef enum:
+    MOST_STEPS = 1024  # per trajectory, so that a hopeless posterior ends in bounded time
+
+
+cdef inline Py_ssize_t whole_vectors(Py_ssize_t size) noexcept nogil:
+    return (size + 7) // 8 * 8
+
+
+cdef padded(values):
+    """A copy whose axes are filled up with zeros to whole vectors."""
+    out = np.zeros([whole_vectors(size) for size in np.shape(values)])
+    out[tuple([slice(size) for size in np.shape(values)])] = values
+    return out
+
+
+cdef inline void multiply(
+    const_doubles matrix, const_doubles vector, Py_ssize_t size, doubles out
+) noexcept nogil:
+    """A padded symmetric matrix times a vector."""
+    cdef Py_ssize_t i, j
+    cdef const double* row
+    memset(out, 0, size * sizeof(double))
+    for j in range(0, size, 4):
+        row = matrix + j * size
+        for i in range(size):
+            out[i] += (
+                (row[i] * vector[j] + row[size + i] * vector[j + 1])
+                + (row[2 * size + i] * vector[j + 2] + row[3 * size + i] * vector[j + 3])
+            )
+
+
+cdef inline double dot(const_doubles a, const_doubles b, Py_ssize_t size) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t i
+    for i in range(size):
+        total += a[i] * b[i]
+    return total
+
+
+cdef inline void add_scaled(doubles a, double by, const_doubles b, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(size):
+        a[i] += by * b[i]
+
+
+cdef inline void soften(
+    const_doubles x, Py_ssize_t size, doubles softplus, doubles share
+) noexcept nogil:
+    """ln(1 + eˣ) and its slope."""
+    cdef Py_ssize_t i
+    cdef double small
+    for i in range(size):
+        small = vector_exp(-fabs(x[i]))
+        softplus[i] = (x[i] if x[i] > 0 else 0.0) + vector_log(1 + small)
+        share[i] = (1.0 if x[i] > 0 else small) / (1 + small)
+
+
+cdef inline void exponentiate(const_doubles x, Py_ssize_t size, doubles out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(size):
+        out[i] = vector_exp(x[i])
+
+
+cdef class Density:
+    """ln prior + Σ ln(o + W θ) over some rows + g·δ − δᵀHδ/2, with δ = θ − centre.
+
+    The coordinates are ln θ or, in a group that sums to 1, the stick-breaking logits
+    x_j = ln(θ_j / Σ_(k<j) θ_k). One thread may use an instance at a time.
+    """
+
+    cdef object blocks
+    cdef Blocks rows
+    cdef readonly Py_ssize_t dimension, size
+    cdef Py_ssize_t group_size, wide_size, wide_dimension
+    cdef bint simplex
+    cdef double sink
+    cdef double[::1] link, drift, power, low, high, wall, centre, slope
+    cdef double[:, ::1] curvature
+    cdef double[::1] softplus, share, ln_theta, theta, delta, by_theta, by_ln, pull
+    cdef float[::1] single, running
+
+    def __init__(self, prior, blocks, centre, slope, curvature):
+        self.blocks = blocks
+        self.rows = view_blocks(blocks[0], blocks[1], blocks[2])
+        self.size, self.dimension, self.group_size = prior.size, prior.dimension, prior.group_size
+        self.wide_size = whole_vectors(self.size)
+        self.wide_dimension = whole_vectors(self.dimension)
+        self.simplex, self.sink = prior.simplex, prior.sink
+        self.link, self.drift, self.power, self.low, self.high, self.wall = prior.terms
+        self.centre, self.slope, self.curvature = padded(centre), padded(slope), padded(curvature)
+        (
+            self.softplus, self.share, self.ln_theta, self.theta,
+            self.delta, self.by_theta, self.by_ln, self.pull,
+        ) = np.zeros((8, self.wide_size + 8))
+        self.single = np.zeros(self.wide_size, np.float32)
+        self.running = np.zeros(self.size * WIDTH, np.float32)
+
+    cdef void transform(self, const double* x) noexcept nogil:
+        """Set ln θ and θ."""
+        cdef double* ln_theta = &self.ln_theta[0]
+        cdef Py_ssize_t group, i, j
+        cdef double ln_left
+        if self.simplex:
+            soften(x, self.wide_dimension, &self.softplus[0], &self.share[0])
+            for group in range(self.size // self.group_size):
+                ln_left = 0
+                for j in range((group + 1) * self.group_size - 1, group * self.group_size, -1):
+                    i = j - group - 1
+                    ln_left -= self.softplus[i]
+                    ln_theta[j] = x[i] + ln_left
+                ln_theta[group * self.group_size] = ln_left
+        else:
+            memcpy(ln_theta, x, self.size * sizeof(double))
+        exponentiate(ln_theta, self.wide_size, &self.theta[0])
+
+    cdef void pull_back(self, double* gradient) noexcept nogil:
+        """Turn the gradient in ln θ into one in the coordinates."""
+        cdef Py_ssize_t group, j
+        cdef double below
+        if not self.simplex:
+            memcpy(gradient, &self.by_ln[0], self.size * sizeof(double))
+            return
+        for group in range(self.size // self.group_size):
+            below = self.by_ln[group * self.group_size]
+            for j in range(group * self.group_size + 1, (group + 1) * self.group_size):
+                below += self.by_ln[j]
+                gradient[j - group - 1] = self.by_ln[j] - self.share[j - group - 1] * below
+
+    cdef double ln_likelihood(self, bint with_value) noexcept nogil:
+        """Sets the gradient in θ."""
+        cdef double* delta = &self.delta[0]
+        cdef double* by_theta = &self.by_theta[0]
+        cdef double value = 0
+        cdef Py_ssize_t j
+        for j in range(self.wide_size):
+            delta[j] = self.theta[j] - self.centre[j]
+        multiply(&self.curvature[0, 0], delta, self.wide_size, by_theta)
+        if with_value:
+            value = dot(&self.slope[0], delta, self.size) - 0.5 * dot(by_theta, delta, self.size)
+        for j in range(self.wide_size):
+            by_theta[j] = self.slope[j] - by_theta[j]
+        narrow(&self.theta[0], <int>self.wide_size, &self.single[0])
+        return value + add_mixture(
+            &self.rows, &self.single[0], with_value, &self.running[0], by_theta
+        )
+
+    cdef double ln_prior(self, bint with_value) noexcept nogil:
+        """Sets the whole gradient in ln θ. The terms are those of `Prior`."""
+        cdef const double* ln_theta = &self.ln_theta[0]
+        cdef double* by_ln = &self.by_ln[0]
+        cdef double* pull = &self.pull[0]
+        cdef double* outside = &self.delta[0]
+        cdef double value = 0, rest
+        cdef Py_ssize_t j, start
+        for j in range(self.size):
+            pull[j + 1] = self.link[j] * (ln_theta[j + 1] - ln_theta[j] - self.drift[j])
+        for j in range(self.size):
+            outside[j] = ln_theta[j] - min(max(ln_theta[j], self.low[j]), self.high[j])
+        for j in range(self.size):
+            by_ln[j] = self.power[j] - self.wall[j] * outside[j] + pull[j + 1] - pull[j]
+        for j in range(self.size):
+            by_ln[j] += self.by_theta[j] * self.theta[j]
+        if with_value:
+            for j in range(self.size):
+                value += self.power[j] * ln_theta[j] - 0.5 * (
+                    self.wall[j] * outside[j] * outside[j]
+                    + pull[j + 1] * (ln_theta[j + 1] - ln_theta[j] - self.drift[j])
+                )
+        start = 0
+        while self.sink and start < self.size:
+            rest = 0
+            for j in range(start + 1, start + self.group_size):
+                rest += self.theta[j]
+            add_scaled(
+                by_ln + start + 1, self.sink / rest, &self.theta[start + 1], self.group_size - 1
+            )
+            if with_value:
+                value += self.sink * log(rest)
+            start += self.group_size
+        return value
+
+    cdef double at(self, const double* x, bint with_value, double* gradient) noexcept nogil:
+        """The log density at a padded point, with its gradient."""
+        self.transform(x)
+        cdef double value = self.ln_likelihood(with_value)
+        value += self.ln_prior(with_value)
+        self.pull_back(gradient)
+        return value
+
+    def evaluate(self, const double[:, ::1] points):
+        """The log density, its gradient and θ at each point."""
+        cdef Py_ssize_t d, count = points.shape[0]
+        values, gradients = np.empty(count), np.empty((count, self.dimension))
+        thetas = np.empty((count, self.size))
+        cdef double[::1] value = values, x = np.zeros(self.wide_dimension)
+        cdef double[:, ::1] gradient = gradients, theta = thetas
+        with nogil:
+            for d in range(count):
+                memcpy(&x[0], &points[d, 0], self.dimension * sizeof(double))
+                value[d] = self.at(&x[0], True, &gradient[d, 0])
+                memcpy(&theta[d, 0], &self.theta[0], self.size * sizeof(double))
+        return values, gradients, thetas
+
+
+cdef struct Point:
+    double* x
+    double* gradient
+    double value
+
+
+cdef double follow(
+    Density density, const double* covariance, Point* point, double* momentum, double* velocity,
+    double step, int steps,
+) noexcept nogil:
+    """Move along a leapfrog trajectory; return the change in kinetic energy."""
+    cdef Py_ssize_t size = density.wide_dimension
+    cdef int taken
+    multiply(covariance, momentum, size, velocity)
+    cdef double before = dot(momentum, velocity, size)
+    for taken in range(steps):
+        add_scaled(momentum, step if taken else 0.5 * step, point.gradient, size)
+        multiply(covariance, momentum, size, velocity)
+        add_scaled(point.x, step, velocity, size)
+        point.value = density.at(point.x, taken == steps - 1, point.gradient)
+    add_scaled(momentum, 0.5 * step, point.gradient, size)
+    multiply(covariance, momentum, size, velocity)
+    return 0.5 * (dot(momentum, velocity, size) - before)
+
+
+def run_chains(
+    Density density,
+    const double[:, ::1] starts,
+    covariance,
+    const double[:, :, ::1] momenta,
+    const double[:, :, ::1] uniforms,
+    double step,
+    double duration,
+    double target,
+    double[:, :, ::1] draws,
+):
+    """Fill `draws`, chain by chain. Return the step and the gradients spent.
+
+    Step and duration are jittered for each trajectory: short steps get a chain out of stiff
+    corners, and mixed durations avoid resonance. With a `target` acceptance above zero, the step
+    is tuned as the chains run, and the draws are warm-up only.
+    """
+    cdef Py_ssize_t chain, d, size = density.wide_dimension
+    cdef size_t length = density.dimension * sizeof(double)
+    cdef double[:, ::1] metric = padded(covariance), work = np.zeros((6, size))
+    cdef Point here = Point(&work[0, 0], &work[1, 0], 0), there = Point(&work[2, 0], &work[3, 0], 0)
+    cdef double jittered, energy, chance, done = 0
+    cdef long spent = 0
+    cdef int steps
+    with nogil:
+        for chain in range(draws.shape[0]):
+            memcpy(here.x, &starts[chain, 0], length)
+            here.value = density.at(here.x, True, here.gradient)
+            for d in range(draws.shape[1]):
+                memcpy(there.x, here.x, length)
+                memcpy(there.gradient, here.gradient, length)
+                memcpy(&work[4, 0], &momenta[chain, d, 0], length)
+                jittered = step * (0.4 + 0.9 * sqrt(uniforms[chain, d, 0]))
+                steps = <int>min(
+                    ceil(duration * (0.5 + uniforms[chain, d, 1]) / step), <double>MOST_STEPS
+                )
+                energy = follow(
+                    density, &metric[0, 0], &there, &work[4, 0], &work[5, 0], jittered, steps
+                )
+                energy += here.value - there.value
+                chance = min(1.0, exp(-energy)) if isfinite(energy) else 0.0
+                if uniforms[chain, d, 2] < chance:
+                    here, there = there, here
+                if not isfinite(energy):
+                    memset(there.x, 0, size * sizeof(double))  # its padding may be NaN now
+                memcpy(&draws[chain, d, 0], here.x, length)
+                spent += steps
+                done += 1
+                if target > 0:
+                    step *= exp((chance - target) * 6 / (done + 10))
+    return step, spent

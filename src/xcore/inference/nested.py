@@ -1,0 +1,150 @@
+"""UltraNest, seeded and quiet. Every nested-sampling run goes through here."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from xcore.arrays import Floats
+from xcore.inference.posterior import Diagnostics, Posterior, resample
+
+#: Takes points as rows and returns one log density for each.
+LnDensity = Callable[[Floats], Floats]
+
+_ALONE = SimpleNamespace(Get_size=lambda: 1, Get_rank=lambda: 0)  # else it joins MPI's world
+_SLICE_FROM = 6  # dimensions, from which slice sampling beats rejection sampling
+_LOGISTIC_SCALE = 0.75  # over √½, so that a normal posterior over it has a single peak
+_MOST_ITERATIONS = 500  # times the live points: 500 nats of information
+_global_state = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class NestedRun:
+    """Weighted points from nested sampling. ``ln_weights`` sum to Z in the exponent."""
+
+    points: Floats
+    ln_weights: Floats
+    ln_evidence_error: float
+    evaluations: int
+    finished: bool
+
+    def posterior(self, rng: np.random.Generator) -> Posterior:
+        """Equally weighted draws, about as many as the run's effective sample size."""
+        ln_evidence = np.logaddexp.reduce(self.ln_weights)
+        ess = float(1 / np.exp(2 * (self.ln_weights - ln_evidence)).sum())
+        chosen = rng.permutation(resample(self.ln_weights, max(round(ess), 400), rng))
+        diagnostics = Diagnostics(
+            sampler="ultranest",
+            converged=self.finished and ess >= 100,
+            ess=ess,
+            evaluations=self.evaluations,
+            ln_evidence=float(ln_evidence),
+            ln_evidence_error=self.ln_evidence_error,
+        )
+        return Posterior(self.points[chosen], diagnostics)
+
+
+def nested_in_box(
+    ln_likelihood: LnDensity,
+    bounds: ArrayLike,
+    rng: np.random.Generator,
+    *,
+    live_points: int = 400,
+) -> NestedRun:
+    """Explore a uniform prior with ``bounds`` [parameter, (low, high)] from scratch."""
+    low, high = np.asarray(bounds, dtype=float).T
+    run = _run(lambda cube: ln_likelihood(low + cube * (high - low)), len(low), rng, live_points)
+    return replace(run, points=low + run.points * (high - low))
+
+
+def nested_near(
+    ln_posterior: LnDensity,
+    mean: Floats,
+    covariance: Floats,
+    rng: np.random.Generator,
+    *,
+    live_points: int = 400,
+) -> NestedRun:
+    """Integrate ``ln_posterior`` (normalised prior × likelihood), given roughly where it lies.
+
+    UltraNest gets a wider, heavier-tailed distribution about ``mean`` as its prior, and the
+    posterior over that as its likelihood. Z is unchanged, but only a few nats are left to gain.
+    A second mode far outside ``covariance`` would be missed.
+    """
+    root = _LOGISTIC_SCALE * np.linalg.cholesky(covariance)
+    ln_volume = np.log(root.diagonal()).sum()
+
+    def place(cube: Floats) -> tuple[Floats, Floats]:
+        below, above = np.log(cube), np.log(1 - cube)
+        return mean + (below - above) @ root.T, (below + above).sum(axis=1) - ln_volume
+
+    def ln_ratio(cube: Floats) -> Floats:
+        points, ln_reference = place(cube.clip(1e-15, 1 - 1e-15))
+        return ln_posterior(points) - ln_reference
+
+    run = _run(ln_ratio, len(mean), rng, live_points)
+    return replace(run, points=place(run.points)[0])
+
+
+def _run(
+    ln_likelihood: LnDensity, dimension: int, rng: np.random.Generator, live_points: int
+) -> NestedRun:
+    from ultranest import ReactiveNestedSampler, popstepsampler
+    from ultranest.mlfriends import MLFriends, RobustEllipsoidRegion
+
+    def finite(cube: Floats) -> Floats:
+        # UltraNest refuses −inf and stalls on plateaus, so excluded points slope to the centre.
+        values = ln_likelihood(cube)
+        return np.where(values > -1e90, values, -1e100 * (1 + ((cube - 0.5) ** 2).sum(axis=1)))
+
+    slices = dimension >= _SLICE_FROM
+    with _seeded_and_quiet(rng):
+        names = [f"u{i}" for i in range(dimension)]
+        sampler = ReactiveNestedSampler(
+            names, finite, vectorized=True, comm=_ALONE, num_bootstraps=5 if slices else 15
+        )
+        if slices:
+            sampler.stepsampler = popstepsampler.PopulationSimpleSliceSampler(
+                popsize=live_points // 2,
+                nsteps=2 * dimension,
+                generate_direction=popstepsampler.generate_mixture_random_direction,
+            )
+        result = sampler.run(
+            min_num_live_points=live_points,
+            max_num_improvement_loops=0,
+            max_iters=_MOST_ITERATIONS * live_points,
+            frac_remain=0.1,
+            update_interval_volume_fraction=0.4 if slices else 0.8,
+            region_class=RobustEllipsoidRegion if slices else MLFriends,
+            show_status=False,
+            viz_callback=False,
+        )
+    samples = result["weighted_samples"]
+    kept = samples["weights"] > 0
+    return NestedRun(
+        points=samples["upoints"][kept],
+        ln_weights=np.log(samples["weights"][kept]) + result["logz"],
+        ln_evidence_error=float(result["logzerr"]),
+        evaluations=int(result["ncall"]),
+        finished=bool(result["niter"] < _MOST_ITERATIONS * live_points),
+    )
+
+
+@contextmanager
+def _seeded_and_quiet(rng: np.random.Generator) -> Iterator[None]:
+    """UltraNest draws from NumPy's global state, and logs to stdout unless it finds a handler."""
+    logger, handler = logging.getLogger("ultranest"), logging.NullHandler()
+    with _global_state, np.errstate(all="ignore"):
+        state = np.random.get_state()  # noqa: NPY002
+        np.random.seed(rng.integers(2**32))  # noqa: NPY002
+        logger.addHandler(handler)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
+            np.random.set_state(state)  # noqa: NPY002

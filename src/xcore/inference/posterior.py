@@ -1,0 +1,62 @@
+"""What every sampler returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from xcore.arrays import Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnostics:
+    """How a posterior was sampled, and whether it can be trusted.
+
+    Attributes
+    ----------
+    converged
+        Whether the sampler met its targets. If not, no number from the draws should be quoted.
+    ess, r_hat
+        The smallest effective sample size and the largest split R-hat over the log weights.
+        Nested sampling has Kish's ESS and no R-hat.
+    chains
+        The draws are this many chains of equal length, one after another.
+    evaluations
+        Gradients or likelihoods spent.
+    exact_rows, correction_spread
+        Rows kept out of the compression, and the standard deviation of the ln weights that
+        corrected the draws for it.
+    ln_evidence, ln_evidence_error
+        ln Z and its error, from nested sampling; NaN otherwise.
+    """
+
+    sampler: str
+    converged: bool
+    ess: float
+    r_hat: float = np.nan
+    chains: int = 1
+    evaluations: int = 0
+    exact_rows: int = 0
+    correction_spread: float = 0.0
+    ln_evidence: float = np.nan
+    ln_evidence_error: float = np.nan
+
+    def __str__(self) -> str:
+        state = "converged" if self.converged else "NOT CONVERGED"
+        if self.sampler == "ultranest":
+            return f"{state}, ln Z = {self.ln_evidence:.2f} ± {self.ln_evidence_error:.2f}"
+        return f"{state}, ESS {self.ess:.0f}, R-hat {self.r_hat:.3f}"
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Equally weighted ``draws`` (draws × parameters) of an exact posterior."""
+
+    draws: Floats
+    diagnostics: Diagnostics
+
+
+def resample(ln_weights: Floats, count: int, rng: np.random.Generator) -> np.ndarray:
+    """``count`` indices, in order, by systematic resampling: nearly even weights change few."""
+    cumulative = np.exp(ln_weights - ln_weights.max()).cumsum()
+    positions = (rng.random() + np.arange(count)) * (cumulative[-1] / count)
+    return np.searchsorted(cumulative, positions).clip(max=len(cumulative) - 1)
