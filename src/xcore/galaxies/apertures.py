@@ -9,8 +9,6 @@ from numpy.typing import ArrayLike
 from xcore import _kernels
 from xcore.arrays import Floats
 
-MAX_COUNTS = 10_000_000
-
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Apertures:

@@ -1,0 +1,166 @@
+"""The aperture-photometry columns of a table, read and checked."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from xcore.arrays import Booleans, Floats
+from xcore.errors import InputError
+from xcore.io.tables import Columns
+
+MAX_COUNTS = 10_000_000
+#: What eSASS apetool calls our columns.
+APETOOL = {"counts": "ape_cts", "background": "ape_bkg", "exposure": "ape_exp", "eef": "ape_eef"}
+#: Names to hand to `read_table` as `expect`.
+COUNT_COLUMNS = (*APETOOL, *APETOOL.values(), "background_counts", "background_ratio", "ecf")
+
+_ECF_RANGE = (1e-15, 1e-7)  # wider than from the largest planned telescope to the smallest flown
+_MEANING = {
+    "ecf": "the observed-band flux per count rate, in erg/cm² per count",
+    "eef": "the fraction of a source's counts inside the aperture",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """One entry per table row, NaN where the table has no value.
+
+    Attributes
+    ----------
+    background, background_ratio
+        The expected background counts. Where they were measured, C counts in a region r times
+        as large, these are the posterior mean (C + ½) / r and r; otherwise r is infinite.
+    counts_per_flux
+        exposure × eef / ecf.
+    unusable
+        Rows that cannot enter a fit, by reason.
+    """
+
+    counts: Floats
+    background: Floats
+    background_ratio: Floats
+    counts_per_flux: Floats
+    unusable: dict[str, Booleans]
+
+
+def read_counts(
+    table: Columns,
+    *,
+    ecf: float | None = None,
+    eef: float | None = None,
+    skip: Booleans | None = None,
+) -> Counts:
+    """Read counts, background, exposure, ``ecf`` and ``eef``. Rows in ``skip`` are not checked.
+
+    ``ecf`` and ``eef`` come from the arguments, else from columns, else from the metadata.
+    """
+    known = {ours: theirs for ours, theirs in APETOOL.items() if theirs in table}
+    known = {ours: theirs for ours, theirs in known.items() if ours not in table}
+    table = replace(table, aliases={**known, **table.aliases})
+    counts = _whole_counts(table, "counts", skip)
+    exposure = _amount(table, "exposure", skip, "s")
+    unusable = {"blank counts": np.isnan(counts), "blank exposure": np.isnan(exposure)}
+    unusable["zero exposure"] = exposure == 0
+    skip = exposure == 0 if skip is None else skip | (exposure == 0)
+    background, ratio = _background(table, skip)
+    unusable["blank background"] = np.isnan(background)
+    factors = {
+        name: _conversion(table, name, given, skip) for name, given in [("ecf", ecf), ("eef", eef)]
+    }
+    for name, values in factors.items():
+        unusable[f"blank or zero {name}"] = np.broadcast_to(np.isnan(values), len(table))
+    _check_background_level(table, counts, background, ratio)
+    return Counts(counts, background, ratio, exposure * factors["eef"] / factors["ecf"], unusable)
+
+
+def _amount(table: Columns, name: str, skip: Booleans | None, unit: str | None = None) -> Floats:
+    values = table.numbers(name, unit)
+    if values.ndim != 1:
+        raise InputError(f"{table.origin}: column {name!r} has several values per row; keep one.")
+    if skip is not None:
+        values[skip] = np.nan
+    remedy = "Leave the cell blank, or write -99, where there is no value."
+    if name == "counts":
+        remedy = f"Give total counts, without subtracting the background. {remedy}"
+    table.refuse(name, values < 0, "is negative", remedy)
+    table.refuse(name, np.isinf(values), "is infinite", remedy)
+    return values
+
+
+def _whole_counts(table: Columns, name: str, skip: Booleans | None) -> Floats:
+    values = _amount(table, name, skip)
+    whole = np.rint(values)
+    table.refuse(
+        name,
+        np.abs(values - whole) > 1e-6,
+        "is not a whole number",
+        "Counts must be Poisson: sum whole pixels of an image that was not resampled, smoothed "
+        "or background-subtracted.",
+    )
+    remedy = "Leave such bright sources out."
+    table.refuse(name, whole > MAX_COUNTS, f"is over the limit of {MAX_COUNTS:,}", remedy)
+    return whole
+
+
+def _background(table: Columns, skip: Booleans) -> tuple[Floats, Floats]:
+    measured = "background_counts" in table or "background_ratio" in table
+    if "background" in table.aliases or not measured:
+        return _amount(table, "background", skip), np.full(len(table), np.inf)
+    if "background" in table and not ("background_counts" in table and "background_ratio" in table):
+        raise InputError(
+            f"{table.origin}: has only one of 'background_counts' and 'background_ratio'. Add the "
+            "other, or remove it so that 'background' is taken as known."
+        )
+    ratio = _amount(table, "background_ratio", skip)
+    ratio[ratio == 0] = np.nan
+    return (_whole_counts(table, "background_counts", skip) + 0.5) / ratio, ratio
+
+
+def _conversion(table: Columns, name: str, given: float | None, skip: Booleans) -> Floats:
+    """``ecf`` or ``eef``, for each row or as one value."""
+    if given is None and (name in table or name in table.aliases):
+        values = _amount(table, name, skip)
+        values[values == 0] = np.nan
+        table.refuse(name, *_implausible(name, values))
+        return values
+    given = table.meta(name) if given is None else given
+    if given is None:
+        raise InputError(
+            f"{table.origin}: has no column {name!r}, {_MEANING[name]}. It has no default: add the "
+            f"column or table metadata, or give --{name} (in Python, {name}=)."
+        )
+    try:
+        value = np.array([float(given)])
+    except (TypeError, ValueError):
+        value = np.array([np.nan])
+    bad, problem, remedy = _implausible(name, value)
+    if bad[0] or not value[0] > 0:
+        raise InputError(f"{table.origin}: {name} = {given} {problem}. {remedy}")
+    return value
+
+
+def _implausible(name: str, values: Floats) -> tuple[Booleans, str, str]:
+    if name == "eef":
+        return values > 1, "is not between 0 and 1", "Give a fraction (0.7), not a percentage."
+    remedy = f"Give {_MEANING[name]}, such as 6.5e-12."
+    if np.any(values > 1e7):
+        remedy += " This looks like counts per unit flux: take its reciprocal."
+    return (values < _ECF_RANGE[0]) | (values > _ECF_RANGE[1]), "is implausible", remedy
+
+
+def _check_background_level(
+    table: Columns, counts: Floats, background: Floats, ratio: Floats
+) -> None:
+    """Sources only add counts, so far fewer counts than background means the latter is wrong."""
+    rows = slice(None, None, 1 + len(counts) // 100_000)
+    usable = np.isfinite(counts[rows] + background[rows])
+    counts, background, ratio = (column[rows][usable] for column in (counts, background, ratio))
+    expected = np.maximum(background - 0.5 / ratio, 0).sum()  # without the prior's half count
+    variance = background * (1 + 1 / ratio)
+    seen = np.minimum(counts, background + 5 * np.sqrt(variance) + 5).sum()  # bright sources aside
+    if expected - seen > max(6 * np.sqrt(variance.sum()), 0.2 * expected):
+        raise InputError(
+            f"{table.origin}: the background predicts {expected:,.0f} counts where the apertures "
+            f"hold {seen:,.0f}. 'counts' must include the background, 'background' must be for the "
+            "aperture alone, and 'background_ratio' is the background region over the aperture."
+        )
