@@ -20,6 +20,10 @@ _EXPORTS = {
     "Spectrum": "physics.spectrum",
     "read_result": "results",
     # Galaxy samples
+    "read_galaxies": "galaxies.sample",
+    "fit_distribution": "galaxies.distribution",
+    "Relation": "physics.relations",
+    "simulate_galaxies": "simulate.galaxies",
     # X-ray selected AGN
     # Images
     # Host galaxies

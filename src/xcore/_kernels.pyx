@@ -6,7 +6,7 @@ Callers check shapes and allocate the outputs. Every loop releases the GIL.
 import numpy as np
 
 from libc.math cimport INFINITY, fabsf
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from xcore._gamma_poisson cimport Galaxy, ln_weights
 from xcore._mixture cimport (
@@ -219,3 +219,30 @@ def remainders(
                 add_remainders(other, &factors[index, 0], &running[d + 1, 0], &by_row[index, 0])
             if index % (8 * FLUSH) == 8 * FLUSH - 1 or index == rows.count - 1:
                 flush(&running[0, 0], draws, &by_draw[0])
+
+
+def blur(const double[:, :, ::1] ln_w, const float[:, ::1] shares, double[:, ::1] out):
+    """ln Σ_m share_m w_(m + stride j) for each row, from ln w_n at [row, n % stride, n // stride].
+
+    This averages the weights over an uncertain gain, whose nodes are `stride` to a component.
+    """
+    cdef Py_ssize_t i, j, m, stride = ln_w.shape[1], width = ln_w.shape[2], size = out.shape[1]
+    cdef double[::1] linear = np.empty(stride * width)
+    cdef const double* row
+    cdef double* total
+    cdef double largest
+    with nogil:
+        for i in range(ln_w.shape[0]):
+            row, total, largest = &ln_w[i, 0, 0], &out[i, 0], -INFINITY
+            for j in range(width):
+                largest = max(largest, row[j])
+            for j in range(stride * width):
+                linear[j] = vector_exp(max(row[j] - largest, -600.0))
+            memset(total, 0, size * sizeof(double))
+            for m in range(shares.shape[1]):
+                if shares[i, m] > 0:
+                    row = &linear[m % stride * width + m // stride]
+                    for j in range(size):
+                        total[j] += shares[i, m] * row[j]
+            for j in range(size):
+                total[j] = largest + vector_log(total[j])

@@ -174,7 +174,7 @@ def read_table(
     try:
         if is_file:
             table = _read_file(Path(source), {*expect, *(n.lower() for n in aliases.values())})
-        elif hasattr(source, "iloc"):
+        elif hasattr(source, "to_records"):
             table = Table.from_pandas(source)
         else:
             table = source if isinstance(source, Table) else Table(source, copy=False)

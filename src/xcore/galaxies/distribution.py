@@ -1,0 +1,177 @@
+"""The distribution of X-ray luminosities in one sample of galaxies."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from xcore.arrays import Floats
+from xcore.errors import InputError
+from xcore.galaxies.apertures import Apertures
+from xcore.galaxies.conversion import luminosity_apertures
+from xcore.galaxies.median import MedianProfile
+from xcore.galaxies.mixture import Method, MixtureFit
+from xcore.galaxies.peak import FEWEST_GALAXIES, Peak, disagreement, find_modes, objection
+from xcore.galaxies.sample import as_galaxies
+from xcore.galaxies.stacking import Stack, detected_luminosities, stack
+from xcore.inference.executors import Jobs, run_jobs, serial_blas
+from xcore.inference.sampling import Sampler
+from xcore.inference.seeds import derived_seed, stream
+from xcore.io.store import Stored
+
+_POOLED_DRAWS = 400  # from each jack-knife sample, so that all weigh the same
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class DistributionFit(MixtureFit):
+    """The posterior of p(log L_X), with L_X the rest-frame 2–10 keV luminosity in erg/s.
+
+    Attributes
+    ----------
+    shifted
+        Counts at shifted positions, if the user gave any.
+    jackknife_modes
+        Draws of the mode, one row for each jack-knife sample that showed a peak.
+    """
+
+    KIND = "distribution"
+    DEFAULT_GRID = (38.0, 45.0)
+
+    shifted: Apertures | None = None
+    jackknife_modes: Floats | None = None
+    # The background's fit and the peak, worked out when first asked for.
+    _known: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<p(log L_X) of {self.n_galaxies:,} galaxies: {self.diagnostics}>"
+
+    def peak(self) -> Peak:
+        """The mode, if the data measure it; otherwise an upper limit on it."""
+        if "peak" not in self._known:
+            with serial_blas():
+                self._known["peak"] = self._find_peak()
+        return self._known["peak"]
+
+    def background(self) -> "DistributionFit":
+        """The same fit to background alone: at the shifted positions, or else simulated."""
+        if "background" not in self._known:
+            blank = self.shifted or self.apertures.blank(stream(self.seed, "blank"))
+            method = replace(self.method, grid=None, sampler="hmc", ess=400)
+            grid = method.grid_for(blank, (self.log_scales[0], self.log_scales[-1]))
+            method = replace(method, grid=(grid.log_scales[0], grid.log_scales[-1]))
+            seed = derived_seed(self.seed, "background")
+            self._known["background"] = self.of(blank, method, seed, assumptions=self.assumptions)
+        return self._known["background"]
+
+    def background_limit(self, log_lx: ArrayLike) -> Floats:
+        """The top of the 90 % band of the density that background alone gives (A17 §3)."""
+        return self.background().band(log_lx)[2]
+
+    def detections(self) -> Floats:
+        """log L_X of the galaxies detected one by one, at a false probability under 4e-6."""
+        return detected_luminosities(self.apertures)
+
+    def stack(self) -> Stack:
+        """The mean L_X from the summed counts, detections included, with its bootstrap error."""
+        return stack(self.apertures, stream(self.seed, "stack"))
+
+    def jackknifed(self, parts: ArrayLike, *, jobs: Jobs = None) -> Self:
+        """This fit with its peak taken from refits that each leave one part out (A17 §4).
+
+        ``parts`` labels each galaxy. The refits' draws of the mode are pooled, except where a
+        refit shows no peak. Whether there is a peak at all is still judged on the whole sample.
+        """
+        labels = np.asarray(parts)
+        if labels.shape != (self.n_galaxies,):
+            raise InputError(f"parts has shape {labels.shape}: give one label for each galaxy.")
+        if self.peak().status != "measured":
+            return self
+        inputs = [(self, labels != part, str(part)) for part in np.unique(labels)]
+        modes = [m for m in run_jobs(_refit_modes, inputs, jobs=jobs) if m is not None]
+        if len(modes) < 2:
+            return self
+        known = {**self._known, "peak": Peak.from_modes(np.array(modes))}
+        return replace(self, jackknife_modes=np.array(modes), _known=known)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the density, its 90 % band, the detections and the background limit."""
+        from xcore.plots.distributions import draw_distribution
+
+        return draw_distribution(self, ax)
+
+    def to_stored(self) -> Stored:
+        stored = (
+            super().to_stored().including("background", MixtureFit.to_stored(self.background()))
+        )
+        stored.settings.update(peak=asdict(self.peak()), shifted=self.shifted is not None)
+        if self.jackknife_modes is not None:
+            stored.arrays["jackknife_modes"] = self.jackknife_modes
+        return stored
+
+    @classmethod
+    def from_stored(cls, stored: Stored, **fields: Any) -> Self:
+        background = super().from_stored(stored.part("background"))
+        return super().from_stored(
+            stored,
+            shifted=background.apertures if stored.settings["shifted"] else None,
+            jackknife_modes=stored.arrays.get("jackknife_modes"),
+            _known={"background": background, "peak": Peak(**stored.settings["peak"])},
+        )
+
+    def _find_peak(self) -> Peak:
+        if self.n_galaxies < FEWEST_GALAXIES:
+            return Peak(status="too_few", reason=f"under {FEWEST_GALAXIES} galaxies")
+        reason = "the sampler did not converge"
+        if self.converged:
+            reason = objection(self.weights, self.grid, self.background_limit)
+        if not reason:
+            return Peak.from_modes(find_modes(self.weights, self.grid))
+        limit = MedianProfile(self.apertures, self.grid, self.weights.mean(axis=0)).upper_limit()
+        return Peak(status="upper_limit", limit=limit, reason=reason)
+
+
+def _refit_modes(job: tuple[DistributionFit, np.ndarray, str]) -> Floats | None:
+    fit, kept, label = job
+    if np.count_nonzero(kept) < FEWEST_GALAXIES:
+        return None
+    rng = stream(fit.seed, "jackknife", label)
+    method = replace(fit.method, sampler="hmc", ess=_POOLED_DRAWS)
+    posterior = method.sample(fit.apertures[kept], fit.grid, rng, fit.weights.mean(axis=0))
+    chosen = np.linspace(0, len(posterior.draws) - 1, _POOLED_DRAWS).astype(int)
+    modes = find_modes(posterior.draws[chosen], fit.grid)
+    return modes if posterior.diagnostics.converged and not disagreement(modes, fit.grid) else None
+
+
+def fit_distribution(
+    galaxies: Any,
+    *,
+    seed: int = 0,
+    grid: tuple[float, float] | None = None,
+    alpha: float = 3.0,
+    smoothness: float = 0.3,
+    sampler: Sampler = "hmc",
+    ess: float = 400,
+    shifted: Any = None,
+) -> DistributionFit:
+    """Fit p(log L_X) to the counts of every galaxy in a sample (A17 Appendix B).
+
+    Parameters
+    ----------
+    galaxies
+        From `read_galaxies`, or anything that it reads without options.
+    grid, alpha, smoothness, sampler, ess
+        See `xcore.galaxies.mixture.Method`. The defaults are A17's.
+    shifted
+        The same galaxies with their counts taken at shifted positions, for the background-only
+        comparison. Without it, that is simulated from the table's own backgrounds.
+    """
+    method = Method(grid=grid, alpha=alpha, smoothness=smoothness, sampler=sampler, ess=ess)
+    galaxies = as_galaxies(galaxies)
+    return DistributionFit.of(
+        luminosity_apertures(galaxies),
+        method,
+        seed,
+        assumptions=galaxies.assumptions(),
+        shifted=None if shifted is None else luminosity_apertures(as_galaxies(shifted)),
+    )

@@ -1,0 +1,184 @@
+"""A distribution as a mixture of Gamma components, fitted to counts (A17 Appendix B)."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from xcore.arrays import Floats
+from xcore.errors import InputError
+from xcore.galaxies.apertures import Apertures
+from xcore.galaxies.grid import Grid
+from xcore.inference.posterior import Diagnostics, Posterior
+from xcore.inference.priors import smoothness_prior
+from xcore.inference.sampling import Sampler, sample_posterior
+from xcore.inference.seeds import stream
+from xcore.io.files import PathLike
+from xcore.io.store import Stored
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """The options of a mixture fit.
+
+    Attributes
+    ----------
+    grid
+        log L_j of the first and last component. By default A17's 38 to 45, extended up to the
+        brightest source and down to what the data can see. An explicit one is kept as it is.
+    alpha
+        The components' Gamma shape. At 3, each is 0.27 dex wide.
+    smoothness
+        σ of A17 eq. 22: the typical step, in dex, between neighbouring weights.
+    sampler
+        ``"hmc"``, or ``"ultranest"``, which is slower and also gives the evidence.
+    ess
+        The effective sample size that HMC runs to.
+    """
+
+    grid: tuple[float, float] | None = None
+    alpha: float = 3.0
+    smoothness: float = 0.3
+    sampler: Sampler = "hmc"
+    ess: float = 400
+
+    def __post_init__(self) -> None:
+        if not 0.01 <= self.smoothness <= 3:
+            raise InputError(f"smoothness is {self.smoothness}: give 0.01 to 3 dex; A17 use 0.3.")
+        if self.grid is not None:
+            if np.shape(self.grid) != (2,):
+                raise InputError(f"grid is {self.grid}: give its two ends, as (38, 45).")
+            object.__setattr__(self, "grid", (float(self.grid[0]), float(self.grid[1])))
+
+    def grid_for(self, apertures: Apertures, default: tuple[float, float]) -> Grid:
+        if self.grid is None:
+            return Grid.suiting(apertures, default, self.alpha)
+        grid = Grid.spanning(*self.grid, self.alpha)
+        grid.check_holds(apertures)
+        return grid
+
+    def sample(
+        self,
+        apertures: Apertures,
+        grid: Grid,
+        rng: np.random.Generator,
+        start: Floats | None = None,
+    ) -> Posterior:
+        likelihood = apertures.likelihood(grid.log_scales, grid.alpha)
+        prior = smoothness_prior(likelihood.size, self.smoothness)
+        return sample_posterior(
+            likelihood, prior, rng, sampler=self.sampler, ess=self.ess, start=start
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MixtureFit:
+    """The posterior of a distribution.
+
+    Attributes
+    ----------
+    weights
+        Equally weighted draws × components: the A_j of A17 eq. 19.
+    log_scales
+        log L_j of the components.
+    assumptions
+        The band, photon index and cosmology that turned luminosities into counts.
+    apertures
+        The data that were fitted.
+    """
+
+    KIND: ClassVar[str]
+    DEFAULT_GRID: ClassVar[tuple[float, float]]
+
+    weights: Floats
+    log_scales: Floats
+    diagnostics: Diagnostics
+    method: Method
+    seed: int
+    assumptions: dict[str, Any]
+    apertures: Apertures
+
+    @classmethod
+    def of(cls, apertures: Apertures, method: Method, seed: int, **fields: Any) -> Self:
+        """Fit ``apertures``."""
+        grid = method.grid_for(apertures, cls.DEFAULT_GRID)
+        posterior = method.sample(apertures, grid, stream(seed, "fit"))
+        return cls(
+            weights=posterior.draws,
+            log_scales=grid.log_scales,
+            diagnostics=posterior.diagnostics,
+            method=method,
+            seed=seed,
+            apertures=apertures,
+            **fields,
+        )
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.log_scales, self.method.alpha)
+
+    @property
+    def n_galaxies(self) -> int:
+        return len(self.apertures)
+
+    @property
+    def converged(self) -> bool:
+        return self.diagnostics.converged
+
+    @property
+    def ess(self) -> float:
+        """The smallest effective sample size over the log weights."""
+        return self.diagnostics.ess
+
+    @property
+    def r_hat(self) -> float:
+        """The largest split R-hat over the log weights."""
+        return self.diagnostics.r_hat
+
+    @property
+    def ln_evidence(self) -> float:
+        """ln Z, with every Poisson constant kept. NaN unless the sampler was UltraNest."""
+        return self.diagnostics.ln_evidence
+
+    def density(self, log_values: ArrayLike) -> Floats:
+        """The probability per dex (A17 eq. 16): one row per draw."""
+        return np.tensordot(self.weights, self.grid.densities(log_values), axes=1)
+
+    def band(self, log_values: ArrayLike, level: float = 0.9) -> Floats:
+        """The lower edge, median and upper edge of the density's central interval."""
+        return np.quantile(
+            self.density(log_values), [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0
+        )
+
+    def fraction_above(self, log_value: ArrayLike) -> Floats:
+        """The fraction of galaxies above a value: one number per draw."""
+        return np.tensordot(self.weights, self.grid.shares_above(log_value), axes=1)
+
+    def write(self, path: PathLike) -> None:
+        """Save as FITS, for `xcore.read_result`."""
+        self.to_stored().write(path)
+
+    def to_stored(self) -> Stored:
+        settings = {
+            "diagnostics": asdict(self.diagnostics),
+            "method": asdict(self.method),
+            "seed": self.seed,
+            "assumptions": self.assumptions,
+        }
+        arrays = {"weights": self.weights, "log_scales": self.log_scales}
+        data = Stored(self.KIND, {}, self.apertures.columns())
+        return Stored(self.KIND, settings, arrays).including("data", data)
+
+    @classmethod
+    def from_stored(cls, stored: Stored, **fields: Any) -> Self:
+        return cls(
+            weights=stored.arrays["weights"],
+            log_scales=stored.arrays["log_scales"],
+            diagnostics=Diagnostics(**stored.settings["diagnostics"]),
+            method=Method(**stored.settings["method"]),
+            seed=stored.settings["seed"],
+            assumptions=stored.settings["assumptions"],
+            apertures=Apertures(**stored.part("data").arrays),
+            **fields,
+        )

@@ -1,0 +1,43 @@
+"""The classical estimates that A17 §3 compares with: detections, and the stacked mean."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xcore.arrays import Floats
+from xcore.galaxies.apertures import Apertures
+from xcore.physics.detection import DETECTION_THRESHOLD, false_probability
+
+_RESAMPLES = 300
+_UNITS = 1000  # a larger sample is resampled in this many interleaved groups
+
+
+class Stack(NamedTuple):
+    """A mean luminosity in erg/s, which noise can make negative, and its standard error."""
+
+    mean: float
+    error: float
+
+
+def detected(apertures: Apertures) -> np.ndarray:
+    """Which galaxies are significant detections on their own."""
+    found = apertures.counts > apertures.background + 4 * np.sqrt(apertures.background_variance)
+    bright = apertures[found]
+    chance = false_probability(bright.counts, bright.mean_background, bright.background_ratio)
+    found[found] = chance < DETECTION_THRESHOLD
+    return found
+
+
+def detected_luminosities(apertures: Apertures) -> Floats:
+    sources = apertures[detected(apertures)]
+    return np.log10((sources.counts - sources.background) / sources.gain)
+
+
+def stack(apertures: Apertures, rng: np.random.Generator) -> Stack:
+    """Σ (N − b) / Σ k, with an error from resampling the galaxies."""
+    net = apertures.counts - apertures.background
+    unit = np.arange(len(apertures)) % _UNITS
+    net, gain = np.bincount(unit, net), np.bincount(unit, apertures.gain)
+    picks = rng.integers(len(net), size=(_RESAMPLES, len(net)))
+    resampled = net[picks].sum(axis=1) / gain[picks].sum(axis=1)
+    return Stack(float(net.sum() / gain.sum()), float(resampled.std(ddof=1)))

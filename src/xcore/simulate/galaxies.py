@@ -1,0 +1,185 @@
+"""A mock galaxy survey with the fields, depths and size of A17's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from astropy.table import Table
+
+from xcore.arrays import Floats
+from xcore.inference.seeds import stream
+from xcore.physics.completeness import ultravista_mass_limit
+from xcore.physics.cosmology import Cosmology
+from xcore.physics.relations import (
+    LX_SFR_A17,
+    MAIN_SEQUENCE_A17,
+    QUIESCENT_A17,
+    SFR_SEQUENCE_A17,
+    Relation,
+)
+from xcore.physics.spectrum import Spectrum
+
+ECF, EEF = 6.5e-12, 0.7  # Chandra ACIS-I at 0.5–2 keV, in A17's apertures
+_SFR_SCATTER = 0.25
+
+
+class Field(NamedTuple):
+    name: str
+    share: float  # of the galaxies
+    exposure: float  # on axis, s
+    background_rate: tuple[float, float]  # counts/s in the aperture, on axis and at the edge
+    mass_offset: float  # of its completeness limit from UltraVISTA's
+    ra: float
+    dec: float
+    side: float  # deg
+
+
+FIELDS = (
+    Field("GOODS-S", 0.081, 4.0e6, (3e-7, 6.5e-6), -1.0, 53.12, -27.81, 0.22),
+    Field("GOODS-N", 0.081, 2.0e6, (3e-7, 6.5e-6), -1.0, 189.23, 62.24, 0.21),
+    Field("AEGIS", 0.081, 8.0e5, (5e-7, 5.5e-6), -1.0, 214.90, 52.87, 0.23),
+    Field("COSMOS", 0.081, 1.6e5, (1.3e-6, 5.2e-6), -1.0, 150.12, 2.33, 0.23),
+    Field("UltraVISTA", 0.676, 1.4e5, (1.3e-6, 5.2e-6), 0.0, 150.10, 2.20, 1.26),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerLawAgn:
+    """AGN in a ``fraction`` of galaxies at z = 1, growing as (1 + z)^``evolution`` up to z = 2.
+
+    Their L_X / M follows a power law of ``slope`` per dex over ``log_range`` (erg/s per solar
+    mass; 34 is about the Eddington limit). Calling it draws each galaxy's AGN luminosity.
+    """
+
+    fraction: float = 0.15
+    evolution: float = 2.0
+    slope: float = -0.5
+    log_range: tuple[float, float] = (30.5, 34.0)
+
+    def __call__(self, log_mass: Floats, z: Floats, rng: np.random.Generator) -> Floats:
+        active = rng.random(len(z)) < self.fraction * ((1 + z.clip(max=2)) / 2) ** self.evolution
+        low, high = self.log_range
+        nodes = np.linspace(low, high, 200)
+        cumulative = np.cumsum(10 ** (self.slope * (nodes - low)))
+        specific = np.interp(rng.uniform(cumulative[0], cumulative[-1], len(z)), cumulative, nodes)
+        return active * 10 ** (specific + log_mass)
+
+
+_DEFAULT_AGN = PowerLawAgn()
+
+
+def simulate_galaxies(
+    count: int = 101_645,
+    *,
+    seed: int = 0,
+    relation: Relation = MAIN_SEQUENCE_A17,
+    scatter: float = 0.25,
+    agn: Callable[[Floats, Floats, np.random.Generator], Floats] = _DEFAULT_AGN,
+    quiescent: float = 0.0,
+    z_range: tuple[float, float] = (0.1, 4.0),
+    mass_range: tuple[float, float] = (8.5, 11.5),
+) -> Table:
+    """A galaxy table, with the truth in ``true_log_lx`` and ``true_agn_lx``.
+
+    Parameters
+    ----------
+    relation, scatter
+        Galaxies' own log L_X is normal about ``relation``. If that does not depend on the SFR, it
+        describes the star-forming ones, part of whose scatter then follows the SFR as in A17's
+        Model 4, and quiescent ones follow A17 eq. 24.
+    agn
+        Draws the AGN luminosity that is added, from log mass, redshift and a random generator.
+    quiescent
+        The share of quiescent galaxies at log M = 10.5 and z = 1. If above zero, the table also
+        has rest-frame colours.
+    """
+    rng = stream(seed, "galaxies")
+    table = _observed_positions(count, z_range, mass_range, rng)
+    z, log_mass = np.asarray(table["z"]), np.asarray(table["log_mass"])
+    odds = quiescent / (1 - quiescent) * 10 ** (0.9 * (log_mass - 10.5)) * ((1 + z) / 2) ** -2.5
+    passive = rng.random(count) < odds / (1 + odds)
+    offset = rng.normal(0, _SFR_SCATTER, count)
+    log_sfr = SFR_SEQUENCE_A17(log_mass=log_mass, z=z) + offset
+    log_sfr -= passive * rng.normal(1.8, 0.4, count)
+    log_lx = relation(log_mass=log_mass, z=z, log_sfr=log_sfr)
+    if "log_sfr" in relation.inputs:
+        log_lx += rng.normal(0, scatter, count)
+    else:
+        slope = min(LX_SFR_A17[4]["B"], scatter / _SFR_SCATTER)
+        log_lx[passive] = QUIESCENT_A17(log_mass=log_mass, z=z)[passive]
+        unexplained = np.sqrt(max(scatter**2 - (slope * _SFR_SCATTER) ** 2, 0.0))
+        log_lx += slope * offset + rng.normal(0, unexplained, count)
+    table["log_sfr"] = log_sfr
+    if quiescent:
+        table["u_v"], table["v_j"] = _colours(passive, log_mass, rng)
+    table["true_agn_lx"] = agn(log_mass, z, rng)
+    table["true_log_lx"] = np.log10(10**log_lx + table["true_agn_lx"])
+    table["counts"] = observe(table, np.asarray(table["true_log_lx"]), rng)
+    return table
+
+
+def observe(table: Any, log_lx: Floats, rng: np.random.Generator) -> np.ndarray:
+    """Poisson counts from sources of luminosity ``log_lx`` in a simulated table's apertures."""
+    flux = 10**log_lx * Spectrum().flux_per_luminosity(np.asarray(table["z"]), Cosmology())
+    return rng.poisson(flux * table["exposure"] * table["eef"] / table["ecf"] + table["background"])
+
+
+def _observed_positions(
+    count: int,
+    z_range: tuple[float, float],
+    mass_range: tuple[float, float],
+    rng: np.random.Generator,
+) -> Table:
+    which = rng.choice(len(FIELDS), count, p=[field.share for field in FIELDS])
+    names = ("z", "log_mass", "ra", "dec", "exposure", "background")
+    columns = {name: np.empty(count) for name in names}
+    for index, field in enumerate(FIELDS):
+        rows = which == index
+        size = int(rows.sum())
+        x, y, off_axis = rng.random((3, size))
+        exposure = field.exposure * (1 - 0.4 * off_axis)
+        rate = np.interp(off_axis**2, [0, 1], field.background_rate)
+        values = (
+            *_masses_and_redshifts(size, field.mass_offset, z_range, mass_range, rng),
+            field.ra + (x - 0.5) * field.side / np.cos(np.radians(field.dec)),
+            field.dec + (y - 0.5) * field.side,
+            exposure,
+            rate * exposure,
+        )
+        for name, value in zip(names, values, strict=True):
+            columns[name][rows] = value
+    fields = np.array([field.name for field in FIELDS])[which]
+    constants = {"ecf": np.full(count, ECF), "eef": np.full(count, EEF)}
+    return Table({"field": fields, **columns, **constants}, copy=False)
+
+
+def _masses_and_redshifts(
+    count: int,
+    mass_offset: float,
+    z_range: tuple[float, float],
+    mass_range: tuple[float, float],
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats]:
+    """From a Schechter function that thins with redshift, above a completeness limit."""
+    cells = (np.arange(200) + 0.5) / 200
+    z = z_range[0] + np.ptp(z_range) * cells[:, None]
+    log_mass = mass_range[0] + np.ptp(mass_range) * cells
+    x = 10 ** (log_mass - 10.85)
+    weights = x**-0.35 * np.exp(-x) * Cosmology().volume_element(z) * np.exp(-((z / 2.4) ** 1.5))
+    # A trickle below the limit keeps any range usable.
+    weights *= np.where(log_mass > ultravista_mass_limit(z) + mass_offset, 1.0, 1e-9)
+    cell = np.divmod(rng.choice(weights.size, count, p=(weights / weights.sum()).ravel()), 200)
+    return (
+        z_range[0] + np.ptp(z_range) * (cell[0] + rng.random(count)) / 200,
+        mass_range[0] + np.ptp(mass_range) * (cell[1] + rng.random(count)) / 200,
+    )
+
+
+def _colours(
+    passive: np.ndarray, log_mass: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """U − V and V − J: a red clump, and a sequence that dust reddens towards high mass."""
+    dusty = (0.6 + 0.35 * (log_mass - 9.5) + rng.normal(0, 0.25, len(passive))).clip(-0.2, 2.2)
+    v_j = np.where(passive, rng.normal(1.15, 0.11, len(passive)), dusty)
+    return 0.75 * v_j + np.where(passive, 1.05, 0.33) + rng.normal(0, 0.07, len(passive)), v_j
