@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+import subprocess
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -22,6 +23,13 @@ class Build(build_ext):
     def finalize_options(self):
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
+
+    def build_extensions(self):
+        version = subprocess.check_output([self.compiler.compiler_so[0], "--version"], text=True)
+        if "clang" not in version:
+            # GCC would fuse two passes of an outer loop into an inner one that it cannot vectorise.
+            self.compiler.compiler_so.append("-fno-loop-unroll-and-jam")
+        super().build_extensions()
 
     def copy_extensions_to_source(self):
         for variant in VARIANTS:

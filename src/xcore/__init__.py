@@ -22,6 +22,12 @@ _EXPORTS = {
     # Galaxy samples
     "read_galaxies": "galaxies.sample",
     "fit_distribution": "galaxies.distribution",
+    "select_galaxies": "galaxies.selection",
+    "fit_rates": "galaxies.rates",
+    "fit_bins": "galaxies.binned",
+    "fit_relation": "galaxies.scaling",
+    "fit_sequence": "galaxies.sequence",
+    "analyse_survey": "galaxies.survey",
     "Relation": "physics.relations",
     "simulate_galaxies": "simulate.galaxies",
     # X-ray selected AGN

@@ -11,6 +11,8 @@ from xcore.io.store import Stored
 _KINDS = {
     # Galaxy samples
     "distribution": "xcore.galaxies.distribution:DistributionFit",
+    "rates": "xcore.galaxies.rates:RateFit",
+    "sequence": "xcore.galaxies.sequence:SequenceFit",
     # X-ray selected AGN
 }
 

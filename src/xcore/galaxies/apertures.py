@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from xcore import _kernels
 from xcore.arrays import Floats
 from xcore.inference.likelihood import LN_WEIGHT_DEPTH, LinearLikelihood
+from xcore.io.counts import MAX_COUNTS
 
 #: Dex between the values that an uncertain gain can take.
 GAIN_STEP = 0.1
@@ -102,15 +103,23 @@ class Apertures:
         _kernels.blur(sharp.reshape(len(self), stride, width), shares, out)
         return out
 
-    def blank(self, rng: np.random.Generator) -> Self:
-        """The same apertures with counts drawn from the background, and any host, alone."""
-        measured = np.isfinite(self.background_ratio)
-        ratio, mean = self.background_ratio[measured], self.background.copy()
-        background = self.background.copy()
-        background[measured] = rng.poisson(mean[measured] * ratio) / ratio
+    def observing(self, values: Floats | float, rng: np.random.Generator) -> Self:
+        """The same apertures with new counts, from sources whose fitted quantity is ``values``.
+
+        Measured backgrounds are drawn afresh too, about the old ones.
+        """
+        gain = self.gain
+        if self.gain_shares is not None and self.lowest_gain is not None:
+            node = (self.gain_shares.cumsum(axis=1) < rng.random((len(self), 1))).sum(axis=1)
+            gain = self.lowest_gain * 10 ** (GAIN_STEP * node)
+        mean = self.background + gain * values
         if self.host is not None and self.host_scatter is not None:
             mean += self.host * 10 ** rng.normal(0.0, self.host_scatter)
-        return replace(self, counts=rng.poisson(mean).astype(float), background=background)
+        measured = np.isfinite(self.background_ratio)
+        ratio, background = self.background_ratio[measured], self.background.copy()
+        background[measured] = rng.poisson(background[measured] * ratio) / ratio
+        counts = rng.poisson(mean.clip(max=MAX_COUNTS)).astype(float)
+        return replace(self, counts=counts, background=background)
 
     def _with_host(self, gain: Floats, log_scales: Floats, alpha: float, depth: float) -> Floats:
         """The host's log-normal is a sum of narrower ones, each of which joins the background.

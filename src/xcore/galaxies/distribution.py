@@ -56,7 +56,7 @@ class DistributionFit(MixtureFit):
     def background(self) -> "DistributionFit":
         """The same fit to background alone: at the shifted positions, or else simulated."""
         if "background" not in self._known:
-            blank = self.shifted or self.apertures.blank(stream(self.seed, "blank"))
+            blank = self.shifted or self.apertures.observing(0.0, stream(self.seed, "blank"))
             method = replace(self.method, grid=None, sampler="hmc", ess=400)
             grid = method.grid_for(blank, (self.log_scales[0], self.log_scales[-1]))
             method = replace(method, grid=(grid.log_scales[0], grid.log_scales[-1]))

@@ -211,5 +211,5 @@ def _spectrum(table: Columns, **given: Any) -> Spectrum:
         return Spectrum(**options)
     except TypeError:
         raise InputError(
-            f"{table.origin}: cannot use {options} for the spectrum; give --band and --photon-index."
+            f"{table.origin}: cannot use {options} as a spectrum; give --band and --photon-index."
         ) from None

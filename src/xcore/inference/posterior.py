@@ -17,7 +17,7 @@ class Diagnostics:
         Whether the sampler met its targets. If not, no number from the draws should be quoted.
     ess, r_hat
         The smallest effective sample size and the largest split R-hat over the log weights.
-        Nested sampling has Kish's ESS and no R-hat.
+        The other samplers have Kish's ESS and no R-hat.
     chains
         The draws are this many chains of equal length, one after another.
     evaluations
@@ -26,7 +26,7 @@ class Diagnostics:
         Rows kept out of the compression, and the standard deviation of the ln weights that
         corrected the draws for it.
     ln_evidence, ln_evidence_error
-        ln Z and its error, from nested sampling; NaN otherwise.
+        ln Z and its error; NaN from HMC.
     """
 
     sampler: str
@@ -42,7 +42,7 @@ class Diagnostics:
 
     def __str__(self) -> str:
         state = "converged" if self.converged else "NOT CONVERGED"
-        if self.sampler == "ultranest":
+        if self.sampler != "hmc":
             return f"{state}, ln Z = {self.ln_evidence:.2f} ± {self.ln_evidence_error:.2f}"
         return f"{state}, ESS {self.ess:.0f}, R-hat {self.r_hat:.3f}"
 

@@ -1,0 +1,114 @@
+"""The likelihood of each galaxy under a log-normal sequence with an AGN tail.
+
+Positions are in nodes of the luminosity grid.
+"""
+
+from libc.math cimport fabsf
+
+from xcore._vector cimport const_floats, vector_exp, vector_log
+
+cdef enum:
+    DRAWS = 32  # parameter sets taken at once; every inner loop runs across them
+    MOST_BUMPS = 16
+
+BATCH = DRAWS
+
+
+cdef inline float within(float value, float last) noexcept nogil:
+    """The value held between 0 and `last`; 0 for NaN."""
+    cdef float zero = 0
+    value = value if value > zero else zero
+    return value if value < last else last
+
+
+cdef inline float spline(float distance) noexcept nogil:
+    """The quadratic B-spline, which shares a point among three nodes with variance ¼."""
+    cdef float outer = within(<float>1.5 - fabsf(distance), 2)
+    cdef float inner = within(<float>0.5 - fabsf(distance), 2)
+    return <float>0.5 * outer * outer - <float>1.5 * inner * inner
+
+
+cdef inline (Py_ssize_t, Py_ssize_t) nodes_reached(const_floats position) noexcept nogil:
+    """The range of nodes that the splines of a batch of positions, none negative, touch."""
+    cdef int low = <int>(position[0] + <float>0.5), high = low, d
+    for d in range(DRAWS):
+        low = min(low, <int>(position[d] + <float>0.5))
+        high = max(high, <int>(position[d] + <float>0.5))
+    return low - 1, high + 2
+
+
+def ln_likelihoods(
+    const float[:, ::1] sharp,
+    const float[:, ::1] broad,
+    const double[:, ::1] covariates,
+    const float[:, ::1] profile,
+    const float[:, ::1] odds,
+    const double[:, ::1] trends,
+    (double, int, double, double) layout,
+    double[:, ::1] values,
+):
+    """Turn `values` [galaxy, draw] from the sequence's position into ln likelihoods.
+
+    `sharp` and `broad` [galaxy, node] are the likelihoods of a narrow component and of a tail bump
+    at each node, and `profile` [distance, draw] is the peak's shape. With x and y the first two
+    `covariates`, t_n = trends[2n] x + trends[2n + 1] y, and `layout` (first, spacing, start, width),
+    bump k lies at first + k spacing + t₂. Its odds against the peak are odds[k] exp(t₀ + k t₁),
+    times a smooth step that rises over `width` from `start` above the sequence. The third
+    covariate is added to the likelihood.
+    """
+    cdef Py_ssize_t i, d, k, t, node, low, high, last = sharp.shape[1] - 1, bumps = odds.shape[0]
+    cdef int spacing = layout[1]
+    cdef float per_node = 1 / layout[3]
+    cdef float peak[DRAWS]
+    cdef float tail[DRAWS]
+    cdef float factor[DRAWS]
+    cdef float growth[DRAWS]
+    cdef float total[DRAWS]
+    cdef float here[DRAWS]
+    cdef float summed[DRAWS]
+    cdef float shares[MOST_BUMPS][DRAWS]
+    cdef float weight, step
+    cdef double x, y
+    if values.shape[1] != DRAWS or bumps > MOST_BUMPS:
+        raise ValueError("too many bumps, or not one batch of draws")
+    with nogil:
+        for i in range(values.shape[0]):
+            x, y = covariates[i, 0], covariates[i, 1]
+            for d in range(DRAWS):
+                peak[d] = within(values[i, d], last)
+                tail[d] = within(layout[0] + trends[4, d] * x + trends[5, d] * y, last)
+                factor[d] = vector_exp(min(trends[0, d] * x + trends[1, d] * y, 30.0))
+                growth[d] = vector_exp(min(trends[2, d] * x + trends[3, d] * y, 3.0))
+                total[d] = 1
+                summed[d] = 0
+            for k in range(bumps):
+                weight = k * spacing - layout[2]
+                for d in range(DRAWS):
+                    step = within((tail[d] - peak[d] + weight) * per_node, 1)
+                    shares[k][d] = odds[k, d] * factor[d] * step * step * (<float>3 - <float>2 * step)
+                    total[d] += shares[k][d]
+                    factor[d] *= growth[d]
+            low, high = nodes_reached(tail)
+            for node in range(low, high):
+                for d in range(DRAWS):
+                    here[d] = 0
+                for k in range(bumps):
+                    weight = broad[i, min(max(node + k * spacing, 0), last)]
+                    for d in range(DRAWS):
+                        here[d] += shares[k][d] * weight
+                for d in range(DRAWS):
+                    summed[d] += spline(tail[d] - <float>node) * here[d]
+            low, high = nodes_reached(peak)
+            for node in range(low, high):
+                weight = sharp[i, min(max(node, 0), last)]
+                for d in range(DRAWS):
+                    here[d] = profile[0, d] * weight
+                for t in range(1, profile.shape[0]):
+                    weight = sharp[i, min(node + t, last)] + sharp[i, max(node - t, 0)]
+                    for d in range(DRAWS):
+                        here[d] += profile[t, d] * weight
+                for d in range(DRAWS):
+                    summed[d] += spline(peak[d] - <float>node) * here[d]
+            weight = covariates[i, 2]
+            for d in range(DRAWS):
+                values[i, d] = vector_log(summed[d] / total[d] + weight)

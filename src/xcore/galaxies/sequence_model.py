@@ -1,0 +1,177 @@
+"""Every galaxy at its own mass, redshift and SFR: a log-normal about a relation, and a tail."""
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import digamma, polygamma
+
+from xcore import _sequence
+from xcore.arrays import Floats
+from xcore.galaxies.apertures import Apertures
+from xcore.inference.executors import run_jobs
+from xcore.inference.likelihood import LN_WEIGHT_DEPTH
+from xcore.physics.relations import Relation
+
+SCATTER_BOUNDS = (0.1, 0.8)
+
+# Luminosities are resolved by narrow Gamma components, whose mean logs are these nodes.
+_STEP, _ALPHA = 0.1, 50.0
+_NODES = 35.0 + _STEP * np.arange(126)
+_LOG_SCALES = _NODES - digamma(_ALPHA) / np.log(10)
+_OWN_VARIANCE = polygamma(1, _ALPHA) / np.log(10) ** 2 + _STEP**2 / 4  # a component and the spline
+
+# The tail is a row of log-normal bumps that moves with mass and redshift at rates of its own. Were
+# it tied to the sequence, the AGN's trends would drag the sequence along.
+_BUMPS, _BUMP_WIDTH = 39.5 + 0.5 * np.arange(13), 0.27
+# AGN only add light, so a bump fades in between these distances above the sequence.
+_FADE = (-0.3, 0.7)
+_STRAYS = 1e-4  # a share spread over all nodes, so that one odd source cannot pull the fit
+
+# Each bump's ln odds against the peak; then how the odds, their tilt per dex about 10^42.5 erg/s,
+# and the bumps' positions change with log M and with log(1 + z).
+TAIL_PARAMETERS = (
+    *(f"ln_odds_{bump:.1f}" for bump in _BUMPS),
+    *(f"{term}_by_{x}" for term in ("odds", "tilt", "shift") for x in ("mass", "z")),
+)
+_TILT = _BUMPS - 42.5
+# The kernel's view of those trends, and of the bumps.
+_TRENDS = np.kron([[1, _TILT[0], 0], [0, _TILT[1] - _TILT[0], 0], [0, 0, 1 / _STEP]], np.eye(2))
+_LAYOUT = (
+    (_BUMPS[0] - _NODES[0]) / _STEP,
+    round((_BUMPS[1] - _BUMPS[0]) / _STEP),
+    _FADE[0] / _STEP,
+    (_FADE[1] - _FADE[0]) / _STEP,
+)
+# The prior is normal. The ln odds walk out from about 1.5 % at 10^42.5 erg/s, falling above it.
+_shared_dex = np.minimum.outer(abs(_TILT), abs(_TILT)) * (np.outer(_TILT, _TILT) > 0)
+TAIL_MEAN = np.append(np.log(0.015) - _TILT.clip(min=0), [0, 0, 0, 0, 0.5, 0.5])
+TAIL_COVARIANCE = block_diag(
+    1.5**2 + 1.2**2 * _shared_dex, np.diag(np.square([1.5, 4.0, 0.7, 2.0, 0.5, 2.0]))
+)
+TAIL_PRECISION = np.linalg.inv(TAIL_COVARIANCE)
+
+_CHUNK = 4096  # galaxies per kernel call: their batch of positions stays in cache
+
+
+class SequenceModel:
+    """The posterior of the relation's parameters, the scatter, and `TAIL_PARAMETERS`, in order.
+
+    ``columns`` holds ``log_mass``, ``z`` and whatever else the relation needs.
+    """
+
+    def __init__(
+        self, apertures: Apertures, columns: dict[str, Floats], relation: Relation, jobs: int | None
+    ) -> None:
+        self.relation, self.jobs = relation, jobs
+        self.box = np.vstack([relation.box(), SCATTER_BOUNDS])
+        self.columns = {name: columns[name][:, None] for name in relation.inputs}
+        self.covariates = np.zeros((len(apertures), 3))
+        self.covariates[:, 0], self.covariates[:, 1] = (
+            columns["log_mass"],
+            np.log10(1 + columns["z"]),
+        )
+        self.covariates -= self.covariates.mean(axis=0)
+        self.chunks = [slice(i, i + _CHUNK) for i in range(0, len(apertures), _CHUNK)]
+        self.sharp, self.broad = np.empty((2, len(apertures), len(_NODES)), np.float32)
+        scales = run_jobs(partial(self._tabulate, apertures), self.chunks, jobs=jobs)
+        self.ln_scale = sum(scales) + len(apertures) * np.log1p(-_STRAYS)
+
+    def _tabulate(self, apertures: Apertures, rows: slice) -> float:
+        ln_weights = apertures[rows].ln_weights(_LOG_SCALES, _ALPHA, LN_WEIGHT_DEPTH)
+        largest = ln_weights.max(axis=1, keepdims=True)
+        ln_weights -= largest
+        sharp = np.exp(ln_weights.clip(min=-LN_WEIGHT_DEPTH).astype(np.float32))
+        bump = np.exp(
+            -0.5 * np.subtract.outer(_NODES, _NODES) ** 2 / (_BUMP_WIDTH**2 - _OWN_VARIANCE)
+        )
+        bump[bump < 1e-12] = 0.0
+        self.sharp[rows] = sharp
+        self.broad[rows] = sharp @ (bump / bump.sum(axis=0)).astype(np.float32)
+        self.covariates[rows, 2] = sharp.mean(axis=1) * _STRAYS / (1 - _STRAYS)
+        return float(largest.sum())
+
+    def by_galaxy(self, points: Floats, rows: slice) -> Floats:
+        """ln likelihood, less a constant, as [galaxy, point], for up to one batch of points."""
+        batch = np.ascontiguousarray(np.resize(points, (_sequence.BATCH, points.shape[1])).T)
+        count = len(self.box)
+        width = np.sqrt(np.maximum(batch[count - 1] ** 2 - _OWN_VARIANCE, 1e-4)) / _STEP
+        profile = np.exp(
+            -0.5 * np.minimum(np.arange(2 + 4.5 * width.max())[:, None] / width, 7) ** 2
+        )
+        profile /= 2 * profile.sum(axis=0) - 1
+        values = np.empty((len(self.sharp[rows]), _sequence.BATCH))
+        np.subtract(self.sequence(batch[: count - 1], rows), _NODES[0], out=values)
+        values /= _STEP
+        _sequence.ln_likelihoods(
+            self.sharp[rows],
+            self.broad[rows],
+            self.covariates[rows],
+            profile.astype(np.float32),
+            np.exp(batch[count:-6].clip(-30, 10)).astype(np.float32),
+            _TRENDS @ batch[-6:],
+            _LAYOUT,
+            values,
+        )
+        return values[:, : len(points)]
+
+    def sequence(self, parameters: Floats, rows: slice = slice(None)) -> Floats:
+        """The relation as [galaxy, point], for ``parameters`` [parameter, point]."""
+        return self.relation.function(*parameters, **{n: c[rows] for n, c in self.columns.items()})
+
+    def ln_posterior(self, points: Floats) -> Floats:
+        """ln(prior × likelihood) at each row of ``points``, with every constant kept."""
+        values = self.ln_prior(points)
+        allowed = points[np.isfinite(values)]
+        if len(allowed):
+            sums = run_jobs(partial(self._sum, allowed), self.chunks, jobs=self.jobs)
+            values[np.isfinite(values)] += np.sum(sums, axis=0) + self.ln_scale
+        return values
+
+    def _sum(self, points: Floats, rows: slice) -> Floats:
+        batches = np.split(points, range(_sequence.BATCH, len(points), _sequence.BATCH))
+        return np.concatenate([self.by_galaxy(batch, rows).sum(axis=0) for batch in batches])
+
+    def ln_prior(self, points: Floats) -> Floats:
+        boxed, tail = points[:, : len(self.box)], points[:, len(self.box) :] - TAIL_MEAN
+        inside = ((boxed >= self.box[:, 0]) & (boxed <= self.box[:, 1])).all(axis=1)
+        volume = (
+            np.log(np.diff(self.box)).sum() + np.linalg.slogdet(2 * np.pi * TAIL_COVARIANCE)[1] / 2
+        )
+        return np.where(inside, -0.5 * (tail @ TAIL_PRECISION * tail).sum(axis=1) - volume, -np.inf)
+
+    def newton(self, point: Floats) -> tuple[Floats, Floats]:
+        """The gradient of the log posterior, and its inverse Fisher information."""
+        parts = run_jobs(partial(self._scores, point), self.chunks, jobs=self.jobs)
+        gradient, information = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
+        count = len(self.box)
+        gradient[count:] -= TAIL_PRECISION @ (point[count:] - TAIL_MEAN)
+        information[count:, count:] += TAIL_PRECISION
+        information[:count, :count] += np.diag(12 / np.diff(self.box)[:, 0] ** 2)
+        return gradient, np.linalg.inv(information)
+
+    def _scores(self, point: Floats, rows: slice) -> tuple[Floats, Floats]:
+        nudge = 3e-4  # well above the kernel's single precision
+        points = point + nudge * np.eye(len(point) + 1, len(point), -1)
+        batches = np.split(points, range(_sequence.BATCH, len(points), _sequence.BATCH))
+        values = np.hstack([self.by_galaxy(batch, rows) for batch in batches])
+        scores = (values[:, 1:] - values[:, :1]) / nudge
+        return scores.sum(axis=0), scores.T @ scores
+
+    def parts(self, point: Floats) -> tuple[Floats, Floats]:
+        """The probability and the centre of the peak and of each bump, as [galaxy, 1 + bump]."""
+        count = len(self.box)
+        level, tilt, shift = point[-6:].reshape(3, 2) @ self.covariates[:, :2].T
+        peak = np.broadcast_to(self.sequence(point[: count - 1, None]), (len(shift), 1))
+        bumps = _BUMPS + shift[:, None]
+        step = ((bumps - peak - _FADE[0]) / (_FADE[1] - _FADE[0])).clip(0, 1)
+        odds = np.exp(point[count:-6] + level[:, None] + np.outer(tilt, _TILT))
+        odds = np.hstack([np.ones_like(peak), odds * step**2 * (3 - 2 * step)])
+        return odds / odds.sum(axis=1, keepdims=True), np.hstack([peak, bumps])
+
+    def draw_luminosities(self, point: Floats, rng: np.random.Generator) -> Floats:
+        """log L_X for each galaxy, from the population that ``point`` describes."""
+        shares, centres = self.parts(point)
+        part = (shares.cumsum(axis=1)[:, :-1] < rng.random((len(shares), 1))).sum(axis=1)
+        spread = np.where(part == 0, point[len(self.box) - 1], _BUMP_WIDTH)
+        return np.minimum(rng.normal(centres[np.arange(len(part)), part], spread), _NODES[-1])
