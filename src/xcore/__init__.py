@@ -31,6 +31,10 @@ _EXPORTS = {
     "Relation": "physics.relations",
     "simulate_galaxies": "simulate.galaxies",
     # X-ray selected AGN
+    "read_survey": "agn.survey",
+    "read_surveys": "agn.config",
+    "fit_accretion": "agn.accretion",
+    "fit_xlf": "agn.luminosity",
     # Images
     # Host galaxies
 }

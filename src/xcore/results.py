@@ -14,6 +14,9 @@ _KINDS = {
     "rates": "xcore.galaxies.rates:RateFit",
     "sequence": "xcore.galaxies.sequence:SequenceFit",
     # X-ray selected AGN
+    "accretion": "xcore.agn.derived:AccretionFit",
+    "xlf": "xcore.agn.luminosity:LuminosityFit",
+    "parametric": "xcore.agn.parametric:ParametricFit",
 }
 
 

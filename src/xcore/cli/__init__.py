@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from xcore import __version__, instruction_set
+from xcore.cli import agn
 from xcore.errors import InputError
 
 app = typer.Typer(
@@ -34,6 +35,8 @@ def _xcore(
 # Galaxy samples
 
 # X-ray selected AGN
+app.command()(agn.accretion)
+app.command()(agn.xlf)
 
 # Images
 

@@ -3,7 +3,7 @@
 import csv
 import os
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,7 @@ _FORMATS = {
     ".hdf5": "hdf5",
 }
 _UNIT_SPELLINGS = {
-    **dict.fromkeys(["sec", "secs", "second", "seconds", "S"], units.s),
+    **dict.fromkeys(["sec", "secs", "second", "seconds"], units.s),
     **dict.fromkeys(["ksec"], units.ks),
     **dict.fromkeys(["degree", "degrees", "DEG", "Degrees"], units.deg),
     **dict.fromkeys(["counts", "cts"], units.count),
@@ -159,12 +159,17 @@ class Columns:
 
 
 def read_table(
-    source: Any, *, columns: Mapping[str, str] | None = None, expect: Collection[str] = ()
+    source: Any,
+    *,
+    columns: Mapping[str, str] | None = None,
+    expect: Collection[str] = (),
+    names: Sequence[str] = (),
 ) -> Columns:
     """Open a file, ``Table``, DataFrame, structured array or dict of columns.
 
     ``columns`` maps our names to the table's. ``expect`` lists lower-case names that the caller
     will ask for; they pick out the header among title lines, and the table among FITS extensions.
+    ``names`` are given to a text table that has that many columns and no header.
     """
     if isinstance(source, Columns):
         return Columns(source.table, source.origin, {**source.aliases, **(columns or {})})
@@ -173,7 +178,8 @@ def read_table(
     origin = os.fspath(source) if is_file else "the table"
     try:
         if is_file:
-            table = _read_file(Path(source), {*expect, *(n.lower() for n in aliases.values())})
+            wanted = {*expect, *(name.lower() for name in aliases.values())}
+            table = _read_file(Path(source), wanted, names)
         elif hasattr(source, "to_records"):
             table = Table.from_pandas(source)
         else:
@@ -188,7 +194,7 @@ def read_table(
     return Columns(table, origin, aliases)
 
 
-def _read_file(path: Path, expect: Collection[str]) -> Table:
+def _read_file(path: Path, expect: Collection[str], names: Sequence[str]) -> Table:
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
     with warnings.catch_warnings():
         # Odd units and keywords in columns that we never read are no concern of the user's.
@@ -198,7 +204,7 @@ def _read_file(path: Path, expect: Collection[str]) -> Table:
         if ending in _FORMATS:
             return Table.read(path, format=_FORMATS[ending])
         with get_readable_fileobj(path, encoding="binary") as stream:
-            return parse_text(stream.read().decode("utf-8-sig"), expect)
+            return parse_text(stream.read().decode("utf-8-sig"), expect, names)
 
 
 def _read_fits(path: Path, expect: Collection[str]) -> Table:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from astropy.io import ascii
 from astropy.table import Table
@@ -13,8 +13,11 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eEdD][-+]?\d+)?|nan", re.IGNORE
 _PREAMBLE = 500  # lines searched for the header
 
 
-def parse_text(text: str, expect: Collection[str]) -> Table:
-    """Parse ECSV, CDS/MRT, IPAC or a delimited table. Raises ValueError with the cause."""
+def parse_text(text: str, expect: Collection[str], names: Sequence[str] = ()) -> Table:
+    """Parse ECSV, CDS/MRT, IPAC or a delimited table. Raises ValueError with the cause.
+
+    ``names`` are given to a table that has that many columns and no header.
+    """
     lines = text.splitlines()
     if text.startswith("# %ECSV"):
         return ascii.read(lines, format="ecsv")
@@ -26,19 +29,22 @@ def parse_text(text: str, expect: Collection[str]) -> Table:
         raise ValueError("it has no rows")
     if next((line for line in content if line[0] != "\\"), "").startswith("|"):
         return ascii.read(lines, format="ipac")
-    return _parse_delimited(lines, content[-20:], expect)
+    return _parse_delimited(lines, content[-20:], expect, names)
 
 
-def _parse_delimited(lines: list[str], sample: list[str], expect: Collection[str]) -> Table:
+def _parse_delimited(
+    lines: list[str], sample: list[str], expect: Collection[str], unnamed: Sequence[str]
+) -> Table:
     delimiter = next((d for d in "\t;,|" if 2 * sum(d in s for s in sample) > len(sample)), " ")
-    header, names = _find_header(lines[:_PREAMBLE], delimiter, sample, expect)
+    header, names = _find_header(lines[:_PREAMBLE], delimiter, sample, expect, unnamed)
+    heading = lines[header] if header >= 0 else None
     repeated = [name for name, times in Counter(names).items() if name and times > 1]
     if repeated:
         raise ValueError(f"two columns are named {repeated[0]!r}; rename one")
     rows = [
         line
         for line in lines[header + 1 :]
-        if line != lines[header] and not (line[0] in "# " and _is_comment(line))
+        if line != heading and not (line[0] in "# " and _is_comment(line))
     ]
     if not rows:
         raise ValueError("it has a header but no rows")
@@ -62,9 +68,13 @@ def _parse_delimited(lines: list[str], sample: list[str], expect: Collection[str
 
 
 def _find_header(
-    lines: list[str], delimiter: str, sample: list[str], expect: Collection[str]
+    lines: list[str],
+    delimiter: str,
+    sample: list[str],
+    expect: Collection[str],
+    unnamed: Sequence[str],
 ) -> tuple[int, list[str]]:
-    """Among the lines above the data, the one that best names its columns."""
+    """Among the lines above the data, the one that best names its columns; −1 for ``unnamed``."""
     width = Counter(len(_fields(line, delimiter)) for line in sample).most_common(1)[0][0]
     candidates = []
     for index, line in enumerate(lines):
@@ -76,6 +86,8 @@ def _find_header(
         if known > 1 or (len(names) == width and not numbers):
             rank = (known, len(names) == width, sum(map(bool, names)), not _is_comment(line))
             candidates.append((rank, index, names))
+    if not candidates and len(unnamed) == width:
+        return -1, list(unnamed)
     if not candidates:
         raise ValueError("no line above the data names its columns; add a header line")
     return max(candidates, key=lambda candidate: candidate[0])[1:]

@@ -1,0 +1,26 @@
+from typing import Any
+
+from xcore.arrays import Floats, Integers
+
+BATCH: int
+DIMENSIONS: int
+REPLICATES: int
+
+class Lookup:
+    def __init__(self, nodes: Floats, values: Any) -> None: ...
+
+class Tabulated:
+    def __init__(self, probability: Floats, low: Floats, width: Floats) -> None: ...
+
+class Model:
+    def __init__(self, **fields: Any) -> None: ...
+
+def integrate(
+    model: Model,
+    sources: Floats,
+    redshifts: Tabulated | None,
+    masses: Tabulated | None,
+    lattice: Floats,
+    shifts: Floats,
+    columns: int,
+) -> tuple[Integers, Integers, Floats, Floats]: ...

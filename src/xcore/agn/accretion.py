@@ -1,0 +1,81 @@
+"""The specific accretion-rate distribution P(λ, z) of X-ray selected AGN (G17 section 3.1)."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from xcore.agn.config import as_surveys
+from xcore.agn.derived import AccretionFit
+from xcore.agn.fitting import WithinCells, fit_cells
+from xcore.agn.model import LAMBDA_EDGES, MAX_Z, Z_EDGES, Assumptions, Grid, checked_edges, extended
+from xcore.agn.priors import CellPrior
+from xcore.agn.survey import Survey
+from xcore.errors import InputError
+
+
+def fit_accretion(
+    surveys: Any,
+    *,
+    z_bins: ArrayLike = Z_EDGES,
+    lambda_bins: ArrayLike = LAMBDA_EDGES,
+    mass_bins: ArrayLike | None = None,
+    within_cells: WithinCells = "smooth",
+    assumptions: Assumptions | None = None,
+    prior: CellPrior = "walk",
+    seed: int = 0,
+    ess: float = 400,
+    jobs: int | None = None,
+) -> AccretionFit:
+    """Fit the probability, per dex of λ, that a galaxy at redshift z accretes at λ (G17 eq. 8).
+
+    Parameters
+    ----------
+    surveys
+        A `Survey`, a list of them, or their TOML file.
+    z_bins, lambda_bins
+        Edges of redshift and log λ; the paper's by default. What lies beyond them is fitted too,
+        on the paper's edges, because sources scatter across.
+    mass_bins
+        Edges of log M, for a separate P in each mass bin. By default one P holds for all masses.
+    within_cells
+        ``"smooth"`` lets P evolve within each redshift bin as the sources do, and gives its mean
+        by volume. ``"constant"`` is the paper's model, which is about 0.1 dex lower where P evolves
+        fast. Either way P is a staircase in λ.
+    assumptions
+        The cosmology, the mass function, the definition of λ and the normal galaxies.
+    prior
+        ``"walk"`` in log P along λ, or ``"independent"`` log-uniform cells, which mix slowly.
+    ess
+        The effective sample size that every cell is sampled to.
+    jobs
+        Threads for the integrals. The result depends on ``seed`` alone.
+    """
+    assumptions = assumptions or Assumptions()
+    masses = assumptions.mass_range
+    bins = Grid(
+        quantity="log_lambda",
+        edges=checked_edges("lambda_bins", lambda_bins, -12, 5),
+        z_edges=checked_edges("z_bins", z_bins, 0, MAX_Z),
+        mass_edges=checked_edges("mass_bins", masses if mass_bins is None else mass_bins, *masses),
+    )
+    grid = Grid(
+        quantity="log_lambda",
+        edges=extended(bins.edges, LAMBDA_EDGES),
+        z_edges=extended(bins.z_edges, Z_EDGES),
+        mass_edges=extended(bins.mass_edges, masses),
+    )
+    settings = {"within_cells": within_cells, "prior": prior, "seed": seed, "ess": ess}
+    fields = fit_cells(with_masses(as_surveys(surveys)), grid, assumptions, settings, jobs)
+    return AccretionFit(bins=bins, **fields)
+
+
+def with_masses(surveys: list[Survey]) -> list[Survey]:
+    """The surveys, unless no source has a mass, which a misnamed column would cause."""
+    if all(np.isnan(survey.hosts.log_mass.value).all() for survey in surveys):
+        raise InputError(
+            "No source has both a redshift and a mass, so λ is not measured. Add a column "
+            "'log_mass', or name yours with columns = { log_mass = \"NAME\" }. The luminosity "
+            "function (xcore xlf) needs no masses."
+        )
+    return surveys

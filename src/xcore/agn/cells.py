@@ -1,0 +1,206 @@
+"""The posterior of a density on a grid of cells: all that P(λ, z) and φ(L, z) share."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from astropy.table import Table
+from numpy.typing import ArrayLike
+
+from xcore.agn.census import census_warnings
+from xcore.agn.estimates import Estimate, bins_axis
+from xcore.agn.expected import Population
+from xcore.agn.fitting import TOLERATED_ERROR
+from xcore.agn.model import DOWNSIZING_EDGES, LX_EDGES, LX_RANGE, Assumptions, Grid, checked_edges
+from xcore.arrays import Booleans, Floats
+from xcore.errors import InputError
+from xcore.inference.diagnostics import convergence
+from xcore.inference.posterior import Diagnostics
+from xcore.io.files import PathLike
+from xcore.io.store import Stored
+
+_MOST_DERIVED = 1200  # draws, evenly thinned, behind a derived quantity
+_FEWEST_SOURCES, _WIDEST = 3.0, 1.0  # of a constrained cell: detections, and dex of its 90 % band
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CellFit:
+    """The posterior of a density per dex on a grid.
+
+    Attributes
+    ----------
+    bins, grid
+        The bins that were asked for, and the wider grid that was fitted.
+    draws : ndarray, shape (draws, *grid.shape)
+        Equally weighted.
+    detections : ndarray, shape grid.shape
+        The sources that each cell supplies to all the surveys, on average.
+    census
+        For each survey, its sources of each kind and the number that the fit expects.
+    integral_error
+        The most that the integrals' Monte Carlo error moves any cell, in standard deviations.
+    settings
+        The fit's options, and the points per source of its integrals.
+    """
+
+    bins: Grid
+    grid: Grid
+    assumptions: Assumptions
+    draws: Floats
+    detections: Floats
+    diagnostics: Diagnostics
+    census: list[dict[str, Any]]
+    integral_error: float
+    settings: dict[str, Any]
+
+    kind: ClassVar[str]
+    symbol: ClassVar[str]
+    unit: ClassVar[str]
+
+    @cached_property
+    def population(self) -> Population:
+        return Population(self.grid, self.assumptions)
+
+    @property
+    def ess(self) -> float:
+        """The smallest effective sample size over the cells."""
+        return self.diagnostics.ess
+
+    @cached_property
+    def constrained(self) -> Booleans:
+        """Cells of ``grid`` with three or more detections and a 90 % interval under 1 dex."""
+        low, high = np.percentile(self.draws, [5, 95], axis=0)
+        good = (self.detections >= _FEWEST_SOURCES) & (high < low * 10**_WIDEST)
+        if not self.diagnostics.converged:
+            chains = np.log(self.draws).reshape(self.diagnostics.chains, -1, self.grid.size)
+            sizes, r_hats = convergence(chains)
+            good &= ((sizes >= 100) & (r_hats < 1.02)).reshape(good.shape)
+        return good
+
+    @cached_property
+    def density(self) -> Estimate:
+        """The density per dex in ``bins``, as [redshift, cell] or [redshift, mass, cell]."""
+        cells, axes = self._shown
+        share = 1.0 - self.constrained[cells]
+        return Estimate(self.symbol, self.unit, axes, self.draws[:, *cells], share)
+
+    def space_density(self, lx_bins: ArrayLike = DOWNSIZING_EDGES) -> Estimate:
+        """AGN per Mpc³ between edges of log L_X, as [redshift, luminosity] (G17 Fig. 15)."""
+        edges = checked_edges("lx_bins", lx_bins, *LX_RANGE)
+        if not (self.grid.with_mass or np.isin(edges.round(6), self.grid.edges.round(6)).all()):
+            raise InputError(f"lx_bins must be among the fitted edges, {self.grid.edges.tolist()}.")
+        weights = []
+        for low, width in zip(edges, np.diff(edges), strict=False):
+            weights.append(
+                self.population.by_bin(self.population.mean_response(low, low + width)) * width
+            )
+        return self.integral(
+            "density", "1 / Mpc3", np.stack(weights, 3), bins_axis("log_lx", edges)
+        )
+
+    def luminosity_function(self, lx_bins: ArrayLike = LX_EDGES) -> Estimate:
+        """The mean φ between edges of log L_X, as [redshift, luminosity]; from P, G17 eq. 6."""
+        density = self.space_density(lx_bins)
+        per_dex = density.draws / np.diff(np.asarray(lx_bins))
+        return replace(density, name="phi", unit="1 / (dex Mpc3)", draws=per_dex)
+
+    def integral(self, name: str, unit: str, weights: Floats, *axes: dict[str, Floats]) -> Estimate:
+        """Σ density × ``weights`` over the cells of each redshift bin.
+
+        ``weights`` broadcasts to [*grid.shape, ...], with a last axis for each of ``axes``, or one.
+        """
+        extra, z = weights.shape[-max(len(axes), 1) :], self.grid.slices(self.bins)[0]
+        cells = self.grid.shape[1] * self.grid.shape[2]
+        matrix = np.broadcast_to(weights, self.grid.shape + extra)[z].reshape(
+            -1, cells, np.prod(extra)
+        )
+        draws = self.draws[:: 1 + len(self.draws) // _MOST_DERIVED, z].reshape(
+            -1, len(matrix), cells
+        )
+        mean = self.draws[:, z].mean(axis=0).reshape(-1, 1, cells)
+        total, firm = mean @ matrix, (mean * self.constrained[z].reshape(mean.shape)) @ matrix
+        share = 1 - np.divide(firm, total, out=np.zeros_like(total), where=total > 0)
+        values = (draws.swapaxes(0, 1) @ matrix).swapaxes(0, 1).reshape(*draws.shape[:2], *extra)
+        axes = (bins_axis("z", self.bins.z_edges), *axes)
+        return Estimate(name, unit, axes, values, share.reshape(values.shape[1:]).clip(0, 1))
+
+    @property
+    def _shown(self) -> tuple[tuple[Any, ...], tuple[dict[str, Floats], ...]]:
+        z, mass, cells = self.grid.slices(self.bins)
+        by_z = bins_axis("z", self.bins.z_edges)
+        by_cell = bins_axis(self.bins.quantity, self.bins.edges)
+        if self.grid.shape[1] == 1:
+            return (z, 0, cells), (by_z, by_cell)
+        return (z, mass, cells), (by_z, bins_axis("log_mass", self.bins.mass_edges), by_cell)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Reasons to distrust the fit, each with its remedy."""
+        found = census_warnings(self.census)
+        if not self.diagnostics.converged:
+            found.append(
+                f"The sampler did not converge ({self.diagnostics}). Cells that mixed badly are "
+                "marked as unconstrained. Use the 'walk' prior, or fewer bins."
+            )
+        elif self.integral_error > TOLERATED_ERROR:
+            found.append(
+                f"The integrals' Monte Carlo error is {self.integral_error:.2f} of the posterior's "
+                "width. Compare the results of two seeds."
+            )
+        return found
+
+    def to_table(self) -> Table:
+        """One row per cell: its edges, percentiles, ``constrained`` and detections."""
+        table = self.density.to_table()
+        del table["unconstrained_share"]
+        table["n_sources"] = self.detections[self._shown[0]].ravel().round(2)
+        table.meta.update(self.summary())
+        return table
+
+    def summary(self) -> dict[str, Any]:
+        """The assumptions, settings and checks, as plain values."""
+        assumed = self.assumptions
+        of_lambda = {"mass_function": assumed.psi.name, **asdict(assumed.accretion_rate)}
+        return {
+            **asdict(assumed.cosmology),
+            **(of_lambda if self.grid.with_mass else {}),
+            "normal_galaxies": assumed.normal_galaxies,
+            **self.settings,
+            "sampler": str(self.diagnostics),
+            "integral_error": round(self.integral_error, 4),
+            "warnings": self.warnings,
+        }
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each redshift bin's median and 90 % band, faint where unconstrained."""
+        from xcore.plots.agn_bands import overlay_cells
+
+        return overlay_cells(self, ax)
+
+    def write(self, path: PathLike) -> None:
+        """Save as FITS, for `xcore.read_result`."""
+        settings = {name: asdict(getattr(self, name)) for name in ("bins", "grid", "diagnostics")}
+        settings |= {name: getattr(self, name) for name in ("census", "integral_error", "settings")}
+        settings["assumptions"] = self.assumptions.to_settings()
+        Stored(self.kind, settings, {"draws": self.draws, "detections": self.detections}).write(
+            path
+        )
+
+    @classmethod
+    def from_stored(cls, stored: Stored) -> Self:
+        fields: dict[str, Any] = {**stored.settings, **stored.arrays}
+        for name in ("bins", "grid"):
+            edges = {key: np.array(v) for key, v in fields[name].items() if key != "quantity"}
+            fields[name] = Grid(quantity=fields[name]["quantity"], **edges)
+        fields["diagnostics"] = Diagnostics(**fields["diagnostics"])
+        fields["assumptions"] = Assumptions.from_settings(fields["assumptions"])
+        return cls(**fields)
+
+    def __repr__(self) -> str:
+        sources = sum(survey["fitted"] for survey in self.census)
+        constrained = self.density.constrained
+        return (
+            f"<{type(self).__name__}: {sources:,} sources, {constrained.sum()} of "
+            f"{constrained.size} cells constrained, {self.diagnostics}>"
+        )

@@ -1,0 +1,143 @@
+"""From surveys and a grid to the posterior of its cells."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from xcore.agn.census import take_census
+from xcore.agn.expected import Population
+from xcore.agn.integrals import integrate
+from xcore.agn.model import Assumptions, Grid
+from xcore.agn.priors import cell_prior, starting_point
+from xcore.agn.shapes import Shapes
+from xcore.agn.survey import Survey
+from xcore.arrays import Floats
+from xcore.errors import InputError
+from xcore.inference.executors import serial_blas
+from xcore.inference.likelihood import LinearLikelihood
+from xcore.inference.sampling import sample_posterior
+from xcore.inference.seeds import stream
+
+WithinCells = Literal["constant", "smooth"]
+
+MAX_CELLS = 1000
+#: The Monte Carlo error of the integrals, in posterior widths, above which they are redone.
+#: Added in quadrature, it would widen an interval by 3 %.
+TOLERATED_ERROR = 0.25
+_AUDITED = 3000  # sources, evenly chosen, on which that error is measured
+_POINTS = (256, 1024, 4096)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The likelihood of a grid's densities.
+
+    ``values`` and ``noise`` are the `Integrals`' sparse means and noise. ``reach`` is the
+    detections per unit density as [survey, cell], and ``galaxies`` the normal galaxies by survey.
+    ``factors`` are draws of what the slopes within cells leave uncertain.
+    """
+
+    grid: Grid
+    values: Any
+    noise: Any
+    reach: Floats
+    galaxies: Floats
+    factors: Floats
+
+    @property
+    def widths(self) -> Floats:
+        return np.resize(self.grid.widths, self.grid.size)
+
+    def likelihood(self) -> LinearLikelihood:
+        """Of θ, the density times the cell's width."""
+        values = (self.values * np.append(1 / self.widths, 1).astype(np.float32)).toarray()
+        expected = self.reach.sum(axis=0) / self.widths
+        return LinearLikelihood.from_weights(values[:, :-1], values[:, -1], expected)
+
+    def error_in_widths(self, densities: Floats) -> Floats:
+        """How far the Monte Carlo error moves each ln density, in posterior standard deviations.
+
+        ``densities`` are posterior draws. An error δ in the score moves the mean by Cov δ, and
+        the sources' errors are independent.
+        """
+        centre = np.append(densities.mean(axis=0), 1.0)
+        rows = slice(None, None, 1 + self.values.shape[0] // _AUDITED)
+        terms, noise = (matrix[rows].toarray() * centre for matrix in (self.values, self.noise))
+        totals = terms.sum(axis=1, keepdims=True)
+        scores = ((noise - terms * (noise.sum(axis=1, keepdims=True) / totals)) / totals)[:, :-1]
+        variance = scores.T @ scores * (self.values.shape[0] / len(scores))
+        logs = np.log(densities)
+        logs = (logs - logs.mean(axis=0)) / logs.std(axis=0)
+        response = logs.T @ (densities / centre[:-1] - 1) / len(densities)
+        return np.sqrt(((response @ variance) * response).sum(axis=1).clip(min=0))
+
+
+def pose(
+    surveys: list[Survey],
+    population: Population,
+    rng: np.random.Generator,
+    *,
+    within_cells: WithinCells = "smooth",
+    points: int = _POINTS[0],
+    jobs: int | None = None,
+) -> Problem:
+    """Do all the integrals."""
+    grid = population.grid
+    if within_cells == "constant":
+        integrals = integrate(surveys, population, rng, points=points, jobs=jobs)
+        matrices = integrals.means(), integrals.noise()
+        return Problem(grid, *matrices, *population.expected(surveys), np.ones((1, grid.size)))
+    if within_cells != "smooth":
+        raise InputError(f"within_cells is {within_cells!r}: choose 'constant' or 'smooth'.")
+    fine = Population(grid.refined(), population.assumptions)
+    reach, galaxies = fine.expected(surveys)
+    integrals = integrate(surveys, fine, rng, points=points, jobs=jobs)
+    means = integrals.means()
+    shapes = Shapes.fit(grid, fine, means, reach.sum(axis=0))
+    merger, factors = shapes.merger(), shapes.uncertainty(reach.sum(axis=0), rng)
+    matrices = means @ merger, integrals.noise() @ merger
+    return Problem(grid, *matrices, reach @ merger[:-1, :-1], galaxies, factors)
+
+
+def fit_cells(
+    surveys: list[Survey],
+    grid: Grid,
+    assumptions: Assumptions,
+    settings: dict[str, Any],
+    jobs: int | None,
+) -> dict[str, Any]:
+    """The fields of a `CellFit`, with more points if the integrals' error shows in the result."""
+    if grid.size > MAX_CELLS:
+        raise InputError(
+            f"These bins make {grid.size:,} cells, with those that are fitted around them, and "
+            f"the limit is {MAX_CELLS:,}. Use fewer bins."
+        )
+    population, rng = Population(grid, assumptions), stream(settings["seed"], grid.quantity)
+    prior, start = cell_prior(grid, settings["prior"]), starting_point(grid)
+    with serial_blas():
+        for points in _POINTS:
+            within = settings["within_cells"]
+            problem = pose(surveys, population, rng, within_cells=within, points=points, jobs=jobs)
+            posterior = sample_posterior(
+                problem.likelihood(), prior, rng, ess=settings["ess"], start=start
+            )
+            draws = posterior.draws / problem.widths
+            error = float(problem.error_in_widths(draws[:: 1 + len(draws) // 2000]).max())
+            if error <= TOLERATED_ERROR or not posterior.diagnostics.converged:
+                break
+    detections = problem.reach * draws.mean(axis=0)
+    # Where nothing is seen the slopes are not measured, and the prior alone sets the level.
+    factors = np.where(detections.sum(axis=0) >= 1, problem.factors, 1.0)
+    return {
+        "grid": grid,
+        "assumptions": assumptions,
+        "draws": (draws * factors[rng.integers(len(factors), size=len(draws))]).reshape(
+            -1, *grid.shape
+        ),
+        "detections": detections.sum(axis=0).reshape(grid.shape),
+        "diagnostics": posterior.diagnostics,
+        "census": take_census(surveys, population, detections.sum(axis=1), problem.galaxies),
+        "integral_error": error,
+        "settings": {**settings, "points": points},
+    }

@@ -1,0 +1,57 @@
+"""The binned X-ray luminosity function of AGN (G17 section 3.3)."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from xcore.agn.cells import CellFit
+from xcore.agn.config import as_surveys
+from xcore.agn.fitting import WithinCells, fit_cells
+from xcore.agn.model import (
+    LX_EDGES,
+    LX_RANGE,
+    MAX_Z,
+    Z_EDGES,
+    Assumptions,
+    Grid,
+    checked_edges,
+    extended,
+)
+from xcore.agn.priors import CellPrior
+
+
+class LuminosityFit(CellFit):
+    """φ(L_X, z) in Mpc⁻³ dex⁻¹, for rest-frame 2–10 keV, uncorrected for absorption."""
+
+    kind, symbol, unit = "xlf", "phi", "1 / (dex Mpc3)"
+
+
+def fit_xlf(
+    surveys: Any,
+    *,
+    z_bins: ArrayLike = Z_EDGES,
+    lx_bins: ArrayLike = LX_EDGES,
+    within_cells: WithinCells = "smooth",
+    assumptions: Assumptions | None = None,
+    prior: CellPrior = "walk",
+    seed: int = 0,
+    ess: float = 400,
+    jobs: int | None = None,
+) -> LuminosityFit:
+    """Fit the mean of φ in each cell of redshift and log L_X (G17 eq. 3).
+
+    The arguments are those of `fit_accretion`, with ``lx_bins`` the edges of log L_X. Masses are
+    not used. ``within_cells="constant"`` is the paper's form, which puts wide, steep cells up to
+    0.5 dex below their mean.
+    """
+    z_edges = checked_edges("z_bins", z_bins, 0, MAX_Z)
+    edges = checked_edges("lx_bins", lx_bins, *LX_RANGE)
+    bins = Grid(quantity="log_lx", edges=edges, z_edges=z_edges)
+    grid = Grid(
+        quantity="log_lx",
+        edges=extended(edges, (*LX_EDGES, LX_RANGE[1])),
+        z_edges=extended(z_edges, Z_EDGES),
+    )
+    settings = {"within_cells": within_cells, "prior": prior, "seed": seed, "ess": ess}
+    fields = fit_cells(as_surveys(surveys), grid, assumptions or Assumptions(), settings, jobs)
+    return LuminosityFit(bins=bins, **fields)

@@ -1,0 +1,180 @@
+"""How the density varies within each cell, from the same sources.
+
+A survey sees mostly the bright, near corner of a cell. A density that is taken as constant there
+therefore falls short of the cell's mean: by 0.1 dex in the paper's first redshift bin, and by up
+to 0.5 dex in its luminosity function. A smooth surface through all the cells gives each its
+slopes, which are then scaled to what the sources within the cells bear out. Levels stay free.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from xcore.agn.expected import Population
+from xcore.agn.model import Grid
+from xcore.agn.priors import starting_point
+from xcore.arrays import Floats, Integers
+from xcore.inference.priors import LN10
+
+_KNOTS = (0.2, 0.5)  # apart in ln(1 + z), and in dex
+_BENDS = (0.15, 0.25, 0.1)  # dex: typical second differences along z, along the cells, and mixed
+_STEEPEST = 2.0  # dex between knots; it only matters where there are no sources
+_LEVELS, _SCALES = 0.5 * LN10, 0.5  # prior widths of a cell's ln level, and of the slopes' scales
+_MOST_SOURCES = 50_000  # evenly chosen, from which the curvature of ln L is estimated
+_DRAWS = 128
+
+
+class Gaussian(NamedTuple):
+    mean: Floats
+    precision: Floats
+
+    def draws(self, rng: np.random.Generator) -> Floats:
+        """As [parameter, draw], in pairs about the mean."""
+        root = np.linalg.cholesky(self.precision)
+        offsets = np.linalg.solve(root.T, rng.standard_normal((len(root), _DRAWS // 2)))
+        return self.mean[:, None] + np.hstack([offsets, -offsets])
+
+
+@dataclass(frozen=True, eq=False)
+class Nesting:
+    """Which cell each fine cell lies in, and sparse matrices that average over fine cells."""
+
+    parents: Integers
+    over_cell: Any  # [cell, fine cell], by volume and width
+    strips: Integers  # the fine cells of one cell at one redshift are a strip
+    over_strip: Any
+
+    @classmethod
+    def of(cls, grid: Grid, fine: Population) -> Self:
+        z_edges, (slices, masses, _) = fine.grid.z_edges, fine.grid.shape
+        z_bins = np.searchsorted(grid.z_edges, z_edges[:-1], side="right") - 1
+        cells = np.searchsorted(grid.edges, fine.grid.edges[:-1], side="right") - 1
+        volumes = np.diff(fine.assumptions.cosmology.comoving_distance(z_edges) ** 3)
+        sizes = np.broadcast_to(volumes[:, None, None] * fine.grid.widths, fine.grid.shape).ravel()
+
+        def averaging(bins: Any) -> tuple[Integers, Any]:
+            owners = (
+                (bins[:, None] * masses + np.arange(masses))[..., None] * grid.shape[2] + cells
+            ).ravel()
+            shares = sizes / np.bincount(owners, sizes)[owners]
+            return owners, sparse.csr_array((shares, (owners, np.arange(len(owners)))))
+
+        return cls(*averaging(z_bins), *averaging(np.arange(slices)))
+
+    def slopes(self, surface: Floats) -> tuple[Floats, Floats]:
+        """What is left of a surface without its cells' means: along z, and across the strips."""
+        by_strip = (self.over_strip @ surface)[self.strips]
+        return by_strip - (self.over_cell @ surface)[self.parents], surface - by_strip
+
+    def relative(self, surface: Floats, scales: Floats) -> Floats:
+        """The density in each fine cell, per unit mean of its own cell."""
+        along_z, across = self.slopes(surface)
+        density = np.exp((scales[0] * along_z + scales[1] * across).clip(-30, 30))
+        return density / (self.over_cell @ density)[self.parents]
+
+
+@dataclass(frozen=True, eq=False)
+class Shapes:
+    """The ln density on a fine grid, ``basis`` @ ``surface``, and its slopes' two ``scales``."""
+
+    nesting: Nesting
+    basis: Any
+    surface: Gaussian
+    scales: Gaussian
+
+    @classmethod
+    def fit(cls, grid: Grid, fine: Population, integrals: Any, reach: Floats) -> Self:
+        """From the sparse ``integrals`` and the ``reach`` of the ``fine`` cells of ``grid``."""
+        nesting, (basis, penalty) = Nesting.of(grid, fine), _surface(fine.grid)
+        guess = np.log(starting_point(fine.grid) / np.resize(fine.grid.widths, fine.grid.size))
+        guess += np.log(integrals.shape[0] / (reach @ np.exp(guess)))
+        start = basis.T @ guess / basis.sum(axis=0).clip(min=1e-9)
+        surface = _regress(integrals, reach, 0.0, basis, penalty, start)
+        values = basis @ surface.mean
+        levels = sparse.eye_array(grid.size, format="csr")[nesting.parents]
+        changes = sparse.hstack([np.column_stack(nesting.slopes(values)), levels], "csr")
+        penalty = np.diag(np.append([_SCALES] * 2, [_LEVELS] * grid.size) ** -2.0)
+        change = _regress(integrals, reach, values, changes, penalty, np.zeros(len(penalty)))
+        precision = np.linalg.inv(np.linalg.solve(change.precision, np.eye(len(penalty), 2))[:2])
+        return cls(nesting, basis, surface, Gaussian(1 + change.mean[:2], precision))
+
+    def merger(self) -> Any:
+        """As [fine cell, cell], each with the galaxy term last: `Nesting.relative` as a matrix."""
+        relative = self.nesting.relative(self.basis @ self.surface.mean, self.scales.mean)
+        columns = np.append(self.nesting.parents, self.nesting.parents[-1] + 1).astype(np.intc)
+        starts = np.arange(len(columns) + 1, dtype=np.intc)
+        return sparse.csr_array((np.append(relative, 1).astype(np.float32), columns, starts))
+
+    def uncertainty(self, reach: Floats, rng: np.random.Generator) -> Floats:
+        """As [draw, cell]: the factor by which other plausible slopes change each cell's mean.
+
+        The sources fix a cell's detections, which are its mean times its reach under the slopes.
+        """
+        surfaces = self.basis @ np.column_stack([self.surface.mean, self.surface.draws(rng)])
+        scales = np.column_stack([self.scales.mean, self.scales.draws(rng)])
+        reaches = (self.nesting.over_cell > 0) @ (
+            self.nesting.relative(surfaces, scales) * reach[:, None]
+        )
+        return ((reaches[:, :1] + 1e-200) / (reaches[:, 1:] + 1e-200)).T
+
+
+def _regress(
+    integrals: Any, reach: Floats, base: Floats | float, basis: Any, penalty: Floats, start: Floats
+) -> Gaussian:
+    """The posterior of c in ln density = ``base`` + ``basis`` @ c, by Fisher scoring."""
+    stride = 1 + integrals.shape[0] // _MOST_SOURCES
+    chosen = integrals[::stride] if stride > 1 else integrals
+    padded = sparse.vstack([basis, sparse.csr_array((1, len(start)))], "csr")
+
+    def at(c: Floats) -> tuple[float, Floats, Floats]:
+        density = np.append(np.exp((base + basis @ c).clip(-60, 20)), 1.0)
+        sums = integrals @ density
+        return np.log(sums).sum() - reach @ density[:-1] - c @ penalty @ c / 2, density, sums
+
+    c, (value, density, sums) = start, at(start)
+    for _ in range(50):
+        excess = (density * ((1 / sums) @ integrals))[:-1] - density[:-1] * reach
+        scores = _scaled(chosen @ _scaled(padded, density), 1 / sums[::stride])
+        # Where sources are expected and none are seen, the scores hold no curvature.
+        unseen = np.diag((-excess @ basis.power(2)).clip(min=0))
+        precision = stride * (scores.T @ scores).toarray() + unseen + penalty
+        gradient = excess @ basis - penalty @ c
+        step = np.linalg.solve(precision, gradient)
+        if step @ gradient < 2:  # the slopes are then well within their errors
+            return Gaussian(c + step, precision)
+        while (trial := at(c + step))[0] < value and step @ gradient > 1e-3:
+            step /= 2
+        c, (value, density, sums) = c + step, trial
+    return Gaussian(c, precision)
+
+
+def _scaled(matrix: Any, by_row: Floats) -> Any:
+    values = matrix.data * np.repeat(by_row, np.diff(matrix.indptr))
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def _surface(fine: Grid) -> tuple[Any, Floats]:
+    """A bilinear surface for each mass bin, and the inverse covariance of its prior."""
+    ln_expansion = np.log1p(fine.z_edges)
+    # The widest cell of λ, which is never seen, needs no knots of its own.
+    positions = np.maximum(fine.edges[:-1] + fine.widths / 2, fine.edges[1:] - 0.25)
+    by_z = _hats((ln_expansion[1:] + ln_expansion[:-1]) / 2, _KNOTS[0])
+    by_cell, masses = _hats(positions, _KNOTS[1]), np.eye(fine.shape[1])
+    basis = sparse.kron(sparse.csr_array(np.kron(by_z, masses)), sparse.csr_array(by_cell), "csr")
+
+    def differences(z_order: int, order: int, dex: float) -> Floats:
+        along_z = np.diff(np.eye(by_z.shape[1]), z_order, axis=0)
+        along = np.diff(np.eye(by_cell.shape[1]), order, axis=0)
+        return np.kron(np.kron(along_z.T @ along_z, masses), along.T @ along) / (LN10 * dex) ** 2
+
+    orders = [(2, 0), (0, 2), (1, 1), (1, 0), (0, 1), (0, 0)]
+    sizes = (*_BENDS, _STEEPEST, _STEEPEST, 100.0)
+    return basis, sum(differences(*o, dex) for o, dex in zip(orders, sizes, strict=True))  # type: ignore[return-value]
+
+
+def _hats(x: Floats, spacing: float) -> Floats:
+    """Linear interpolation from evenly spaced knots, as [x, knot]."""
+    knots = np.linspace(x[0], x[-1], max(3, 1 + round((x[-1] - x[0]) / spacing)))
+    return np.maximum(1 - np.abs(x[:, None] - knots) / (knots[1] - knots[0]), 0)

@@ -1,0 +1,298 @@
+"""Mock X-ray surveys of AGN and normal galaxies, with a known P(λ, z).
+
+Galaxies are drawn one by one and given Poisson counts, and those above a false-probability
+threshold are kept. None of the fit's integrals is used, so a mock can test them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from astropy.table import Table
+from scipy.special import gammainc
+
+from xcore.agn.area import AreaCurve
+from xcore.agn.expected import STERADIANS_PER_DEG2, bolometric_slope
+from xcore.agn.model import LAMBDA_EDGES, MASS_RANGE, Z_EDGES, Assumptions, Grid
+from xcore.agn.survey import Survey, read_survey
+from xcore.arrays import Floats
+from xcore.inference.seeds import stream
+from xcore.io.files import PathLike, replacing, write_table
+from xcore.physics.detection import DETECTION_THRESHOLD, false_probability
+from xcore.physics.luminosity_functions import (
+    BROKEN_POWER_LAW,
+    HOST_SCATTER,
+    galaxy_knee,
+    galaxy_log_density,
+)
+from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
+from xcore.physics.spectrum import Spectrum
+
+_DEPTHS = 10 ** -np.linspace(0.0, 0.6, 12)  # exposure of equal parts of a field, over its best
+_FAINTEST = 0.05  # of the deepest part's limit; the chance of a detection there is under 1e-3
+_EEF, _PHOTO_Z_ERROR = 0.7, 0.1
+_Z_GRID = np.linspace(0.0, 6.0, 301)
+_OUTLIERS = 0.05  # of tabulated redshifts, which scatter six times as far
+
+
+@dataclass(frozen=True)
+class Field:
+    """A survey: ``area`` in deg², and the ``exposure`` (s) and ``background`` of its best part."""
+
+    name: str
+    area: float
+    exposure: float
+    background: float
+    band: tuple[float, float]
+    _: KW_ONLY
+    ecf: float
+    photometric: float  # the share of redshifts
+    tabulated: bool = False  # whether those come as PDFs
+
+    def thresholds(self) -> tuple[Floats, Floats, Floats]:
+        """For each part: counts per unit flux, background, and the counts that are a detection."""
+        background = self.background * _DEPTHS
+        trial = np.arange(1, 10 * self.background + 30)[:, None]
+        least = 1 + (false_probability(trial, background) >= DETECTION_THRESHOLD).sum(axis=0)
+        return self.exposure * _DEPTHS * _EEF / self.ecf, background, least
+
+    def area_curve(self) -> AreaCurve:
+        """Against true flux, as in Georgakakis et al. (2008)."""
+        gain, background, least = self.thresholds()
+        log_flux = np.log10(_FAINTEST * (least[0] - background[0]) / gain[0]) + np.arange(400) / 50
+        log_flux = log_flux[log_flux < -7]
+        chance = gammainc(least, background + gain * 10 ** log_flux[:, None])
+        return AreaCurve(log_flux, self.area * chance.mean(axis=1))
+
+
+#: Like the CDF-S, COSMOS-Legacy, XMM-XXL and the XMM Slew Survey: about 5,000 sources in all.
+FIELDS = (
+    Field("deep", 0.3, 2e6, 25, (0.5, 7), ecf=1.3e-11, photometric=0.5, tabulated=True),
+    Field("medium", 2.0, 1.8e5, 3, (0.5, 7), ecf=1.3e-11, photometric=0.5),
+    Field("wide", 6, 3e4, 10, (2, 8), ecf=7.9e-12, photometric=0.4),
+    Field("slew", 1200, 10, 0.05, (0.2, 2), ecf=2.2e-12, photometric=0.02),
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Truth:
+    """The population: ``relation`` gives log P, and what is left of 1 lies below λ = 10⁻⁶.
+
+    Unless ``smooth``, P is averaged within the paper's cells, which the fit can then match exactly.
+    """
+
+    relation: Relation = BROKEN_POWER_LAW
+    smooth: bool = False
+    assumptions: Assumptions = field(default_factory=Assumptions)
+
+    def cell_means(self, grid: Grid | None = None) -> Floats:
+        """The relation's P, averaged by volume within each cell, as [redshift, λ]."""
+        z_edges, edges = (grid.z_edges, grid.edges) if grid else (Z_EDGES, LAMBDA_EDGES)
+        steps = (np.arange(40) + 0.5) / 40
+        z = np.array(z_edges)[:-1, None] + np.diff(z_edges)[:, None] * steps
+        log_lambda = np.array(edges)[:-1, None] + np.diff(edges)[:, None] * steps
+        p = 10 ** self.relation(log_lambda=log_lambda, z=z[..., None, None]) * (log_lambda > -6)
+        volumes = self.assumptions.cosmology.volume_element(z)
+        means = np.einsum("zs,zscl->zc", volumes / volumes.sum(axis=1, keepdims=True), p) / 40
+        means[:, 0] += (1 - means @ np.diff(edges)).clip(min=0) / (edges[1] - edges[0])
+        return means
+
+    def luminosity_function(self, grid: Grid) -> Floats:
+        """The mean φ of AGN in each cell of redshift and luminosity, for a λ without scatter."""
+        steps, cosmology = (np.arange(20) + 0.5) / 20, self.assumptions.cosmology
+        log_lx = (grid.edges[:-1, None] + grid.widths[:, None] * steps)[..., None]
+        log_mass, rate = (
+            np.arange(MASS_RANGE[0] + 0.01, MASS_RANGE[1], 0.02),
+            self.assumptions.accretion_rate,
+        )
+        log_lambda = rate.log_lambda(log_lx, log_mass)
+        inside = (np.abs(log_lambda + 2) < 4) * bolometric_slope(self.assumptions, log_lx)
+        means = []
+        for z in grid.z_edges[:-1, None] + np.diff(grid.z_edges)[:, None] * steps:
+            phi = [
+                (self.density(log_lambda, at) * inside) @ self.assumptions.psi(log_mass, at)
+                for at in z
+            ]
+            means.append(0.02 * np.average(phi, 0, cosmology.volume_element(z)).mean(axis=1))
+        return np.array(means)
+
+    @cached_property
+    def _paper_cells(self) -> Floats:
+        return self.cell_means()
+
+    def density(self, log_lambda: Floats, z: Floats) -> Floats:
+        """P per dex, above λ = 10⁻⁶."""
+        if self.smooth:
+            return 10 ** self.relation(log_lambda=log_lambda, z=z)
+        bins = np.searchsorted(Z_EDGES[1:-1], z), np.searchsorted(LAMBDA_EDGES[1:-1], log_lambda)
+        return self._paper_cells[bins]
+
+
+@dataclass(frozen=True, eq=False)
+class MockSurveys:
+    """Catalogues, whose ``true_`` columns the fits do not read, with their fields and truth."""
+
+    fields: Sequence[Field]
+    catalogues: list[Table]
+    truth: Truth
+
+    def surveys(self) -> list[Survey]:
+        return [
+            read_survey(catalogue, field.area_curve(), band=field.band, name=field.name)
+            for field, catalogue in zip(self.fields, self.catalogues, strict=True)
+        ]
+
+    def write(self, folder: PathLike) -> Path:
+        """Write each catalogue and area curve, and return the path of their ``surveys.toml``."""
+        entries = []
+        for field_, catalogue in zip(self.fields, self.catalogues, strict=True):
+            name = field_.name
+            write_table(catalogue, Path(folder, f"{name}.fits"))
+            write_table(field_.area_curve().to_table(), Path(folder, f"{name}_area.ecsv"))
+            entries.append(
+                f'[[survey]]\nname = "{name}"\nsources = "{name}.fits"\n'
+                f'area_curve = "{name}_area.ecsv"\nband = {list(field_.band)}\n'
+            )
+        path = Path(folder, "surveys.toml")
+        with replacing(path) as scratch:
+            scratch.write_text("\n".join(entries), encoding="utf-8")
+        return path
+
+
+def simulate_surveys(
+    seed: int = 0,
+    *,
+    fields: Sequence[Field] = FIELDS,
+    truth: Truth | None = None,
+    scale: float = 1.0,
+    mass_error: float = 0.2,
+    no_mass: float = 0.05,
+    no_redshift: float = 0.01,
+) -> MockSurveys:
+    """Simulate detected sources.
+
+    ``scale`` multiplies the areas, up to the whole sky. ``mass_error`` is the typical error in
+    dex; ``no_mass`` and ``no_redshift`` are the shares of sources that lack one, at random.
+    """
+    rng, truth = stream(seed, "surveys"), truth or Truth()
+    fields = [replace(f, area=min(f.area * scale, 41_000.0)) for f in fields]
+    catalogues = []
+    for field_ in fields:
+        sky = _Sky(field_, truth, rng)
+        populations = [sky.agn()]
+        if truth.assumptions.normal_galaxies != "none":
+            populations.append(sky.galaxies())
+        catalogue = Table({k: np.concatenate([p[k] for p in populations]) for k in populations[0]})
+        _measure_redshifts(catalogue, field_, no_redshift, rng)
+        errors = mass_error * rng.uniform(0.5, 1.5, len(catalogue))
+        masses = rng.normal(catalogue["true_log_mass"], errors)
+        catalogue["log_mass"] = np.where(rng.random(len(masses)) < no_mass, np.nan, masses)
+        catalogue["log_mass_err"] = errors
+        catalogue["ecf"], catalogue["eef"] = field_.ecf, _EEF
+        catalogues.append(catalogue)
+    return MockSurveys(fields, catalogues, truth)
+
+
+class _Sky:
+    """The sources behind one field, drawn from small boxes of redshift, mass and luminosity."""
+
+    def __init__(self, field: Field, truth: Truth, rng: np.random.Generator) -> None:
+        self.field, self.truth, self.rng, self.assumed = field, truth, rng, truth.assumptions
+        self.spectrum, self.faintest = Spectrum(band=field.band), field.area_curve().log_flux[0]
+        near = np.geomspace(1e-4, 0.2, 80)
+        self.z_edges = np.concatenate([near[:-1], np.linspace(0.2, Z_EDGES[-1], 233)])
+        self.z = (self.z_edges[1:] + self.z_edges[:-1]) / 2
+        self.cubes = self.assumed.cosmology.comoving_distance(self.z_edges) ** 3
+        self.volumes = np.diff(self.cubes) / 3 * STERADIANS_PER_DEG2 * field.area
+        self.masses = np.arange(MASS_RANGE[0] + 0.0125, MASS_RANGE[1], 0.025)
+        self.psi = self.assumed.psi(self.masses, self.z[:, None])
+        # The least luminosity that could be detected in each shell.
+        self.limits = self.faintest - self._log_flux_per_luminosity(self.z_edges[:-1])
+
+    def agn(self) -> dict[str, Floats]:
+        rate, step = self.assumed.accretion_rate, 0.05
+        log_lambda = np.arange(-6 + step / 2, LAMBDA_EDGES[-1], step)
+        p = self.truth.density(log_lambda, self.z[:, None]) * step
+        # Only hosts above some mass can be detected at each redshift and λ.
+        least = rate.log_lambda(self.limits[:, None], log_lambda + step + 4 * rate.scatter)
+        first = np.searchsorted(self.masses + 0.0125, least)
+        heavier = np.pad(self.psi[:, ::-1].cumsum(axis=1)[:, ::-1] * 0.025, ((0, 0), (0, 1)))
+        hosts = np.take_along_axis(heavier, first, axis=1)
+        shell, cell = self._draw(self.volumes[:, None] * p * hosts)
+        target, node = hosts[shell, cell] * self.rng.random(len(shell)), np.empty_like(shell)
+        for index, rows in enumerate(
+            np.split(np.arange(len(shell)), np.searchsorted(shell, np.arange(1, len(self.z))))
+        ):
+            node[rows] = np.searchsorted(-heavier[index], -target[rows]) - 1
+        log_mass = self._jitter(self.masses[node], 0.025)
+        black_hole = self.rng.normal(log_mass, rate.scatter)
+        log_lx = rate.log_lx(self._jitter(log_lambda[cell], step), black_hole)
+        found, columns = self._detect(shell, log_lx)
+        return {
+            **columns,
+            "true_log_mass": log_mass[found],
+            "true_galaxy": np.zeros(found.sum(), bool),
+        }
+
+    def galaxies(self) -> dict[str, Floats]:
+        step = 0.025
+        log_lx = np.arange(35.0, 44.0, step)
+        phi = 10 ** galaxy_log_density(log_lx - galaxy_knee(self.z[:, None])).clip(min=-99)
+        visible = log_lx + step > self.limits[:, None]
+        shell, cell = self._draw(self.volumes[:, None] * phi * step * visible)
+        found, columns = self._detect(shell, self._jitter(log_lx[cell], step))
+        sequence = MAIN_SEQUENCE_A17(log_mass=self.masses, z=columns["true_z"][:, None])
+        distance = (columns["true_log_lx"][:, None] - sequence) / HOST_SCATTER
+        cumulative = (self.psi[shell[found]] * np.exp(-0.5 * distance**2)).cumsum(axis=1)
+        node = (cumulative < cumulative[:, -1:] * self.rng.random((found.sum(), 1))).sum(axis=1)
+        log_mass = self._jitter(self.masses[node], 0.025)
+        return {**columns, "true_log_mass": log_mass, "true_galaxy": np.ones(found.sum(), bool)}
+
+    def _draw(self, expected: Floats) -> tuple[np.ndarray, np.ndarray]:
+        """The two indices of each member of a Poisson sample, in order."""
+        flat = np.repeat(np.arange(expected.size), self.rng.poisson(expected).ravel())
+        return np.divmod(flat, expected.shape[1])
+
+    def _jitter(self, centres: Floats, width: float) -> Floats:
+        return centres + width * (self.rng.random(len(centres)) - 0.5)
+
+    def _log_flux_per_luminosity(self, z: Floats) -> Floats:
+        return np.log10(self.spectrum.flux_per_luminosity(z, self.assumed.cosmology))
+
+    def _detect(self, shell: np.ndarray, log_lx: Floats) -> tuple[np.ndarray, dict[str, Floats]]:
+        z = self._jitter(self.z[shell], np.diff(self.z_edges)[shell])
+        log_flux = log_lx + self._log_flux_per_luminosity(z)
+        gain, background, least = self.field.thresholds()
+        part = self.rng.integers(len(_DEPTHS), size=len(z))
+        counts = self.rng.poisson(background[part] + gain[part] * 10**log_flux)
+        # A source beyond the limit on counts would be piled up, and is one in millions.
+        found = (counts >= least[part]) & (log_flux >= self.faintest) & (counts < 1e7)
+        columns = {
+            "counts": counts,
+            "background": background[part],
+            "exposure": self.field.exposure * _DEPTHS[part],
+            "true_z": z,
+            "true_log_lx": log_lx,
+        }
+        return found, {name: column[found] for name, column in columns.items()}
+
+
+def _measure_redshifts(
+    table: Table, field: Field, missing: float, rng: np.random.Generator
+) -> None:
+    true_z, count = np.asarray(table["true_z"]), len(table)
+    errors = _PHOTO_Z_ERROR * rng.uniform(0.5, 1.5, count)
+    outlier = field.tabulated & (rng.random(count) < _OUTLIERS)
+    measured = rng.normal(true_z, errors * np.where(outlier, 6, 1))
+    # Those that come out nearby, or beyond the grid, are followed up with a spectrum.
+    photometric = (rng.random(count) < field.photometric) & (measured > 0.05) & (measured < 5.9)
+    unknown = rng.random(count) < missing
+    table["z"] = np.where(unknown, np.nan, np.where(photometric, measured, true_z))
+    table["z_err"] = np.where(unknown, np.nan, errors * photometric)
+    if field.tabulated:
+        squares = (((_Z_GRID - measured[:, None]) / errors[:, None]) ** 2).astype(np.float32)
+        pdfs = (1 - _OUTLIERS) * np.exp(-squares / 2) + _OUTLIERS / 6 * np.exp(-squares / 72)
+        table["z_pdf"] = np.where((photometric & ~unknown)[:, None], pdfs, np.float32("nan"))
+        table["z_grid"] = np.tile(_Z_GRID.astype(np.float32), (count, 1))
