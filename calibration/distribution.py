@@ -47,13 +47,6 @@ def injected_peak(job):
     return fit.peak(), fit.converged
 
 
-def is_right(peak, truth):
-    if peak.status == "upper_limit":
-        return peak.limit > truth
-    error = peak.err_hi if truth > peak.log_lx else peak.err_lo
-    return abs(peak.log_lx - truth) < max(3 * error, 0.15)
-
-
 def blank_sky(seed, count=20_000):
     """Blank positions with about 11 counts in each background region."""
     rng = stream(seed, "truth")
@@ -87,7 +80,7 @@ def report_peaks(repeats=5):
         jobs = [(*case[:4], 1000 * count + seed) for seed, case in enumerate(cases)]
         peaks, converged = zip(*run_jobs(injected_peak, jobs), strict=True)
         truth = np.array([job[0] for job in jobs])
-        right = np.array([is_right(*pair) for pair in zip(peaks, truth, strict=True)])
+        right = np.array([peak.allows(true) for peak, true in zip(peaks, truth, strict=True)])
         measured = np.array([peak.status == "measured" for peak in peaks])
         margin = np.nanmedian([peak.limit for peak in peaks] - truth)
         print(

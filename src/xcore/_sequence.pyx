@@ -51,10 +51,10 @@ def ln_likelihoods(
 
     `sharp` and `broad` [galaxy, node] are the likelihoods of a narrow component and of a tail bump
     at each node, and `profile` [distance, draw] is the peak's shape. With x and y the first two
-    `covariates`, t_n = trends[2n] x + trends[2n + 1] y, and `layout` (first, spacing, start, width),
-    bump k lies at first + k spacing + t₂. Its odds against the peak are odds[k] exp(t₀ + k t₁),
-    times a smooth step that rises over `width` from `start` above the sequence. The third
-    covariate is added to the likelihood.
+    `covariates`, t_n = trends[2n] x + trends[2n + 1] y, and `layout` (first, spacing, start,
+    width), bump k lies at first + k spacing + t₂. Its odds against the peak are
+    odds[k] exp(t₀ + k t₁), times a smooth step that rises over `width` from `start` above the
+    sequence. The third covariate is added to the likelihood.
     """
     cdef Py_ssize_t i, d, k, t, node, low, high, last = sharp.shape[1] - 1, bumps = odds.shape[0]
     cdef int spacing = layout[1]
@@ -85,7 +85,8 @@ def ln_likelihoods(
                 weight = k * spacing - layout[2]
                 for d in range(DRAWS):
                     step = within((tail[d] - peak[d] + weight) * per_node, 1)
-                    shares[k][d] = odds[k, d] * factor[d] * step * step * (<float>3 - <float>2 * step)
+                    step *= step * (<float>3 - <float>2 * step)
+                    shares[k][d] = odds[k, d] * factor[d] * step
                     total[d] += shares[k][d]
                     factor[d] *= growth[d]
             low, high = nodes_reached(tail)

@@ -7,6 +7,9 @@ import typer
 
 from xcore import __version__, instruction_set
 from xcore.cli import agn
+from xcore.cli.demo import demo
+from xcore.cli.fit import fit
+from xcore.cli.sequence import sequence
 from xcore.errors import InputError
 
 app = typer.Typer(
@@ -33,6 +36,9 @@ def _xcore(
 
 
 # Galaxy samples
+app.command()(demo)
+app.command()(fit)
+app.command()(sequence)
 
 # X-ray selected AGN
 app.command()(agn.accretion)

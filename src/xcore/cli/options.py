@@ -1,7 +1,9 @@
 """Options that several commands share, and their parsers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -13,6 +15,11 @@ JobCount = Annotated[
     int | None, Option("--jobs", min=1, help="Threads.  [default: the usable cores]")
 ]
 WantReport = Annotated[bool, Option("--report/--no-report", help="Write figures and report.html.")]
+WantPdf = Annotated[bool, Option("--pdf", help="Save the figures as PDF too.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a different analysis in DIR.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run the fits on this Dask scheduler's workers.")
+]
 ColumnNames = Annotated[
     list[str] | None,
     Option(
@@ -23,6 +30,20 @@ Band = Annotated[str, Option(metavar="LOW,HIGH", help="Observed band, keV.")]
 PhotonIndex = Annotated[float, Option(help="Photon index of the assumed power law.")]
 H0 = Annotated[float, Option("--h0", help="Hubble constant, km/s/Mpc.")]
 OmegaM = Annotated[float, Option(help="Matter density of the flat cosmology.")]
+
+
+@contextmanager
+def workers(jobs: int | None, scheduler: str | None) -> Iterator[Any]:
+    """What to pass as ``jobs``: a client of the Dask scheduler if there is one, else threads."""
+    if scheduler is None:
+        yield jobs
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: install xcore with its 'dask' extra.") from None
+    with Client(scheduler, timeout=10, set_as_default=False) as client:
+        yield client
 
 
 def number_list(option: str, text: str) -> list[float]:

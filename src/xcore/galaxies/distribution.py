@@ -36,6 +36,7 @@ class DistributionFit(MixtureFit):
     """
 
     KIND = "distribution"
+    QUANTITY = "log_lx"
     DEFAULT_GRID = (38.0, 45.0)
 
     shifted: Apertures | None = None
@@ -75,6 +76,11 @@ class DistributionFit(MixtureFit):
     def stack(self) -> Stack:
         """The mean L_X from the summed counts, detections included, with its bootstrap error."""
         return stack(self.apertures, stream(self.seed, "stack"))
+
+    def agn_threshold(self) -> float:
+        """0.8 dex, three times a galaxy's usual scatter, above the peak or its limit; else 42."""
+        level = np.fmax(self.peak().log_lx, self.peak().limit)
+        return float(level + 0.8 if np.isfinite(level) else 42.0)
 
     def jackknifed(self, parts: ArrayLike, *, jobs: Jobs = None) -> Self:
         """This fit with its peak taken from refits that each leave one part out (A17 §4).

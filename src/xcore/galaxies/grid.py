@@ -44,13 +44,13 @@ class Grid:
         brightest = _least_brightness(apertures).max()
         if brightest > alpha * 10**high:
             high = np.log10(brightest)
-        significance = _significance(apertures, alpha * 10**low)
+        sigmas = significance(apertures, alpha * 10**low)
         # The lowest component stands for "too faint to see". Where it would be seen, at 3σ in the
         # whole sample, it goes down until it is under 1σ.
-        if significance > 3:
-            while significance > 1 and high - low < MAX_COMPONENTS * STEP:
+        if sigmas > 3:
+            while sigmas > 1 and high - low < MAX_COMPONENTS * STEP:
                 low -= STEP
-                significance = _significance(apertures, alpha * 10**low)
+                sigmas = significance(apertures, alpha * 10**low)
         return cls.spanning(low, high, alpha)
 
     def check_holds(self, apertures: Apertures) -> None:
@@ -85,7 +85,7 @@ def _least_brightness(apertures: Apertures) -> Floats:
     return net / apertures.gain
 
 
-def _significance(apertures: Apertures, luminosity: float) -> float:
+def significance(apertures: Apertures, luminosity: float) -> float:
     """Signal to noise of the whole sample, were each galaxy this luminous."""
     signal = apertures.gain * luminosity
     noise = apertures.background_variance + signal

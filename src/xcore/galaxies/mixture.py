@@ -4,12 +4,15 @@ from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.galaxies.apertures import Apertures
 from xcore.galaxies.grid import Grid
+from xcore.galaxies.individuals import galaxy_posteriors
+from xcore.inference.executors import serial_blas
 from xcore.inference.posterior import Diagnostics, Posterior
 from xcore.inference.priors import smoothness_prior
 from xcore.inference.sampling import Sampler, sample_posterior
@@ -89,6 +92,7 @@ class MixtureFit:
     """
 
     KIND: ClassVar[str]
+    QUANTITY: ClassVar[str]
     DEFAULT_GRID: ClassVar[tuple[float, float]]
 
     weights: Floats
@@ -154,6 +158,22 @@ class MixtureFit:
     def fraction_above(self, log_value: ArrayLike) -> Floats:
         """The fraction of galaxies above a value: one number per draw."""
         return np.tensordot(self.weights, self.grid.shares_above(log_value), axes=1)
+
+    def agn_threshold(self) -> float:
+        """The log value above which `per_galaxy` counts a component as AGN."""
+        raise NotImplementedError
+
+    def per_galaxy(self, agn_above: float | None = None) -> Table:
+        """Each galaxy's posterior under the fitted population, in the order they were fitted.
+
+        The columns are the mean and standard deviation of its log value, and ``p_agn``: the chance
+        that it belongs to a component that peaks above ``agn_above``, by default `agn_threshold`.
+        """
+        threshold = self.agn_threshold() if agn_above is None else agn_above
+        with serial_blas():
+            columns = galaxy_posteriors(self.apertures, self.grid, self.weights, threshold)
+        names = [self.QUANTITY, f"{self.QUANTITY}_err", "p_agn", "agn_above"]
+        return Table([*columns, np.full(self.n_galaxies, threshold)], names=names)
 
     def write(self, path: PathLike) -> None:
         """Save as FITS, for `xcore.read_result`."""

@@ -13,6 +13,7 @@ FEWEST_GALAXIES = 20
 _RESOLUTION = 0.05  # dex; a parabola through three such points places a mode to 0.001
 _CLEARANCE = 0.5  # dex above the lowest component's own peak, about two of its widths
 _AGREEMENT = 0.9  # of the draws must peak that clear of it
+_BIAS = 0.15  # dex by which the components' shape and the prior can shift a mode
 _WIDEST = 0.5  # dex, half the modes' 68 % interval
 
 
@@ -42,6 +43,13 @@ class Peak:
         if self.status == "measured":
             return f"{self.log_lx:.2f} −{self.err_lo:.2f} +{self.err_hi:.2f}"
         return f"< {self.limit:.2f}" if self.status == "upper_limit" else "too few galaxies"
+
+    def allows(self, log_lx: float) -> bool:
+        """Whether a true peak lies under the limit, or within 3σ or 0.15 dex of the measurement."""
+        if self.status != "measured":
+            return not log_lx >= self.limit
+        error = self.err_hi if log_lx > self.log_lx else self.err_lo
+        return bool(abs(log_lx - self.log_lx) < max(3 * error, _BIAS))
 
     @classmethod
     def from_modes(cls, modes: Floats) -> "Peak":

@@ -9,8 +9,10 @@ import numpy as np
 from xcore.arrays import Booleans, Floats, Integers
 from xcore.errors import InputError
 from xcore.io.counts import COUNT_COLUMNS, read_counts
+from xcore.io.redshifts import RedshiftPdfs, read_redshift_pdfs
 from xcore.io.tables import SENTINELS, Columns, read_table
 from xcore.physics.cosmology import MAX_REDSHIFT, Cosmology
+from xcore.physics.relations import SFR_SEQUENCE_A17
 from xcore.physics.spectrum import Spectrum
 
 MAX_GALAXIES = 50_000_000
@@ -31,7 +33,8 @@ _CEILINGS = {
 class Galaxies:
     """The usable rows of a galaxy table. Make one with `read_galaxies`.
 
-    ``galaxies["z"]`` is a column, NaN where blank. ``galaxies[mask]`` is a subsample.
+    ``galaxies["z"]`` is a column, NaN where blank. ``galaxies[mask]`` is a subsample, in the
+    table's order.
 
     Attributes
     ----------
@@ -46,7 +49,7 @@ class Galaxies:
     spectrum: Spectrum
     cosmology: Cosmology
     left_out: dict[str, int]
-    _whole_columns: dict[str, np.ndarray] = field(repr=False)
+    _whole_columns: dict[str, Any] = field(repr=False)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -56,7 +59,9 @@ class Galaxies:
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
-            return replace(self, rows=np.atleast_1d(self.rows[key]))
+            return replace(self, rows=np.sort(np.atleast_1d(self.rows[key]), kind="stable"))
+        if key == "sfr_offset" and key not in self.table:
+            return self["log_sfr"] - SFR_SEQUENCE_A17(log_mass=self["log_mass"], z=self["z"])
         if key not in self._whole_columns:
             text = key in ("field", "id")
             self._whole_columns[key] = self.table.text(key) if text else _numbers(self.table, key)
@@ -88,6 +93,12 @@ class Galaxies:
             reasons = "; ".join(f"{n:,}: {reason}" for reason, n in self.left_out.items())
             raise InputError(f"{self.table.origin}: no galaxy is left to fit. {reasons}")
         return self
+
+    def redshift_pdfs(self) -> RedshiftPdfs | None:
+        """The whole table's tabulated redshift probabilities, if it has any."""
+        if "z_pdf" in self.table and "z_pdf" not in self._whole_columns:
+            self._whole_columns["z_pdf"] = read_redshift_pdfs(self.table, as_likelihood=False)
+        return self._whole_columns.get("z_pdf")
 
     def counts_per_luminosity(self) -> Floats:
         """k of A17 eq. 12: expected counts per erg/s of rest-frame 2–10 keV luminosity."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -15,8 +15,16 @@ from xcore.errors import InputError
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
-#: A number of threads, None for one per usable core, or any ``concurrent.futures`` executor.
-Jobs = int | Executor | None
+
+
+class Cluster(Protocol):
+    """A ``dask.distributed.Client``."""
+
+    def get_executor(self, **options: Any) -> Executor: ...
+
+
+#: A number of threads, None for one per usable core, any executor, or a Dask client.
+Jobs = int | Executor | Cluster | None
 #: Called with the number of jobs finished and their total.
 Progress = Callable[[int, int], None]
 
@@ -54,28 +62,40 @@ def serial_blas() -> Iterator[None]:
                 _blas_limit.close()
 
 
+def local_threads(jobs: Jobs) -> int | None:
+    """The threads for work that stays in this process, whatever runs the jobs."""
+    return jobs if isinstance(jobs, int) else None
+
+
 def run_jobs(
     function: Callable[[Job], Outcome],
     inputs: Sequence[Job],
     *,
     jobs: Jobs = None,
     progress: Progress | None = None,
+    finished: Callable[[int, Outcome], None] | None = None,
 ) -> list[Outcome]:
     """``function`` of each input, in order. The first exception cancels the rest and is raised.
 
     So that any executor can run them, pass a picklable function and seed each job in its input.
+    ``finished`` is called here, with each input's position and outcome, as they come in.
     """
     if isinstance(jobs, int) and jobs < 1:
         raise InputError(f"jobs is {jobs}: give 1 or more.")
     with serial_blas(), ExitStack() as stack:
-        if not isinstance(jobs, Executor):
-            jobs = stack.enter_context(ThreadPoolExecutor(jobs or usable_cores()))
-        futures = [jobs.submit(function, item) for item in inputs]
+        if jobs is None or isinstance(jobs, int):
+            executor: Executor = ThreadPoolExecutor(jobs or usable_cores())
+            stack.callback(executor.shutdown, wait=False)  # Ctrl-C must not wait for a long job
+        else:
+            executor = jobs if isinstance(jobs, Executor) else jobs.get_executor(pure=False)
+        futures = {executor.submit(function, item): index for index, item in enumerate(inputs)}
         try:
-            for finished, future in enumerate(as_completed(futures), 1):
-                future.result()
+            for count, future in enumerate(as_completed(futures), 1):
+                outcome = future.result()
+                if finished:
+                    finished(futures[future], outcome)
                 if progress:
-                    progress(finished, len(futures))
+                    progress(count, len(futures))
         finally:
             for future in futures:
                 future.cancel()

@@ -20,11 +20,12 @@ _DPI = 150
 class Report:
     """A page under construction in ``folder``. Everything given to it is shown as text.
 
-    Each figure is also saved as ``figures/NAME.png``.
+    Each figure is also saved as ``figures/NAME.png`` and, with ``pdf``, as a PDF.
     """
 
     folder: PathLike
     title: str
+    pdf: bool = False
     blocks: list[dict[str, Any]] = field(default_factory=list)
 
     def heading(self, text: str) -> None:
@@ -44,6 +45,9 @@ class Report:
         path = Path(self.folder, "figures", f"{name}.png")
         with replacing(path) as scratch:
             figure.savefig(scratch, dpi=_DPI, pil_kwargs={"compress_level": 3})
+        if self.pdf:
+            with replacing(path.with_suffix(".pdf")) as scratch:
+                figure.savefig(scratch, dpi=2 * _DPI)
         image = base64.b64encode(path.read_bytes()).decode()
         width = round(figure.get_figwidth() * 100)
         self.blocks.append({"kind": "figure", "image": image, "width": width, "text": caption})

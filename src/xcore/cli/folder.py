@@ -1,0 +1,62 @@
+"""Keeping one analysis from overwriting another."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from xcore.errors import InputError
+
+_RECORD = "analysis.json"
+# What the commands write. Nothing else in the folder is ever removed.
+_TABLES = (
+    "peaks peaks_quiescent peaks_by_sfr main_sequence main_sequence_binned sfr_sequence relations "
+    "lines_by_redshift recovery predictive_check duty_cycles per_galaxy"
+).split()
+_FILES = ("report.html", "sequence.fits", "p_lambda.dat")
+_FOLDERS = ("draws", "figures", "latex")
+# Options that change no number.
+_HOW = {"out", "jobs", "scheduler", "report", "pdf", "overwrite", "per_galaxy"}
+
+
+def claim(out: Path, options: Mapping[str, Any], inputs: Iterable[Path] = ()) -> None:
+    """Record an analysis in ``out``, or refuse if that holds the results of another.
+
+    ``options`` are the command's own. Files among them and in ``inputs`` count by their content.
+    """
+    from xcore.io.files import replacing
+
+    if out.exists() and not out.is_dir():
+        raise InputError(f"--out {out} is a file; give a folder.")
+    files = [*inputs, *(v for n, v in options.items() if isinstance(v, Path) and n not in _HOW)]
+    wanted = {n: v for n, v in options.items() if n not in _HOW and not isinstance(v, Path)}
+    wanted["inputs"] = [_digest(path) for path in files]
+    text, record = json.dumps(wanted, indent=1, sort_keys=True), out / _RECORD
+    ours = record.is_file()
+    if not (ours and record.read_text(encoding="utf-8") == text):
+        results = _results(out)
+        if results and not options["overwrite"]:
+            raise InputError(
+                f"{out} holds the results of a different analysis. Choose another --out, or add "
+                "--overwrite to replace them."
+            )
+        kept = {path.resolve() for path in files}
+        for path in results if ours else []:
+            if path.resolve() not in kept:
+                path.unlink()
+    for leftover in [*out.glob(".partial-*"), *(p for f in _FOLDERS for p in (out / f).rglob(".partial-*"))]:
+        leftover.unlink()
+    with replacing(record) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def _results(out: Path) -> list[Path]:
+    named = [out / name for name in (*_FILES, *(f"{table}.ecsv" for table in _TABLES))]
+    inside = [path for folder in _FOLDERS for path in (out / folder).rglob("[!.]*")]
+    return [path for path in named + inside if path.is_file()]
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

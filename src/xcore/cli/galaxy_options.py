@@ -1,0 +1,70 @@
+"""The options with which `xcore fit` and `xcore sequence` read and select galaxies."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from xcore.cli.console import say
+from xcore.cli.options import name_map, number_pair
+from xcore.errors import InputError
+
+
+class Population(StrEnum):
+    star_forming = "star-forming"
+    quiescent = "quiescent"
+    all = "all"
+
+
+GalaxyTable = Annotated[Path, Argument(metavar="TABLE", help="One row per galaxy, detected or not.")]
+Ecf = Annotated[float | None, Option(help="Flux per count rate, erg/cm² per count, for every row.")]
+Eef = Annotated[float | None, Option(help="Enclosed fraction of the aperture, for every row.")]
+TableBand = Annotated[
+    str | None, Option(metavar="LOW,HIGH", help="Observed band, keV.  [default: the table's, or 0.5,2]")
+]
+TablePhotonIndex = Annotated[float | None, Option(help="[default: the table's, or 1.9]")]
+UseFlag = Annotated[bool, Option("--flag/--ignore-flag", help="Leave out rows whose flag is not 0.")]
+WhichPopulation = Annotated[
+    Population | None,
+    Option(help="By the UVJ cut.  [default: star-forming for L_X if there are colours, else all]"),
+]
+MassLimits = Annotated[
+    list[str] | None,
+    Option(
+        "--mass-limit",
+        metavar="FIELD=DEX",
+        help="Completeness limit, as an offset from UltraVISTA's; '*' for other fields. Repeatable.",
+    ),
+]
+
+
+def read(path: Path, options: Mapping[str, Any]) -> Any:
+    """The galaxies of a file, read as a command's ``options`` say."""
+    from xcore.galaxies.sample import read_galaxies
+
+    return read_galaxies(
+        path,
+        columns=name_map("--column", options["column"]),
+        band=number_pair("--band", options["band"]) if options["band"] else None,
+        **{name: options[name] for name in ("ecf", "eef", "photon_index", "h0", "omega_m", "use_flag")},
+    )
+
+
+def mass_limits(entries: list[str] | None) -> dict[str, float] | None:
+    try:
+        return {field: float(dex) for field, dex in name_map("--mass-limit", entries).items()} or None
+    except ValueError:
+        raise InputError(f"--mass-limit is {entries}: write it as FIELD=DEX, as '*=-1'.") from None
+
+
+def say_sample(count: int, population: str, left_out: Mapping[str, int]) -> None:
+    say(f"{count:,} {'' if population == 'all' else f'{population} '}galaxies.")
+    for reason, rows in left_out.items():
+        say(f"Left out {rows:,}: {reason}.")
+
+
+def say_parameters(title: str, table: Any) -> None:
+    terms = (f"{row['parameter']} = {row['value']:.3f} ± {row['error']:.3f}" for row in table)
+    say(f"{title}: {', '.join(terms)}")

@@ -1,0 +1,95 @@
+"""`xcore sequence`: a relation fitted straight to the counts."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from xcore.cli import galaxy_options as galaxy
+from xcore.cli import options
+from xcore.cli.console import say
+from xcore.cli.folder import claim
+from xcore.errors import InputError
+
+
+def sequence(
+    table: galaxy.GalaxyTable,
+    out: options.OutFolder,
+    relation: Annotated[
+        str, Option(metavar="NAME", help="straight (A17 eq. 3), broken, quiescent, or model1 to model5.")
+    ] = "straight",
+    compare: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Another relation to weigh it against. Repeatable.")
+    ] = None,
+    ultranest: Annotated[
+        bool, Option("--ultranest", help="Take draws and evidences from UltraNest, which is slower.")
+    ] = False,
+    population: galaxy.WhichPopulation = None,
+    mass_limit: galaxy.MassLimits = None,
+    column: options.ColumnNames = None,
+    ecf: galaxy.Ecf = None,
+    eef: galaxy.Eef = None,
+    band: galaxy.TableBand = None,
+    photon_index: galaxy.TablePhotonIndex = None,
+    h0: options.H0 = 70.0,
+    omega_m: options.OmegaM = 0.3,
+    use_flag: galaxy.UseFlag = True,
+    seed: options.Seed = 0,
+    jobs: options.JobCount = None,
+    report: options.WantReport = True,
+    pdf: options.WantPdf = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Fit the X-ray main sequence and its scatter to every galaxy's counts, without bins."""
+    given = dict(locals())
+    from astropy.table import Table
+
+    from xcore.galaxies.selection import default_population, select_galaxies
+    from xcore.galaxies.sequence import fit_sequence
+    from xcore.io.latex import write_tables
+    from xcore.physics.relations import BY_NAME
+
+    names = list(dict.fromkeys([relation, *(compare or [])]))
+    if unknown := [name for name in names if name not in BY_NAME]:
+        raise InputError(f"There is no relation {unknown[0]!r}: choose from {', '.join(BY_NAME)}.")
+    galaxies = galaxy.read(table, given)
+    chosen = population.value if population else default_population(galaxies)
+    if relation == "quiescent" and chosen == "star-forming" and not population:
+        chosen = "quiescent"
+    galaxies = select_galaxies(galaxies, chosen, mass_limits=galaxy.mass_limits(mass_limit))
+    # Evidences compare only on the same galaxies.
+    galaxies = galaxies.having(*(column for name in names for column in BY_NAME[name].inputs))
+    claim(out, {"command": "sequence", **given})
+    sampler: Any = "ultranest" if ultranest else "importance"
+    fits = [
+        fit_sequence(galaxies, BY_NAME[name], seed=seed, sampler=sampler, check=name == relation, jobs=jobs)
+        for name in names
+    ]
+    fit = fits[0]
+    tables = {"main_sequence": fit.to_table()}
+    if fit.check:
+        tables["predictive_check"] = fit.check.to_table()
+    if compare:
+        rows = [
+            (each.name, *row, each.ln_evidence - fit.ln_evidence, each.diagnostics.ln_evidence_error)
+            for each in fits
+            for row in each.to_table()
+        ]
+        headings = ["relation", *fit.to_table().colnames, "ln_bayes_factor", "ln_evidence_err"]
+        tables["relations"] = Table(rows=rows, names=headings)
+    write_tables(tables, out)
+    fit.write(out / "sequence.fits")
+    galaxy.say_sample(len(galaxies), chosen, galaxies.left_out)
+    for each in fits:
+        galaxy.say_parameters(each.name, each.to_table())
+        if each is not fit:
+            say(f"  ln Z is {each.ln_evidence - fit.ln_evidence:+.1f} against the {fit.name}.")
+        for problem in each.problems:
+            say(f"  NOT A MEASUREMENT: {problem}.")
+    if report:
+        from xcore.plots.galaxy_report import add_sequence
+        from xcore.plots.report import Report
+
+        page = Report(out, "The X-ray main sequence, from the counts", pdf=pdf)
+        add_sequence(page, fit, galaxies, tables)
+        page.write()
+    say(f"Results are in {out / 'report.html' if report else out}")

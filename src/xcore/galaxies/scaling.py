@@ -1,0 +1,131 @@
+"""Fitting scaling relations to measured peaks, and comparing them (A17 §4 and §5)."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from astropy.table import Table
+from scipy.optimize import least_squares
+from scipy.special import fdtrc
+
+from xcore.arrays import Floats
+from xcore.errors import InputError
+from xcore.inference.nested import nested_in_box
+from xcore.inference.posterior import Posterior
+from xcore.inference.seeds import stream
+from xcore.io.tables import read_table
+from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RelationFit:
+    """A relation fitted to peaks. ``relation`` holds the values and their covariance.
+
+    ``chi_squared`` is at the best fit. ``posterior`` is there if the fit was by UltraNest.
+    """
+
+    relation: Relation
+    chi_squared: float
+    n_peaks: int
+    posterior: Posterior | None = None
+
+    def __repr__(self) -> str:
+        return f"{repr(self.relation)[:-1]}; χ² = {self.chi_squared:.1f} for ν = {self.dof}>"
+
+    @property
+    def dof(self) -> int:
+        return self.n_peaks - len(self.relation.values)
+
+    @property
+    def ln_evidence(self) -> float:
+        """ln Z under the relation's bounds; NaN for a χ² fit."""
+        return self.posterior.diagnostics.ln_evidence if self.posterior else np.nan
+
+    def to_table(self) -> Table:
+        """``parameter``, ``value`` and ``error``."""
+        table = parameter_table(self.relation)
+        table.meta |= {"method": "binned", "chi_squared": self.chi_squared, "dof": self.dof}
+        return table
+
+
+def parameter_table(relation: Relation) -> Table:
+    """A relation's ``parameter``, ``value`` and ``error``, with its covariance as metadata."""
+    columns = {"parameter": relation.parameters, "value": relation.values, "error": relation.errors}
+    covariance = None if relation.covariance is None else relation.covariance.tolist()
+    return Table(columns, meta={"relation": relation.name, "covariance": covariance})
+
+
+def fit_relation(
+    peaks: Any,
+    relation: Relation = MAIN_SEQUENCE_A17,
+    *,
+    method: Literal["chi2", "ultranest"] = "chi2",
+    seed: int = 0,
+) -> RelationFit:
+    """Fit a relation to the measured rows of a table of peaks. Limits are never used.
+
+    Parameters
+    ----------
+    peaks
+        As in ``peaks.ecsv``: ``log_lx_mode``, ``err_lo``, ``err_hi`` and the relation's columns.
+        Without a ``z`` column, say, the middle of ``z_min`` and ``z_max`` is taken. Each peak's
+        error is the mean of its two.
+    method
+        Least squares, or nested sampling within the relation's bounds, which gives the evidence.
+    """
+    if method not in ("chi2", "ultranest"):
+        raise InputError(f"method is {method!r}: choose 'chi2' or 'ultranest'.")
+    modes, errors, columns = measured_peaks(peaks, relation.inputs)
+    if len(modes) <= len(relation.values):
+        raise InputError(f"{relation.name} needs more than {len(relation.values)} measured peaks, not {len(modes)}.")
+
+    def residuals(values: Any) -> Floats:
+        return (modes - relation.function(*values, **columns)) / errors
+
+    best = least_squares(residuals, relation.values, x_scale="jac", jac="3-point")
+    singular = np.linalg.svd(best.jac, compute_uv=False)
+    if not best.success or singular[-1] < 1e-7 * singular[0]:
+        raise InputError(f"The measured peaks do not determine every parameter of {relation.name}.")
+    values, covariance, posterior = best.x, np.linalg.inv(best.jac.T @ best.jac), None
+    if method == "ultranest":
+        constant = -np.log(np.sqrt(2 * np.pi) * errors).sum()
+        rng = stream(seed, "relation")
+        posterior = nested_in_box(
+            lambda points: constant - 0.5 * (residuals(points.T[..., None]) ** 2).sum(axis=1),
+            relation.box(),
+            rng,
+        ).posterior(rng)
+        values, covariance = posterior.draws.mean(axis=0), np.atleast_2d(np.cov(posterior.draws.T))
+    return RelationFit(
+        relation=replace(relation, values=tuple(values.tolist()), covariance=covariance),
+        chi_squared=float(2 * best.cost),
+        n_peaks=len(modes),
+        posterior=posterior,
+    )
+
+
+def measured_peaks(peaks: Any, names: tuple[str, ...]) -> tuple[Floats, Floats, dict[str, Floats]]:
+    """The modes, their errors and the named columns, of the rows that have them all."""
+    table = read_table(peaks, expect=("log_lx_mode", "err_lo", "err_hi"))
+    columns = {
+        name: (table.numbers(f"{name}_min") + table.numbers(f"{name}_max")) / 2
+        if name not in table and f"{name}_min" in table
+        else table.numbers(name)
+        for name in names
+    }
+    modes = table.numbers("log_lx_mode")
+    errors = (np.abs(table.numbers("err_lo")) + np.abs(table.numbers("err_hi"))) / 2
+    usable = np.isfinite([modes, errors, *columns.values()]).all(axis=0)
+    if "status" in table:
+        usable &= table.text("status") == "measured"
+    table.refuse("err_lo", usable & (errors == 0), "is zero", "Give each peak its error in dex.")
+    return modes[usable], errors[usable], {name: c[usable] for name, c in columns.items()}
+
+
+def f_test(simpler: RelationFit, richer: RelationFit) -> float:
+    """The chance that extra parameters improve χ² this much when the simpler relation is true."""
+    extra = simpler.dof - richer.dof
+    if extra < 1 or simpler.n_peaks != richer.n_peaks:
+        raise InputError("An F test needs nested relations fitted to the same peaks, simpler first.")
+    gain = max(simpler.chi_squared - richer.chi_squared, 0.0) / extra
+    return float(fdtrc(extra, richer.dof, gain * richer.dof / max(richer.chi_squared, 1e-300)))
