@@ -6,10 +6,7 @@ from typing import Annotated
 import typer
 
 from xcore import __version__, instruction_set
-from xcore.cli import agn
-from xcore.cli.demo import demo
-from xcore.cli.fit import fit
-from xcore.cli.sequence import sequence
+from xcore.cli import agn, demo, fit, sequence
 from xcore.errors import InputError
 
 app = typer.Typer(
@@ -36,9 +33,9 @@ def _xcore(
 
 
 # Galaxy samples
-app.command()(demo)
-app.command()(fit)
-app.command()(sequence)
+app.command()(demo.demo)
+app.command()(fit.fit)
+app.command()(sequence.sequence)
 
 # X-ray selected AGN
 app.command()(agn.accretion)

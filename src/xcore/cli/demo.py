@@ -27,7 +27,12 @@ def demo(
     write_table(table, out / "galaxies.fits")
     with progress_bar("Fitting") as progress:
         analysis = analyse_survey(
-            out / "galaxies.fits", full=True, seed=seed, keep=out / "draws", jobs=jobs, progress=progress
+            out / "galaxies.fits",
+            full=True,
+            seed=seed,
+            keep=out / "draws",
+            jobs=jobs,
+            progress=progress,
         )
         present(analysis, given, jobs, truth=MAIN_SEQUENCE_A17)
     truth = ", ".join(f"{name} = {MAIN_SEQUENCE_A17[name]}" for name in "abc")

@@ -41,15 +41,19 @@ def fit(
     bins: Annotated[
         list[str] | None, Option(metavar="COLUMN=EDGES", help="Bin by another column. Repeatable.")
     ] = None,
-    quantity: Annotated[Quantity, Option(help="Luminosity, or specific accretion rate.")] = Quantity.lx,
+    quantity: Annotated[
+        Quantity, Option(help="Luminosity, or specific accretion rate.")
+    ] = Quantity.lx,
     population: galaxy.WhichPopulation = None,
     mass_limit: galaxy.MassLimits = None,
     shifted: Annotated[
-        Path | None, Option(metavar="TABLE", help="Counts at shifted positions, for the background.")
+        Path | None,
+        Option(metavar="TABLE", help="Counts at shifted positions, for the background."),
     ] = None,
     jackknife: Annotated[bool, Option(help="Refit without each field in turn.")] = True,
     full: Annotated[
-        bool, Option("--full", help="Add quiescent galaxies, bins of SFR, and recovery simulations.")
+        bool,
+        Option("--full", help="Add quiescent galaxies, bins of SFR, and recovery simulations."),
     ] = False,
     evidence: Annotated[
         bool, Option("--evidence", help="Fit relations to the peaks by UltraNest, not by χ².")
@@ -88,7 +92,10 @@ def fit(
     texts = {"z": z_bins, "log_mass": mass_bins, "log_sfr": sfr_bins, "sfr_offset": offset_bins}
     texts |= options.name_map("--bins", bins)
     edges = {name: options.number_list(f"The {name} bins", t) for name, t in texts.items() if t}
-    settings = {"grid": options.number_pair("--grid", grid) if grid else None, "ess": ess}
+    settings: dict[str, Any] = {
+        "grid": options.number_pair("--grid", grid) if grid else None,
+        "ess": ess,
+    }
     settings |= {"sampler": sampler.value, "seed": seed, "keep": out / "draws"}
     galaxies, limits = galaxy.read(table, given), galaxy.mass_limits(mass_limit)
     blanks = galaxy.read(shifted, given) if shifted else None
@@ -165,7 +172,8 @@ def _fit_rates(
     from xcore.io.files import replacing
     from xcore.io.latex import write_tables
 
-    out, population = given["out"], (given["population"] or galaxy.Population.all).value
+    out = given["out"]
+    population: Any = (given["population"] or galaxy.Population.all).value
     # A host that its AGN outshines has no usable colours, but it counts among all galaxies.
     keep = population == "all"
     galaxies = select_galaxies(galaxies, population, mass_limits=limits, keep_agn_dominated=keep)
@@ -194,16 +202,32 @@ def _say_bins(binned: Any, population: str) -> None:
     for bin, fit, row in zip(binned.bins, binned.fits, table, strict=True):
         if fit is None:
             continue
-        cells = [*(f"{low:g} to {high:g}" for low, high in bin.edges.values()), f"{fit.n_galaxies:,}"]
+        cells = [
+            *(f"{low:g} to {high:g}" for low, high in bin.edges.values()),
+            f"{fit.n_galaxies:,}",
+        ]
         if not fit.converged:
             rows.append([*cells, "NOT CONVERGED", ""])
         elif binned.quantity == "lx":
-            rows.append([*cells, str(fit.peak()), _share(*np.percentile(fit.fraction_above(41), [5, 50, 95]))])
+            rows.append(
+                [
+                    *cells,
+                    str(fit.peak()),
+                    _share(*np.percentile(fit.fraction_above(41), [5, 50, 95])),
+                ]
+            )
         else:
-            rows.append([*cells, _share(row["duty_05"], row["duty_50"], row["duty_95"]), row["status"]])
-    results = ["peak log L_X", "% above 1e41 (90 %)"] if binned.quantity == "lx" else ["% with λ > 0.01 (90 %)", "status"]
+            rows.append(
+                [*cells, _share(row["duty_05"], row["duty_50"], row["duty_95"]), row["status"]]
+            )
+    results = (
+        ["peak log L_X", "% above 1e41"]
+        if binned.quantity == "lx"
+        else ["% with λ > 0.01", "status"]
+    )
     if 0 < len(rows) <= _MOST_ROWS_SHOWN:
         show_table([*binned.bins[0].edges, "galaxies", *results], rows)
+        say("Peaks have 68 % errors, limits are at 95 %, and brackets hold 90 %.")
     statuses, numbers = np.unique(table["status"], return_counts=True)
     reused = f" {binned.reused} fits were read back." if binned.reused else ""
     say(f"Bins: {', '.join(f'{n} {s}' for s, n in zip(statuses, numbers, strict=True))}.{reused}")

@@ -10,10 +10,20 @@ from xcore.errors import InputError
 
 _RECORD = "analysis.json"
 # What the commands write. Nothing else in the folder is ever removed.
-_TABLES = (
-    "peaks peaks_quiescent peaks_by_sfr main_sequence main_sequence_binned sfr_sequence relations "
-    "lines_by_redshift recovery predictive_check duty_cycles per_galaxy"
-).split()
+_TABLES = [
+    "peaks",
+    "peaks_quiescent",
+    "peaks_by_sfr",
+    "main_sequence",
+    "main_sequence_binned",
+    "sfr_sequence",
+    "relations",
+    "lines_by_redshift",
+    "recovery",
+    "predictive_check",
+    "duty_cycles",
+    "per_galaxy",
+]
 _FILES = ("report.html", "sequence.fits", "p_lambda.dat")
 _FOLDERS = ("draws", "figures", "latex")
 # Options that change no number.
@@ -45,7 +55,10 @@ def claim(out: Path, options: Mapping[str, Any], inputs: Iterable[Path] = ()) ->
         for path in results if ours else []:
             if path.resolve() not in kept:
                 path.unlink()
-    for leftover in [*out.glob(".partial-*"), *(p for f in _FOLDERS for p in (out / f).rglob(".partial-*"))]:
+    for leftover in [
+        *out.glob(".partial-*"),
+        *(p for f in _FOLDERS for p in (out / f).rglob(".partial-*")),
+    ]:
         leftover.unlink()
     with replacing(record) as scratch:
         scratch.write_text(text, encoding="utf-8")

@@ -18,14 +18,19 @@ class Population(StrEnum):
     all = "all"
 
 
-GalaxyTable = Annotated[Path, Argument(metavar="TABLE", help="One row per galaxy, detected or not.")]
+GalaxyTable = Annotated[
+    Path, Argument(metavar="TABLE", help="One row per galaxy, detected or not.")
+]
 Ecf = Annotated[float | None, Option(help="Flux per count rate, erg/cm² per count, for every row.")]
 Eef = Annotated[float | None, Option(help="Enclosed fraction of the aperture, for every row.")]
 TableBand = Annotated[
-    str | None, Option(metavar="LOW,HIGH", help="Observed band, keV.  [default: the table's, or 0.5,2]")
+    str | None,
+    Option(metavar="LOW,HIGH", help="Observed band, keV.  [default: the table's, or 0.5,2]"),
 ]
 TablePhotonIndex = Annotated[float | None, Option(help="[default: the table's, or 1.9]")]
-UseFlag = Annotated[bool, Option("--flag/--ignore-flag", help="Leave out rows whose flag is not 0.")]
+UseFlag = Annotated[
+    bool, Option("--flag/--ignore-flag", help="Leave out rows whose flag is not 0.")
+]
 WhichPopulation = Annotated[
     Population | None,
     Option(help="By the UVJ cut.  [default: star-forming for L_X if there are colours, else all]"),
@@ -35,7 +40,7 @@ MassLimits = Annotated[
     Option(
         "--mass-limit",
         metavar="FIELD=DEX",
-        help="Completeness limit, as an offset from UltraVISTA's; '*' for other fields. Repeatable.",
+        help="Completeness limit, in dex above UltraVISTA's; '*' for the rest. Repeatable.",
     ),
 ]
 
@@ -48,13 +53,18 @@ def read(path: Path, options: Mapping[str, Any]) -> Any:
         path,
         columns=name_map("--column", options["column"]),
         band=number_pair("--band", options["band"]) if options["band"] else None,
-        **{name: options[name] for name in ("ecf", "eef", "photon_index", "h0", "omega_m", "use_flag")},
+        **{
+            name: options[name]
+            for name in ("ecf", "eef", "photon_index", "h0", "omega_m", "use_flag")
+        },
     )
 
 
 def mass_limits(entries: list[str] | None) -> dict[str, float] | None:
     try:
-        return {field: float(dex) for field, dex in name_map("--mass-limit", entries).items()} or None
+        return {
+            field: float(dex) for field, dex in name_map("--mass-limit", entries).items()
+        } or None
     except ValueError:
         raise InputError(f"--mass-limit is {entries}: write it as FIELD=DEX, as '*=-1'.") from None
 

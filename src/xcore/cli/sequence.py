@@ -15,13 +15,18 @@ def sequence(
     table: galaxy.GalaxyTable,
     out: options.OutFolder,
     relation: Annotated[
-        str, Option(metavar="NAME", help="straight (A17 eq. 3), broken, quiescent, or model1 to model5.")
+        str,
+        Option(
+            metavar="NAME", help="straight (A17 eq. 3), broken, quiescent, or model1 to model5."
+        ),
     ] = "straight",
     compare: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Another relation to weigh it against. Repeatable.")
+        list[str] | None,
+        Option(metavar="NAME", help="Another relation to weigh it against. Repeatable."),
     ] = None,
     ultranest: Annotated[
-        bool, Option("--ultranest", help="Take draws and evidences from UltraNest, which is slower.")
+        bool,
+        Option("--ultranest", help="Take draws and evidences from UltraNest, which is slower."),
     ] = False,
     population: galaxy.WhichPopulation = None,
     mass_limit: galaxy.MassLimits = None,
@@ -61,7 +66,9 @@ def sequence(
     claim(out, {"command": "sequence", **given})
     sampler: Any = "ultranest" if ultranest else "importance"
     fits = [
-        fit_sequence(galaxies, BY_NAME[name], seed=seed, sampler=sampler, check=name == relation, jobs=jobs)
+        fit_sequence(
+            galaxies, BY_NAME[name], seed=seed, sampler=sampler, check=name == relation, jobs=jobs
+        )
         for name in names
     ]
     fit = fits[0]
@@ -70,7 +77,12 @@ def sequence(
         tables["predictive_check"] = fit.check.to_table()
     if compare:
         rows = [
-            (each.name, *row, each.ln_evidence - fit.ln_evidence, each.diagnostics.ln_evidence_error)
+            (
+                each.name,
+                *row,
+                each.ln_evidence - fit.ln_evidence,
+                each.diagnostics.ln_evidence_error,
+            )
             for each in fits
             for row in each.to_table()
         ]

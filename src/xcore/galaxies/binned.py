@@ -173,7 +173,9 @@ def fit_bins(
         if blanks:
             fields["shifted"] = _shifted_apertures(bin, blanks[index][1], len(sample))
         labels = None if parts is None else parts[np.searchsorted(galaxies.rows, sample.rows)]
-        return _Task(DistributionFit, luminosity_apertures(sample), options, own_seed, fields, labels)
+        return _Task(
+            DistributionFit, luminosity_apertures(sample), options, own_seed, fields, labels
+        )
 
     tasks = {i: task(i) for i, (_, sample) in enumerate(members) if len(sample) >= FEWEST_GALAXIES}
     paths = {i: Path(keep, members[i][0].file_name) for i in tasks} if keep else {}

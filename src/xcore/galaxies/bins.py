@@ -49,9 +49,13 @@ def split(galaxies: Galaxies, edges: Edges) -> tuple[Galaxies, list[tuple[Bin, G
     for name, axis in axes.items():
         values = galaxies[name].round(6)  # so that single precision does not move a row off an edge
         outside = (values < axis[0]) | (values > axis[-1])
-        index = (index * (len(axis) - 1) + np.digitize(values, axis[1:-1]).astype(np.int16))[~outside]
+        index = (index * (len(axis) - 1) + np.digitize(values, axis[1:-1]).astype(np.int16))[
+            ~outside
+        ]
         galaxies = galaxies.without(outside, f"outside the {name} bins")
-    members = np.split(np.argsort(index, kind="stable"), np.bincount(index, minlength=total).cumsum())
+    members = np.split(
+        np.argsort(index, kind="stable"), np.bincount(index, minlength=total).cumsum()
+    )
     ranges = itertools.product(*(itertools.pairwise(axis.tolist()) for axis in axes.values()))
     bins = [Bin(dict(zip(axes, each, strict=True))) for each in ranges]
     return galaxies, [(bin, galaxies[rows]) for bin, rows in zip(bins, members, strict=False)]

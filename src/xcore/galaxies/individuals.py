@@ -13,7 +13,9 @@ _DRAWS = 64
 _CHUNK = 4096
 
 
-def galaxy_posteriors(apertures: Apertures, grid: Grid, weights: Floats, threshold: float) -> Floats:
+def galaxy_posteriors(
+    apertures: Apertures, grid: Grid, weights: Floats, threshold: float
+) -> Floats:
     """The mean and standard deviation of each log value, and its chance of a component that peaks
     above ``threshold``, as three rows."""
     draws = weights[:: max(1, len(weights) // _DRAWS)]

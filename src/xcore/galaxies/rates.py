@@ -80,4 +80,6 @@ def fit_rates(
     """
     galaxies, host = as_galaxies(galaxies), host or HostEmission()
     assumptions = galaxies.assumptions() | host.assumptions()
-    return RateFit.of(rate_apertures(galaxies, host), Method(**method), seed, assumptions=assumptions)
+    return RateFit.of(
+        rate_apertures(galaxies, host), Method(**method), seed, assumptions=assumptions
+    )

@@ -77,7 +77,9 @@ def fit_relation(
         raise InputError(f"method is {method!r}: choose 'chi2' or 'ultranest'.")
     modes, errors, columns = measured_peaks(peaks, relation.inputs)
     if len(modes) <= len(relation.values):
-        raise InputError(f"{relation.name} needs more than {len(relation.values)} measured peaks, not {len(modes)}.")
+        raise InputError(
+            f"{relation.name} needs over {len(relation.values)} measured peaks, not {len(modes)}."
+        )
 
     def residuals(values: Any) -> Floats:
         return (modes - relation.function(*values, **columns)) / errors
@@ -126,6 +128,8 @@ def f_test(simpler: RelationFit, richer: RelationFit) -> float:
     """The chance that extra parameters improve χ² this much when the simpler relation is true."""
     extra = simpler.dof - richer.dof
     if extra < 1 or simpler.n_peaks != richer.n_peaks:
-        raise InputError("An F test needs nested relations fitted to the same peaks, simpler first.")
+        raise InputError(
+            "An F test needs nested relations fitted to the same peaks, simpler first."
+        )
     gain = max(simpler.chi_squared - richer.chi_squared, 0.0) / extra
     return float(fdtrc(extra, richer.dof, gain * richer.dof / max(richer.chi_squared, 1e-300)))

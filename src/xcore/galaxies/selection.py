@@ -65,7 +65,9 @@ def select_galaxies(
     if "log_mass_limit" in galaxies:
         galaxies = galaxies.without(galaxies["log_mass"] < galaxies["log_mass_limit"], incomplete)
     if mass_limits is not None:
-        galaxies = galaxies.without(galaxies["log_mass"] < _limits(galaxies, mass_limits), incomplete)
+        galaxies = galaxies.without(
+            galaxies["log_mass"] < _limits(galaxies, mass_limits), incomplete
+        )
     if population != "all":
         galaxies = galaxies.having("u_v", "v_j")
         quiescent = is_quiescent(galaxies["u_v"], galaxies["v_j"], galaxies["z"])

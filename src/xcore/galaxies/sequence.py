@@ -91,7 +91,11 @@ class SequenceFit:
             "error": self.draws[:, :count].std(axis=0),
             "reliable": np.full(count, not self.problems),
         }
-        meta: dict[str, Any] = {"relation": self.name, "method": "unbinned", "problems": list(self.problems)}
+        meta: dict[str, Any] = {
+            "relation": self.name,
+            "method": "unbinned",
+            "problems": list(self.problems),
+        }
         meta |= {"n_galaxies": self.n_galaxies, "ln_evidence": self.ln_evidence, "seed": self.seed}
         return Table(columns, meta=meta | self.assumptions)
 

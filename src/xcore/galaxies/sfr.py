@@ -14,8 +14,12 @@ from xcore.physics.relations import LX_SFR_A17, PIVOT_MASS, SFR_SEQUENCE_A17, Re
 
 def log_sfr_from_lx(log_lx: ArrayLike, z: ArrayLike, model: Relation = LX_SFR_A17[4]) -> Floats:
     """Invert one of Models 1 to 4, or any relation that is linear in log SFR."""
-    at_zero, at_one, at_two = (model(log_sfr=value, z=z, log_mass=np.nan) for value in (0.0, 1.0, 2.0))
-    if "log_mass" in model.inputs or not np.allclose(at_two - at_one, at_one - at_zero, equal_nan=True):
+    at_zero, at_one, at_two = (
+        model(log_sfr=value, z=z, log_mass=np.nan) for value in (0.0, 1.0, 2.0)
+    )
+    if "log_mass" in model.inputs or not np.allclose(
+        at_two - at_one, at_one - at_zero, equal_nan=True
+    ):
         raise InputError(f"{model.name} is not linear in log SFR; use Model 1, 2, 3 or 4.")
     return (np.asarray(log_lx) - at_zero) / (at_one - at_zero)
 
@@ -27,7 +31,9 @@ def log_sfr_lower_limit(
     old_stars = 10 ** model(log_sfr=-np.inf, z=z, log_mass=log_mass)
     with np.errstate(divide="ignore"):
         young_stars = np.log10(np.maximum(np.power(10.0, log_lx) - old_stars, 0.0))
-    return (young_stars - model["log_beta"] - model["delta"] * np.log10(np.add(1, z))) / model["theta"]
+    return (young_stars - model["log_beta"] - model["delta"] * np.log10(np.add(1, z))) / model[
+        "theta"
+    ]
 
 
 def with_sfr(
@@ -49,7 +55,9 @@ def sfr_sequence(main_sequence: Relation, model: Relation = LX_SFR_A17[4]) -> Re
     (a, b, c), (level, slope, evolution) = main_sequence.values, model.values
     intercept = a - PIVOT_MASS * b - np.log10(2) * c - level
     values = np.array([intercept, b, c - evolution]) / slope
-    jacobian = np.array([[1, -PIVOT_MASS, -np.log10(2), -1, 0, 0], [0, 1, 0, 0, 0, 0], [0, 0, 1, 0, 0, -1]])
+    jacobian = np.array(
+        [[1, -PIVOT_MASS, -np.log10(2), -1, 0, 0], [0, 1, 0, 0, 0, 0], [0, 0, 1, 0, 0, -1]]
+    )
     jacobian[:, 4] = -values
     covariance = None
     if main_sequence.covariance is not None and model.covariance is not None:

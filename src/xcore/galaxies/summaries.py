@@ -110,7 +110,7 @@ def rate_density_table(bins: list[Bin], fits: list[Any]) -> Table:
             low, median, high = fit.band(log_rates)
             edges = [edge for pair in bin.edges.values() for edge in pair]
             reliable = ~(log_rates <= fit.contaminated_below)
-            columns = [*edges[:4], log_rates, median, low, high, reliable, *edges[4:]]
+            columns: list[Any] = [*edges[:4], log_rates, median, low, high, reliable, *edges[4:]]
             blocks.append(np.column_stack(np.broadcast_arrays(*columns)))
     table = Table(np.vstack(blocks), names=names)
     table["flag"] = table["flag"].astype(int)

@@ -174,7 +174,11 @@ def analyse_survey(
         relate(analysis.binned, LX_SFR_A17[5])
     masses = edges["log_mass"]
     wide = {"z": edges["z"], "log_mass": [*masses[:-1:2], masses[-1]]}
-    if full and population == "star-forming" and len(split(select(catalogue, "quiescent"), wide)[0]):
+    if (
+        full
+        and population == "star-forming"
+        and len(split(select(catalogue, "quiescent"), wide)[0])
+    ):
         analysis.quiescent = fit("quiescent", wide, "quiescent", jackknife=False)
         relate(analysis.quiescent, relations.QUIESCENT_A17)
     if full and "log_sfr" in catalogue and "log_sfr" not in edges:
@@ -188,7 +192,7 @@ def _check_spread(peaks: Table, form: Relation) -> None:
     measured = peaks[peaks["status"] == "measured"]
     for name in {"z", "log_mass"} & set(form.inputs):
         if len(set(measured[f"{name}_min"])) < 2:
-            raise InputError(f"{form.name} was not fitted: it needs peaks in two or more {name} bins.")
+            raise InputError(f"No {form.name}: it needs measured peaks in two or more {name} bins.")
 
 
 def _add_unbinned(analysis: SurveyAnalysis, seed: int, jobs: int | None) -> None:
@@ -199,7 +203,9 @@ def _add_unbinned(analysis: SurveyAnalysis, seed: int, jobs: int | None) -> None
         analysis.notes.append(f"The unbinned fit used {len(galaxies):,} galaxies, drawn at random.")
     analysis.sequence = fit_sequence(galaxies, seed=seed, jobs=jobs)
     if problems := "; ".join(analysis.sequence.problems):
-        analysis.notes.append(f"The main sequence is the binned one. In the unbinned fit, {problems}.")
+        analysis.notes.append(
+            f"The main sequence is the binned one. In the unbinned fit, {problems}."
+        )
 
 
 def lines_by_redshift(peaks: Table) -> Table:
@@ -228,7 +234,11 @@ def relation_table(fits: Mapping[str, RelationFit]) -> Table:
     for name, fit in fits.items():
         simpler = _NESTED_IN.get(name, "")
         comparable = simpler in fits and fits[simpler].n_peaks == fit.n_peaks
-        shared = {"chi_squared": fit.chi_squared, "dof": fit.dof, "ln_evidence": fit.ln_evidence}
+        shared: dict[str, Any] = {
+            "chi_squared": fit.chi_squared,
+            "dof": fit.dof,
+            "ln_evidence": fit.ln_evidence,
+        }
         shared |= {"against": simpler if comparable else "-"}
         shared |= {"f_test_p": f_test(fits[simpler], fit) if comparable else np.nan}
         rows += [{"relation": name, **dict(row), **shared} for row in fit.to_table()]

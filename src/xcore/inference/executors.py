@@ -16,7 +16,6 @@ Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
 
-
 class Cluster(Protocol):
     """A ``dask.distributed.Client``."""
 

@@ -33,14 +33,19 @@ def write_tables(tables: Mapping[str, Table], folder: PathLike) -> None:
 
 def write_latex(table: Table, path: PathLike) -> None:
     """Write a ``tabular``. Text is escaped, numbers are rounded for print, and NaN is a dash."""
-    cells = Table({name.translate(_ESCAPES): list(map(_cell, table[name])) for name in table.colnames})
+    cells = Table(
+        {name.translate(_ESCAPES): list(map(_cell, table[name])) for name in table.colnames}
+    )
     with replacing(path) as scratch:
-        cells.write(scratch, format="ascii.latex", latexdict={"tabletype": None, "header_end": r"\hline"})
+        cells.write(
+            scratch, format="ascii.latex", latexdict={"tabletype": None, "header_end": r"\hline"}
+        )
 
 
 def _cell(value: Any) -> str:
     if not isinstance(value, float | np.floating):
         return str(value).translate(_ESCAPES)
+    value = float(value)
     if not np.isfinite(value):
         return "--" if np.isnan(value) else rf"${'-' * int(value < 0)}\infty$"
     if value == 0 or 0.01 <= abs(value) < 1e5:

@@ -36,10 +36,13 @@ def cell_edges(centres: Floats) -> Floats:
     return np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
 
 
-def read_redshift_pdfs(table: Columns, *, skip: Booleans | None = None) -> RedshiftPdfs:
+def read_redshift_pdfs(
+    table: Columns, *, skip: Booleans | None = None, as_likelihood: bool = True
+) -> RedshiftPdfs:
     """Read ``z_pdf``, in any normalisation. Blank rows and those in ``skip`` have no PDF.
 
-    A vector column ``z_prior``, the prior under which each PDF was made, is divided out.
+    With ``as_likelihood``, a vector column ``z_prior``, the prior under which each PDF was made,
+    is divided out.
     """
     z, density = _nodes(table), table.numbers("z_pdf")
     if density.shape != (len(table), len(z)):
@@ -53,7 +56,7 @@ def read_redshift_pdfs(table: Columns, *, skip: Booleans | None = None) -> Redsh
     density[~given] = 0.0
     bad = ~((density >= 0) & (density < np.inf)).all(axis=1)
     refuse_rows(table, "z_pdf", bad, "has negative or blank values", "Give densities, not logs.")
-    if "z_prior" in table:
+    if as_likelihood and "z_prior" in table:
         density = divide_by_prior(table, "z_prior", density)
     edges = cell_edges(z).clip(min=0)
     density *= np.diff(edges)

@@ -13,7 +13,7 @@ from xcore.physics.cosmology import Cosmology
 _SALPETER = np.log10(1.73)
 
 
-def _by_redshift(z: Any, edges: list[float], rows: list[tuple[float, ...]]) -> Any:
+def _by_redshift(z: Any, edges: list[float], rows: list[Any]) -> Any:
     """The coefficients of each redshift's bin, one array for each."""
     blank = (np.nan,) * len(rows[0])
     return np.moveaxis(np.array([blank, *rows, blank])[np.digitize(z, edges)], -1, 0)
@@ -32,7 +32,9 @@ def speagle14(log_mass: Any, z: Any) -> Any:
 def schreiber15(log_mass: Any, z: Any) -> Any:
     """Schreiber et al. (2015)."""
     mass, growth = log_mass + _SALPETER - 9, np.log10(1 + z)
-    return mass - 0.5 + 1.5 * growth - 0.3 * np.maximum(0, mass - 0.36 - 2.5 * growth) ** 2 - _SALPETER
+    return (
+        mass - 0.5 + 1.5 * growth - 0.3 * np.maximum(0, mass - 0.36 - 2.5 * growth) ** 2 - _SALPETER
+    )
 
 
 def whitaker14(log_mass: Any, z: Any) -> Any:
@@ -68,7 +70,9 @@ def lehmer10(log_sfr: Any, log_mass: Any, z: Any) -> Any:
 
 def lehmer16(log_sfr: Any, log_mass: Any, z: Any) -> Any:
     """log L_X from stacks in the Chandra Deep Field South (Lehmer et al. 2016)."""
-    return np.log10(10 ** (29.37 + log_mass) * (1 + z) ** 2.03 + 10 ** (39.28 + log_sfr) * (1 + z) ** 1.31)
+    return np.log10(
+        10 ** (29.37 + log_mass) * (1 + z) ** 2.03 + 10 ** (39.28 + log_sfr) * (1 + z) ** 1.31
+    )
 
 
 def mineo14(log_sfr: Any, log_mass: Any, z: Any) -> Any:

@@ -56,13 +56,17 @@ def _draw_luminosities(ax: Any, fit: DistributionFit) -> Floats:
         ax.plot(ends, [0.35] * 3, "o-", color=RED, markevery=[1], markersize=3, label="peak")
     elif peak.status == "upper_limit":
         ends = peak.limit - np.array([0.4, 0])
-        ax.plot(ends, [0.35] * 2, "<-", color=ORANGE, markevery=[0], ms=4, label="limit on the peak")
+        ax.plot(
+            ends, [0.35] * 2, "<-", color=ORANGE, markevery=[0], ms=4, label="limit on the peak"
+        )
     return x
 
 
 def _draw_rates(ax: Any, fit: RateFit) -> Floats:
     x = _draw_band(ax, fit, BLUE, "fit, with 90 % band")
-    ax.axvspan(-99, fit.contaminated_below, color=GREY, alpha=0.2, lw=0, label="may be star formation")
+    ax.axvspan(
+        -99, fit.contaminated_below, color=GREY, alpha=0.2, lw=0, label="may be star formation"
+    )
     ax.plot([fit.sensitive_above] * 2, [-9, 0], "k:", lw=0.9, label="the counts reach down to here")
     return x
 
@@ -85,9 +89,7 @@ def draw_rates(fit: RateFit, ax: Any = None) -> Any:
     return _alone(ax, _draw_rates, fit, LOG_LAMBDA)
 
 
-def distribution_grid(
-    binned: BinnedFits, truth: Callable[[Any], Floats] | None = None
-) -> Figure:
+def distribution_grid(binned: BinnedFits, truth: Callable[[Any], Floats] | None = None) -> Figure:
     """Figs. 3 and 12: the first 120 fitted bins. ``truth`` gives a sample's true log values."""
     shown = [item for item in zip(binned.bins, binned.samples, binned.fits, strict=True) if item[2]]
     shown = shown[:MOST_PANELS]
@@ -100,7 +102,7 @@ def distribution_grid(
             _draw_histogram(ax, truth(sample), len(sample), "truth", color=style.GREEN, lw=0.9)
         detected = f", {len(fit.detections()):,} detected" if luminosity else ""
         style.sheet_label(ax, f"{bin.short}\n{len(sample):,} galaxies{detected}")
-    style.finish_sheet(figure, axes, (np.min(ends), np.max(ends)), _RANGE)
+    style.finish_sheet(figure, axes, (float(np.min(ends)), float(np.max(ends))), _RANGE)
     return figure
 
 
@@ -126,7 +128,9 @@ def peak_recovery(recovery: Table, peaks: Table) -> Figure:
     """Fig. 11: injected against recovered peaks, by redshift, coloured by mass."""
     groups = recovery.group_by(["z_min", "z_max"]).groups
     figure, axes = style.panels(len(groups), columns=4, size=(2.6, 2.4))
-    ends = np.array([recovery["log_lx_injected"].min() - 0.4, recovery["log_lx_injected"].max() + 0.4])
+    ends = np.array(
+        [recovery["log_lx_injected"].min() - 0.4, recovery["log_lx_injected"].max() + 0.4]
+    )
     masses = {"vmin": peaks["log_mass_min"].min(), "vmax": peaks["log_mass_max"].max()}
     for ax, group in zip(axes, groups, strict=True):
         mass = (group["log_mass_min"] + group["log_mass_max"]) / 2
@@ -157,7 +161,9 @@ def duty_cycles(table: Table) -> Figure:
         sure = group["status"] == "measured"
         for ax, name in zip(axes, ("duty", "mean_lambda"), strict=True):
             low, middle, high = (group[f"{name}_{level}"] for level in ("05", "50", "95"))
-            ax.errorbar(group["z"], middle, [middle - low, high - middle], fmt="o", mfc="w", c=colour)
+            ax.errorbar(
+                group["z"], middle, [middle - low, high - middle], fmt="o", mfc="w", c=colour
+            )
             ax.plot(group["z"][sure], middle[sure], "o", color=colour, label=label, zorder=3)
     axes[0].set(xlabel="$z$", ylabel=r"fraction with $\lambda > 0.01$", yscale="log")
     axes[1].set(xlabel="$z$", ylabel=r"mean $\lambda$", yscale="log")

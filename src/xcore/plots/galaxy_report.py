@@ -24,7 +24,10 @@ _PEAKS_CAPTION = (
 
 
 def add_survey(
-    report: Report, analysis: SurveyAnalysis, tables: Mapping[str, Table], truth: Relation | None = None
+    report: Report,
+    analysis: SurveyAnalysis,
+    tables: Mapping[str, Table],
+    truth: Relation | None = None,
 ) -> None:
     """The results of `analyse_survey`. ``truth`` is a simulated survey's own main sequence."""
     for bin, error in analysis.failures:
@@ -119,8 +122,12 @@ def add_sequence(
 ) -> None:
     """An unbinned fit on its own."""
     report.heading("Fit")
-    report.table(tables.get("relations", tables["main_sequence"]), "Posterior means and standard deviations.")
-    caption = "The fitted relation at each galaxy, by redshift, and the galaxies detected one by one."
+    report.table(
+        tables.get("relations", tables["main_sequence"]), "Posterior means and standard deviations."
+    )
+    caption = (
+        "The fitted relation at each galaxy, by redshift, and the galaxies detected one by one."
+    )
     report.figure("sequence", samples.fitted_sequence(galaxies, fit.relation), caption)
     add_sequence_checks(report, fit)
     report.heading("Sample and assumptions")
@@ -133,11 +140,15 @@ def _add_grid(report: Report, binned: BinnedFits, name: str, paper: str, simulat
     if fitted:
         truth = (lambda sample: sample["true_log_lx"]) if simulated else None
         most = distributions.MOST_PANELS
-        caption = f"The distribution in {'each bin' if fitted <= most else f'{most} bins'} ({paper})."
+        caption = (
+            f"The distribution in {'each bin' if fitted <= most else f'{most} bins'} ({paper})."
+        )
         report.figure(name, distributions.distribution_grid(binned, truth), caption)
 
 
-def _add_star_formation(report: Report, analysis: SurveyAnalysis, tables: Mapping[str, Table]) -> None:
+def _add_star_formation(
+    report: Report, analysis: SurveyAnalysis, tables: Mapping[str, Table]
+) -> None:
     fits = {name: fit.relation for name, fit in analysis.relations.items()}
     if not ("sfr_sequence" in tables or "Model 1" in fits or "Model 5" in fits):
         return
@@ -170,7 +181,9 @@ def add_simulations(report: Report, shapes: dict[str, Any], injected: Table, pea
     report.figure("recovery", distributions.peak_recovery(injected, peaks), caption)
     edges = [name for name in injected.colnames if name.endswith(("_min", "_max"))]
     bins = injected[[*edges, "log_lx_faintest"]].group_by(edges)
-    report.table(bins[bins.groups.indices[:-1]], "The faintest injected peak that each bin recovered.")
+    report.table(
+        bins[bins.groups.indices[:-1]], "The faintest injected peak that each bin recovered."
+    )
 
 
 def add_rates(report: Report, binned: BinnedFits) -> None:
@@ -192,7 +205,11 @@ def add_sample(report: Report, binned: BinnedFits, population: str, notes: list[
     for note in notes:
         report.paragraph(note)
     fits = [fit for fit in binned.fits if fit]
-    facts = {"table": galaxies.table.origin, "population": population, "galaxies": f"{len(galaxies):,}"}
+    facts = {
+        "table": galaxies.table.origin,
+        "population": population,
+        "galaxies": f"{len(galaxies):,}",
+    }
     if "field" in galaxies:
         facts["fields"] = ", ".join(np.unique(galaxies[:100_000]["field"])[:30])
     facts |= _left_out_facts(galaxies.left_out)
@@ -200,7 +217,9 @@ def add_sample(report: Report, binned: BinnedFits, population: str, notes: list[
     if binned.quantity == "lx":
         shifted = any(fit.shifted for fit in fits)
         facts["background-only limit"] = "from shifted positions" if shifted else "simulated"
-    report.facts(facts | {name: "automatic" if v is None else v for name, v in binned.settings.items()})
+    report.facts(
+        facts | {name: "automatic" if v is None else v for name, v in binned.settings.items()}
+    )
     caption = "The sample in mass and redshift, and its bins (A17 Fig. 2)."
     report.figure("sample", samples.masses_and_redshifts(binned), caption)
 

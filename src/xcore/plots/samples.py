@@ -24,7 +24,9 @@ def _draw_sample(ax: Any, galaxies: Galaxies, x: str, y: str, extent: Any = None
     ax.pcolormesh(x_edges, y_edges, numbers.T, norm=norm, cmap="Greys", rasterized=True)
     if len(galaxies):
         sources = galaxies[detected(luminosity_apertures(galaxies))]
-        ax.plot(sources[x], sources[y], ".", color=style.ORANGE, ms=2, label="detected", rasterized=True)
+        ax.plot(
+            sources[x], sources[y], ".", color=style.ORANGE, ms=2, label="detected", rasterized=True
+        )
 
 
 def colours(galaxies: Galaxies) -> Figure:
@@ -34,7 +36,9 @@ def colours(galaxies: Galaxies) -> Figure:
     for ax, side, label in zip(axes, (False, True), ("$z$ < 1", "$z$ ≥ 1"), strict=True):
         sample = galaxies[(galaxies["z"] >= 1) == side]
         _draw_sample(ax, sample, "v_j", "u_v", [(-0.5, 2.5), (0, 2.6)])
-        ax.contour(v_j, u_v, is_quiescent(u_v, v_j, side), [0.5], colors=style.GREEN, linestyles="--")
+        ax.contour(
+            v_j, u_v, is_quiescent(u_v, v_j, side), [0.5], colors=style.GREEN, linestyles="--"
+        )
         ax.set(xlim=(-0.5, 2.5), ylim=(0, 2.6), xlabel="$V - J$", title=label)
     axes[0].set_ylabel("$U - V$")
     return figure
@@ -55,15 +59,21 @@ def masses_and_redshifts(binned: BinnedFits) -> Figure:
 def fitted_sequence(galaxies: Galaxies, relation: Relation) -> Figure:
     """An unbinned fit: the relation at some of the galaxies, under the detected ones."""
     figure, (ax,) = style.panels(size=(6.4, 4.4))
-    x, label = ("log_sfr", style.LOG_SFR) if "log_sfr" in relation.inputs else ("log_mass", style.LOG_MASS)
+    x, label = (
+        ("log_sfr", style.LOG_SFR) if "log_sfr" in relation.inputs else ("log_mass", style.LOG_MASS)
+    )
     galaxies = galaxies[:: 1 + len(galaxies) // _MOST_POINTS]
     apertures = luminosity_apertures(galaxies)
     sources, some = galaxies[detected(apertures)], galaxies[:: 1 + len(galaxies) // 8000]
     scale = {"vmin": galaxies["z"].min(), "vmax": galaxies["z"].max(), "rasterized": True}
     fitted = relation(**{name: some[name] for name in relation.inputs})
-    points = ax.scatter(some[x], fitted, c=some["z"], s=5, linewidths=0, label="fitted relation", **scale)
+    points = ax.scatter(
+        some[x], fitted, c=some["z"], s=5, linewidths=0, label="fitted relation", **scale
+    )
     log_lx = detected_luminosities(apertures)
-    ax.scatter(sources[x], log_lx, c=sources["z"], s=8, marker="+", lw=0.4, label="detected", **scale)
+    ax.scatter(
+        sources[x], log_lx, c=sources["z"], s=8, marker="+", lw=0.4, label="detected", **scale
+    )
     ax.set(xlabel=label, ylabel=style.LOG_LX)
     ax.legend(frameon=False, fontsize=8, markerscale=2, loc="upper left")
     figure.colorbar(points, label="$z$")

@@ -26,7 +26,9 @@ def _by(table: Table, name: str) -> list[Table]:
 
 def _draw_peaks(ax: Any, rows: Table, x: str, colour: Any, label: str | None = None) -> None:
     errors = [rows["err_lo"], rows["err_hi"]]
-    ax.errorbar(rows[x], rows["log_lx_mode"], errors, fmt="o", ms=4, lw=1, color=colour, label=label)
+    ax.errorbar(
+        rows[x], rows["log_lx_mode"], errors, fmt="o", ms=4, lw=1, color=colour, label=label
+    )
     ax.plot(rows[x], rows["log_lx_limit"], "v", markersize=4, mfc="none", color=colour, alpha=0.6)
 
 
@@ -57,10 +59,21 @@ def evolution(lines: Table, curves: Curves) -> Figure:
     z = np.linspace(lines["z_min"].min(), lines["z_max"].max())
     width = [lines["z"] - lines["z_min"], lines["z_max"] - lines["z"]]
     level.errorbar(lines["z"], lines["a"], lines["a_err"], width, "ko", ms=4, lw=1)
-    slope.errorbar(lines["z"], lines["b"], lines["b_err"], width, "ko", ms=4, lw=1, label="one slope")
+    slope.errorbar(
+        lines["z"], lines["b"], lines["b_err"], width, "ko", ms=4, lw=1, label="one slope"
+    )
     for name, colour, shift in [("low", BLUE, -0.06), ("high", RED, 0.06)]:
         values, errors = lines[f"broken_b_{name}"], lines[f"broken_b_{name}_err"]
-        slope.errorbar(lines["z"] + shift, values, errors, fmt="s", ms=3, lw=0.8, c=colour, label=f"{name} mass")
+        slope.errorbar(
+            lines["z"] + shift,
+            values,
+            errors,
+            fmt="s",
+            ms=3,
+            lw=0.8,
+            c=colour,
+            label=f"{name} mass",
+        )
     for (label, relation), line in zip(curves.items(), _LINES, strict=False):
         level.plot(z, relation(log_mass=10.2, z=z), line, color=GREY, label=label)
         slope.plot(z[[0, -1]], [relation["b"]] * 2, line, color=GREY)
@@ -88,8 +101,15 @@ def lx_against_sfr(peaks: Table, linear: Relation, evolving: Relation | None) ->
     z, mass = np.median(peaks["z"]), np.median(peaks["log_mass"])
     for (name, curve), line in zip(literature.LX_SFR_RELATIONS.items(), _LINES[1:], strict=True):
         left.plot(x, curve(x, mass, z), line, color=GREY, label=name)
-    left.legend(frameon=False, fontsize=8, title=f"at $z$ = {z:.1f}, log $M_*$ = {mass:.1f}", title_fontsize=8)
-    right.legend(frameon=False, fontsize=8, title="Model 4, fitted" if evolving else None, title_fontsize=8)
+    left.legend(
+        frameon=False,
+        fontsize=8,
+        title=f"at $z$ = {z:.1f}, log $M_*$ = {mass:.1f}",
+        title_fontsize=8,
+    )
+    right.legend(
+        frameon=False, fontsize=8, title="Model 4, fitted" if evolving else None, title_fontsize=8
+    )
     figure.supxlabel(f"median {LOG_SFR}")
     figure.supylabel(_PEAK)
     return figure
@@ -110,7 +130,13 @@ def lx_against_sfr_by_mass(peaks: Table, model: Relation) -> Figure:
         ax.set_title(style.redshift_range(group[0]), fontsize=9)
     keys = sorted(entries)
     labels = [f"{low:g} to {high:g}" for low, high in keys]
-    figure.legend([entries[key] for key in keys], labels, title=LOG_MASS, loc="outside right upper", frameon=False)
+    figure.legend(
+        [entries[key] for key in keys],
+        labels,
+        title=LOG_MASS,
+        loc="outside right upper",
+        frameon=False,
+    )
     figure.supxlabel(f"median {LOG_SFR}")
     figure.supylabel(_PEAK)
     return figure
@@ -123,14 +149,22 @@ def sfr_main_sequence(peaks: Table, relation: Relation) -> Figure:
     entries = {}
     for ax, rows in zip(axes, groups, strict=True):
         x, z = _masses(rows), np.median(rows["z"])
-        for (name, curve), colour in zip(literature.MAIN_SEQUENCES.items(), style.PALETTE, strict=True):
+        for (name, curve), colour in zip(
+            literature.MAIN_SEQUENCES.items(), style.PALETTE, strict=True
+        ):
             if np.isfinite(values := curve(x, z)).any():
                 (entries[name],) = ax.plot(x, values, color=colour, linewidth=1)
-        (entries["eq. 6, fitted"],) = ax.plot(x, relation(log_mass=x, z=z), color=GREY, linewidth=2.5)
+        (entries["eq. 6, fitted"],) = ax.plot(
+            x, relation(log_mass=x, z=z), color=GREY, linewidth=2.5
+        )
         errors = [rows["log_sfr_x_err_lo"], rows["log_sfr_x_err_hi"]]
-        entries["from X-rays"] = ax.errorbar(rows["log_mass"], rows["log_sfr_x"], errors, fmt="ko", ms=3, lw=1)
+        entries["from X-rays"] = ax.errorbar(
+            rows["log_mass"], rows["log_sfr_x"], errors, fmt="ko", ms=3, lw=1
+        )
         limits = np.maximum(rows["log_sfr_x_limit"], -1.5)
-        (entries["lower limit"],) = ax.plot(rows["log_mass"], limits, "k^", markersize=3, mfc="none")
+        (entries["lower limit"],) = ax.plot(
+            rows["log_mass"], limits, "k^", markersize=3, mfc="none"
+        )
         ax.set_title(style.redshift_range(rows[0]), fontsize=9)
     figure.legend(entries.values(), entries, loc="outside right upper", frameon=False, fontsize=9)
     figure.supxlabel(LOG_MASS)
@@ -150,7 +184,9 @@ def predictive_check(check: PredictiveCheck) -> Figure:
         ax.plot(x, check.observed[group] / mean, "ko", markersize=4, label="observed")
         ax.set_xticks(x[1:] - 0.5, [f"{edge:g}" for edge in check.edges[1:-1]], fontsize=8)
         ax.set_ylim(0.3, 1.9)
-        style.corner_label(ax, f"{('low', 'middle', 'high')[group // 2]} $z$, {('low', 'high')[group % 2]} mass")
+        style.corner_label(
+            ax, f"{('low', 'middle', 'high')[group // 2]} $z$, {('low', 'high')[group % 2]} mass"
+        )
     axes[0].legend(frameon=False, fontsize=8, loc="lower left")
     figure.supxlabel(r"excess counts, $(N - b) / \sqrt{\mathrm{var}\,b + 1/2}$")
     figure.supylabel("galaxies, over the model's mean")

@@ -75,7 +75,7 @@ def sheet(count: int, x_label: str, y_label: str) -> tuple[Figure, list[Any]]:
     width, height = {1: (6.0, 4.0), 2: (4.0, 3.0), 3: (3.2, 2.3), 6: (1.85, 1.45)}[columns]
     left, bottom, right, top = 0.75, 0.65, 0.15, 0.6
     size = np.array([left + columns * width + right, bottom + rows * height + top])
-    figure = Figure(figsize=size)
+    figure = Figure(figsize=tuple(size))
     axes = []
     for index in range(count):
         row, column = divmod(index, columns)
@@ -92,18 +92,29 @@ def sheet(count: int, x_label: str, y_label: str) -> tuple[Figure, list[Any]]:
 def sheet_label(ax: Any, text: str) -> None:
     """Label a panel of a sheet at its top right, as plain text."""
     size = 6.5 if ax.bbox.width < 2 * ax.figure.dpi else 9
-    ax.text(0.98, 0.97, text, transform=ax.transAxes, ha="right", va="top", size=size, parse_math=False)
+    ax.text(
+        0.98, 0.97, text, transform=ax.transAxes, ha="right", va="top", size=size, parse_math=False
+    )
 
 
 def finish_sheet(
     figure: Figure, axes: list[Any], x_range: tuple[float, float], y_range: tuple[float, float]
 ) -> None:
     """Give a sheet's panels the same axes, and one legend above them."""
-    x_ticks, y_ticks = (np.arange(2 * np.ceil(a / 2 + 0.1), b - 0.2, 2) for a, b in (x_range, y_range))
-    entries = {}
+    x_ticks, y_ticks = (
+        np.arange(2 * np.ceil(a / 2 + 0.1), b - 0.2, 2) for a, b in (x_range, y_range)
+    )
+    entries: dict[str, Any] = {}
     for ax in axes:
         ax.set(xlim=x_range, ylim=y_range, xticks=x_ticks, yticks=y_ticks)
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     columns = 3 if figure.get_figwidth() < 8 else 4
-    figure.legend(entries.values(), entries, loc="upper center", ncols=columns, frameon=False, fontsize=9)
+    figure.legend(
+        list(entries.values()),
+        list(entries),
+        loc="upper center",
+        ncols=columns,
+        frameon=False,
+        fontsize=9,
+    )

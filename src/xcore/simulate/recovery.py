@@ -46,7 +46,11 @@ class _Trial:
 
 
 def recover_shapes(
-    fit: DistributionFit, sizes: tuple[int, ...] = (5000, 500, 100), *, seed: int = 0, jobs: Jobs = None
+    fit: DistributionFit,
+    sizes: tuple[int, ...] = (5000, 500, 100),
+    *,
+    seed: int = 0,
+    jobs: Jobs = None,
 ) -> dict[str, list[DistributionFit]]:
     """Fig. 10: fits to each of `SHAPES`, put into random subsets of a fitted sample's apertures."""
     sizes = tuple(sorted({min(size, fit.n_galaxies) for size in sizes}, reverse=True))
@@ -66,7 +70,9 @@ def _fit_shape(trial: _Trial) -> DistributionFit:
 
 def _refit(trial: _Trial, apertures: Any, **fields: Any) -> DistributionFit:
     method = replace(trial.fit.method, grid=None, sampler="hmc")
-    return DistributionFit.of(apertures, method, trial.seed, assumptions=trial.fit.assumptions, **fields)
+    return DistributionFit.of(
+        apertures, method, trial.seed, assumptions=trial.fit.assumptions, **fields
+    )
 
 
 def inject_peak(fit: DistributionFit, log_lx: float, *, seed: int = 0) -> Peak:
@@ -77,7 +83,9 @@ def inject_peak(fit: DistributionFit, log_lx: float, *, seed: int = 0) -> Peak:
     rng, real = stream(seed, "inject"), fit.apertures
     mock = real.observing(10 ** rng.normal(log_lx, _WIDTH, len(real)), rng)
     agn = detected(real) & (real.counts - real.background > _AGN_ABOVE * real.gain)
-    counts, background = (np.where(agn, getattr(real, n), getattr(mock, n)) for n in ("counts", "background"))
+    counts, background = (
+        np.where(agn, getattr(real, n), getattr(mock, n)) for n in ("counts", "background")
+    )
     mock = replace(mock, counts=counts, background=background)
     return _refit(_Trial(fit, seed, None), mock, _known={"background": fit.background()}).peak()
 
@@ -99,8 +107,14 @@ def recover_peaks(
     fitted = [(bin, fit) for bin, fit in zip(binned.bins, binned.fits, strict=True) if fit]
     trials = [_Trial(fit, derived_seed(seed, bin), log_lx) for bin, fit in fitted]
     rows = []
-    for (bin, _), found in zip(fitted, run_jobs(_scan, trials, jobs=jobs, progress=progress), strict=True):
-        edges = {f"{n}_{end}": e for n, pair in bin.edges.items() for end, e in zip(("min", "max"), pair, strict=True)}
+    for (bin, _), found in zip(
+        fitted, run_jobs(_scan, trials, jobs=jobs, progress=progress), strict=True
+    ):
+        edges = {
+            f"{n}_{end}": e
+            for n, pair in bin.edges.items()
+            for end, e in zip(("min", "max"), pair, strict=True)
+        }
         unbroken = np.cumprod([row["recovered"] for row in found]).sum()
         faintest = found[unbroken - 1]["log_lx_injected"] if unbroken else np.nan
         rows += [{**edges, **row, "log_lx_faintest": faintest} for row in found]
