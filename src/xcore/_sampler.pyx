@@ -5,7 +5,8 @@ import numpy as np
 from libc.math cimport ceil, exp, fabs, isfinite, log, sqrt
 from libc.string cimport memcpy, memset
 
-from xcore._mixture cimport WIDTH, Blocks, add_mixture, narrow, view_blocks
+from xcore._listed cimport ROWS, Listed, add_listed
+from xcore._mixture cimport WIDTH, narrow
 from xcore._vector cimport const_doubles, doubles, vector_exp, vector_log
 
 cdef enum:
@@ -16,11 +17,48 @@ cdef inline Py_ssize_t whole_vectors(Py_ssize_t size) noexcept nogil:
     return (size + 7) // 8 * 8
 
 
+cdef aligned(shape, dtype):
+    """Zeros that start on a cache line, so that no vector is loaded from two."""
+    cdef Py_ssize_t size = 8, length
+    for length in shape:
+        size *= length
+    raw = np.zeros(size + 64, np.uint8)
+    cdef const unsigned char[::1] view = raw
+    return np.ndarray(shape, dtype, raw, (64 - <size_t>&view[0] % 64) % 64)
+
+
 cdef padded(values):
     """A copy whose axes are filled up with zeros to whole vectors."""
-    out = np.zeros([whole_vectors(size) for size in np.shape(values)])
-    out[tuple([slice(size) for size in np.shape(values)])] = values
+    shape = np.shape(values)
+    out = aligned([whole_vectors(size) for size in shape], float)
+    out[tuple([slice(size) for size in shape])] = values
     return out
+
+
+cdef tuple NO_ROWS = (
+    np.zeros((1, ROWS), np.float32), np.ones(1, np.float32), *np.zeros((2, 1), np.intc)
+)
+
+
+cdef listed(blocks):
+    """The arrays of a `Listed`, from `Blocks`. Each has a spare entry, so that none is empty."""
+    count, size, lanes = blocks[0].shape
+    if not count:
+        return NO_ROWS
+    parts = blocks[0].reshape(count, size, lanes // ROWS, ROWS).swapaxes(1, 2)
+    used = parts.any(axis=3)
+    weights = aligned((used.sum() + 1, ROWS), np.float32)
+    weights[:len(weights) - 1] = parts[used]
+    starts = np.append(0, used.sum(axis=2).cumsum()).astype(np.intc)
+    components = np.append(used.nonzero()[2], 0).astype(np.intc)
+    return weights, np.append(blocks[1], np.float32(1)), components, starts
+
+
+cdef Listed view_listed(
+    const float[:, ::1] weights, const float[::1] offsets, const int[::1] components,
+    const int[::1] starts, int size,
+) noexcept:
+    return Listed(&weights[0, 0], &offsets[0], &components[0], &starts[0], len(starts) - 1, size)
 
 
 cdef inline void multiply(
@@ -78,11 +116,11 @@ cdef class Density:
     x_j = ln(θ_j / Σ_(k<j) θ_k). One thread may use an instance at a time.
     """
 
-    cdef object blocks
-    cdef Blocks rows
+    cdef object arguments, arrays
+    cdef Listed rows
     cdef readonly Py_ssize_t dimension, size
     cdef Py_ssize_t group_size, wide_size, wide_dimension
-    cdef bint simplex
+    cdef bint simplex, curved
     cdef double sink
     cdef double[::1] link, drift, power, low, high, wall, centre, slope
     cdef double[:, ::1] curvature
@@ -90,8 +128,11 @@ cdef class Density:
     cdef float[::1] single, running
 
     def __init__(self, prior, blocks, centre, slope, curvature):
-        self.blocks = blocks
-        self.rows = view_blocks(blocks[0], blocks[1], blocks[2])
+        self.arguments = prior, centre, slope, curvature
+        self.arrays = (<Density>blocks).arrays if isinstance(blocks, Density) else listed(blocks)
+        weights, offsets, components, starts = self.arrays
+        self.rows = view_listed(weights, offsets, components, starts, prior.size)
+        self.curved = curvature.any()
         self.size, self.dimension, self.group_size = prior.size, prior.dimension, prior.group_size
         self.wide_size = whole_vectors(self.size)
         self.wide_dimension = whole_vectors(self.dimension)
@@ -103,7 +144,12 @@ cdef class Density:
             self.delta, self.by_theta, self.by_ln, self.pull,
         ) = np.zeros((8, self.wide_size + 8))
         self.single = np.zeros(self.wide_size, np.float32)
-        self.running = np.zeros(self.size * WIDTH, np.float32)
+        self.running = aligned([self.size * WIDTH], np.float32)
+
+    def twin(self):
+        """The same density, for another thread."""
+        prior, centre, slope, curvature = self.arguments
+        return Density(prior, self, centre, slope, curvature)
 
     cdef void transform(self, const double* x) noexcept nogil:
         """Set ln θ and θ."""
@@ -144,13 +190,16 @@ cdef class Density:
         cdef Py_ssize_t j
         for j in range(self.wide_size):
             delta[j] = self.theta[j] - self.centre[j]
-        multiply(&self.curvature[0, 0], delta, self.wide_size, by_theta)
+        if self.curved:
+            multiply(&self.curvature[0, 0], delta, self.wide_size, by_theta)
+        else:
+            memset(by_theta, 0, self.wide_size * sizeof(double))
         if with_value:
             value = dot(&self.slope[0], delta, self.size) - 0.5 * dot(by_theta, delta, self.size)
         for j in range(self.wide_size):
             by_theta[j] = self.slope[j] - by_theta[j]
         narrow(&self.theta[0], <int>self.wide_size, &self.single[0])
-        return value + add_mixture(
+        return value + add_listed(
             &self.rows, &self.single[0], with_value, &self.running[0], by_theta
         )
 
@@ -218,22 +267,38 @@ cdef struct Point:
     double value
 
 
+cdef struct Metric:
+    # The covariance of each group's coordinates, in blocks that are padded to whole vectors.
+    const double* blocks
+    Py_ssize_t groups, width
+
+
+cdef inline void to_velocity(
+    const Metric* metric, const double* momentum, double* out
+) noexcept nogil:
+    """Each block's padding spills zeros over the next group's part of `out`, before that is set."""
+    cdef Py_ssize_t group, start, wide = whole_vectors(metric.width)
+    for group in range(metric.groups):
+        start = group * metric.width
+        multiply(metric.blocks + group * wide * wide, momentum + start, wide, out + start)
+
+
 cdef double follow(
-    Density density, const double* covariance, Point* point, double* momentum, double* velocity,
+    Density density, const Metric* metric, Point* point, double* momentum, double* velocity,
     double step, int steps,
 ) noexcept nogil:
     """Move along a leapfrog trajectory; return the change in kinetic energy."""
     cdef Py_ssize_t size = density.wide_dimension
     cdef int taken
-    multiply(covariance, momentum, size, velocity)
+    to_velocity(metric, momentum, velocity)
     cdef double before = dot(momentum, velocity, size)
     for taken in range(steps):
         add_scaled(momentum, step if taken else 0.5 * step, point.gradient, size)
-        multiply(covariance, momentum, size, velocity)
+        to_velocity(metric, momentum, velocity)
         add_scaled(point.x, step, velocity, size)
         point.value = density.at(point.x, taken == steps - 1, point.gradient)
     add_scaled(momentum, 0.5 * step, point.gradient, size)
-    multiply(covariance, momentum, size, velocity)
+    to_velocity(metric, momentum, velocity)
     return 0.5 * (dot(momentum, velocity, size) - before)
 
 
@@ -250,13 +315,17 @@ def run_chains(
 ):
     """Fill `draws`, chain by chain. Return the step and the gradients spent.
 
+    `covariance` is [group, coordinate, coordinate].
+
     Step and duration are jittered for each trajectory: short steps get a chain out of stiff
     corners, and mixed durations avoid resonance. With a `target` acceptance above zero, the step
     is tuned as the chains run, and the draws are warm-up only.
     """
     cdef Py_ssize_t chain, d, size = density.wide_dimension
     cdef size_t length = density.dimension * sizeof(double)
-    cdef double[:, ::1] metric = padded(covariance), work = np.zeros((6, size))
+    cdef double[:, :, ::1] blocks = padded(covariance)
+    cdef Metric metric = Metric(&blocks[0, 0, 0], len(covariance), covariance.shape[1])
+    cdef double[:, ::1] work = aligned((6, size + 8), float)
     cdef Point here = Point(&work[0, 0], &work[1, 0], 0), there = Point(&work[2, 0], &work[3, 0], 0)
     cdef double jittered, energy, chance, done = 0
     cdef long spent = 0
@@ -274,7 +343,7 @@ def run_chains(
                     ceil(duration * (0.5 + uniforms[chain, d, 1]) / step), <double>MOST_STEPS
                 )
                 energy = follow(
-                    density, &metric[0, 0], &there, &work[4, 0], &work[5, 0], jittered, steps
+                    density, &metric, &there, &work[4, 0], &work[5, 0], jittered, steps
                 )
                 energy += here.value - there.value
                 chance = min(1.0, exp(-energy)) if isfinite(energy) else 0.0

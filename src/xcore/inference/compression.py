@@ -7,7 +7,7 @@ import numpy as np
 
 from xcore import _sampler
 from xcore.arrays import Floats, Integers
-from xcore.inference.likelihood import LinearLikelihood
+from xcore.inference.likelihood import LANES, LinearLikelihood
 from xcore.inference.priors import Prior
 
 _FEWEST_EXACT = 128
@@ -40,9 +40,12 @@ class Compressed:
         factors.ravel()[rows] = 1.0
         ln_sums = -np.log(factors).sum(dtype=float)
         factors.ravel()[rows] = 0.0
-        density = _sampler.Density(
-            prior, likelihood.blocks.take(rows), centre, *likelihood.moments(factors)
-        )
+        moments: tuple[Floats, Floats] = -likelihood.expected, np.zeros((prior.size, prior.size))
+        if len(rows) < likelihood.rows:
+            moments = likelihood.moments(factors)
+        if prior.groups > 1:
+            rows = _alike_together(rows, likelihood, prior.group_size)
+        density = _sampler.Density(prior, likelihood.blocks.take(rows), centre, *moments)
         constant = prior.ln_constant + likelihood.ln_scale + ln_sums - centre @ likelihood.expected
         return cls(likelihood, density, centre, factors, len(rows), float(constant))
 
@@ -55,7 +58,8 @@ class Compressed:
         Their number starts from ``at_least`` and doubles until the remainder varies little.
         """
         centre = thetas.mean(axis=0)
-        count = max(at_least, _FEWEST_EXACT)
+        # Fewer rows would save little, since the expansion itself costs about as much as these.
+        count = max(at_least, _FEWEST_EXACT, prior.size * (prior.size - prior.group_size) // 4)
         if 2 * count >= likelihood.rows:
             return cls.keeping(np.arange(likelihood.rows), likelihood, prior, centre)
         steps = thetas[:: max(1, len(thetas) // _PROBES)] - centre
@@ -74,3 +78,14 @@ class Compressed:
         if self.exact_rows == self.likelihood.rows:
             return np.zeros(len(thetas))
         return self.likelihood.remainders(self.factors, thetas - self.centre)[0]
+
+
+def _alike_together(rows: Integers, likelihood: LinearLikelihood, group_size: int) -> Integers:
+    """Ordered by the groups that they touch, then by where in them, so that blocks stay narrow."""
+    block, lane = np.divmod(rows, LANES)
+    used = (likelihood.blocks.weights > 0)[block, :, lane].astype(np.float32)
+    group, place = np.divmod(np.arange(likelihood.size), group_size)
+    counts = used.sum(axis=1).clip(min=1)
+    touched = (used @ (group[:, None] == np.arange(group[-1] + 1)).astype(np.float32)) > 0
+    wide = counts > 0.5 * group_size * touched.sum(axis=1)
+    return rows[np.lexsort((used @ place / counts, wide, *touched.T))]

@@ -8,6 +8,7 @@ from xcore import _sampler
 from xcore.arrays import Floats
 from xcore.inference.compression import Compressed
 from xcore.inference.diagnostics import convergence
+from xcore.inference.executors import run_jobs
 from xcore.inference.laplace import find_mode
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.posterior import Diagnostics, Posterior, resample
@@ -32,7 +33,8 @@ class Chains:
     rng: np.random.Generator
     model: Compressed
     points: Floats  # [chain, coordinate]
-    covariance: Floats
+    covariance: Floats  # [group, coordinate, coordinate]
+    threads: int = 1
     step: float = 0.3
     duration: float = _DURATION
     gradients: int = 0
@@ -40,51 +42,69 @@ class Chains:
     def advance(self, length: int, *, tune: bool = False) -> Floats:
         """The next ``length`` draws of each chain, as [chain, draw, coordinate]."""
         shape = (CHAINS, length, self.prior.dimension)
-        momenta = self.rng.standard_normal(shape) @ np.linalg.inv(
-            np.linalg.cholesky(self.covariance)
-        )
-        draws = np.empty(shape)
-        self.step, spent = _sampler.run_chains(
-            self.model.density,
-            self.points,
-            self.covariance,
-            momenta,
-            self.rng.random((CHAINS, length, 3)),
-            self.step,
-            self.duration,
-            _ACCEPTANCE if tune else 0.0,
-            draws,
-        )
-        self.points = draws[:, -1].copy()
-        self.gradients += spent
+        momenta = _scatter(np.linalg.inv(np.linalg.cholesky(self.covariance)), shape, self.rng)
+        uniforms, draws = self.rng.random((CHAINS, length, 3)), np.empty(shape)
+
+        def run(part: slice) -> tuple[float, int]:
+            return _sampler.run_chains(
+                self.model.density.twin() if part.start else self.model.density,
+                self.points[part],
+                self.covariance,
+                momenta[part],
+                uniforms[part],
+                self.step,
+                self.duration,
+                _ACCEPTANCE if tune else 0.0,
+                draws[part],
+            )
+
+        # Tuning passes the step from chain to chain. Otherwise they are independent.
+        share = CHAINS if tune else -(-CHAINS // self.threads)
+        parts = [slice(start, start + share) for start in range(0, CHAINS, share)]
+        outcomes = run_jobs(run, parts, jobs=len(parts)) if parts[1:] else [run(parts[0])]
+        self.step, self.points = outcomes[0][0], draws[:, -1].copy()
+        self.gradients += sum(spent for _, spent in outcomes)
         return draws
 
     def learn(self, draws: Floats) -> Floats:
         """Refine the metric and the trajectories' duration from ``draws``; return their θ.
 
         The metric is the geometric mean of the draws' covariance and the inverse covariance of
-        their gradients. For a normal posterior that is exact from few draws.
+        their gradients. For a normal posterior that is exact from few draws. It has one block for
+        each of the prior's groups, which few sources couple.
         """
         points = draws.reshape(-1, draws.shape[-1])
         _, gradients, thetas = self.model.density.evaluate(points)
         root = np.linalg.cholesky(self.covariance)
-        spread = _shrunk_covariance(points @ np.linalg.inv(root).T)
-        stiffness = np.linalg.cholesky(_shrunk_covariance(gradients @ root))
-        products, axes = np.linalg.eigh(stiffness.T @ spread @ stiffness)
-        factor = root @ np.linalg.solve(stiffness.T, axes * products**0.25)
-        self.covariance = factor @ factor.T
+        spread = _shrunk_covariance(_by_group(points, root) @ np.linalg.inv(root).mT)
+        stiffness = np.linalg.cholesky(_shrunk_covariance(_by_group(gradients, root) @ root))
+        products, axes = np.linalg.eigh(stiffness.mT @ spread @ stiffness)
+        factor = root @ np.linalg.solve(stiffness.mT, axes * products[:, None] ** 0.25)
+        self.covariance = factor @ factor.mT
         # In the new metric the widest direction has this standard deviation.
-        self.duration = _DURATION * float(np.clip(products[-1] ** 0.25, 1.0, 10.0))
+        self.duration = _DURATION * float(np.clip(products.max() ** 0.25, 1.0, 10.0))
         return thetas
 
     def compress(self, thetas: Floats, at_least: int = 0) -> None:
-        self.model = Compressed.around(thetas, self.likelihood, self.prior, at_least=at_least)
+        if self.model.exact_rows < self.likelihood.rows:
+            self.model = Compressed.around(thetas, self.likelihood, self.prior, at_least=at_least)
 
 
 def _shrunk_covariance(whitened: Floats) -> Floats:
     """The covariance, drawn a little towards the identity so that stuck chains leave it regular."""
-    centred = whitened - whitened.mean(axis=0)
-    return (centred.T @ centred + 5 * np.eye(whitened.shape[1])) / (len(whitened) + 5)
+    centred = whitened - whitened.mean(axis=1, keepdims=True)
+    return (centred.mT @ centred + 5 * np.eye(whitened.shape[2])) / (whitened.shape[1] + 5)
+
+
+def _by_group(points: Floats, blocks: Floats) -> Floats:
+    """[point, coordinate] as [group, point, coordinate]."""
+    return points.reshape(-1, *blocks.shape[:2]).swapaxes(0, 1)
+
+
+def _scatter(blocks: Floats, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """Standard normal draws of this ``shape``, times a block-diagonal matrix."""
+    by_group = _by_group(rng.standard_normal(shape), blocks) @ blocks
+    return np.ascontiguousarray(by_group.swapaxes(0, 1).reshape(shape))
 
 
 def warm_up(
@@ -92,12 +112,12 @@ def warm_up(
 ) -> Chains:
     """Chains that have left the mode, with a tuned metric and a compression that suits them."""
     mode, covariance = find_mode(likelihood, prior, start)
-    scatter = rng.standard_normal((48, len(mode))) @ np.linalg.cholesky(covariance).T
+    scatter = _scatter(np.linalg.cholesky(covariance).mT, (48, len(mode)), rng)
     # The Laplace approximation's tails are far too long in weakly constrained log weights.
     points = mode + 0.5 * scatter
     model = Compressed.around(prior.thetas(points), likelihood, prior)
     chains = Chains(likelihood, prior, rng, model, points[:CHAINS], covariance)
-    length = max(25, prior.dimension // 2)
+    length = max(25, covariance.shape[1] // 2)
     chains.compress(chains.learn(chains.advance(length, tune=True)[:, length // 5 :]))
     chains.learn(chains.advance(2 * length, tune=True))
     chains.advance(15, tune=True)
@@ -105,10 +125,16 @@ def warm_up(
 
 
 def sample_hmc(
-    likelihood: LinearLikelihood, prior: Prior, start: Floats, rng: np.random.Generator, ess: float
+    likelihood: LinearLikelihood,
+    prior: Prior,
+    start: Floats,
+    rng: np.random.Generator,
+    ess: float,
+    threads: int = 1,
 ) -> Posterior:
     """Sample until every ln θ has ``ess`` effective draws and an R-hat under 1.01, or give up."""
     chains = warm_up(likelihood, prior, start, rng)
+    chains.threads = threads
     thetas = np.empty((CHAINS, 0, prior.size))
     remainders = np.empty((CHAINS, 0))
     length = max(50, int(0.6 * ess))

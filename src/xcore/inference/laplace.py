@@ -15,24 +15,29 @@ _DIFFERENCE = 1e-5
 
 
 def find_mode(likelihood: LinearLikelihood, prior: Prior, start: Floats) -> tuple[Floats, Floats]:
-    """The mode in the sampler's coordinates, from θ = ``start``, and the Laplace covariance."""
+    """The mode in the sampler's coordinates, from θ = ``start``, and the Laplace covariance.
+
+    That is [group, coordinate, coordinate]: what couples the prior's groups is left out of it.
+    """
     prior_alone = prior.density()
 
     def ln_posterior(point: Floats) -> tuple[float, Floats]:
         value, _, theta = prior_alone.evaluate(point[None])
         return float(value[0] + likelihood(theta[0])), theta[0]
 
-    x = prior.coordinates(start)
+    x, group = prior.coordinates(start), np.arange(prior.size) // prior.group_size
     if likelihood.rows > _THIN_ABOVE:
         x = find_mode(likelihood.thinned(10), prior, start)[0]
     value, theta = ln_posterior(x)
     for _ in range(100):
-        moments = likelihood.moments(likelihood.inverse_sums(theta))
-        gradient, covariance = _newton(prior.density(theta, *moments), x)
-        step = covariance @ gradient
-        if step @ gradient < _CLOSE:
+        slope, curvature = likelihood.moments(likelihood.inverse_sums(theta))
+        quadratic = prior.density(theta, slope, curvature * (group[:, None] == group))
+        gradient, covariance = _newton(quadratic, x, prior.groups)
+        step = np.einsum("gij,gj->gi", covariance, gradient)
+        if (step * gradient).sum() < _CLOSE * prior.groups:
             break
-        step *= min(1.0, _LONGEST_STEP / np.abs(step).max())
+        longest = np.abs(step).max(axis=1, keepdims=True)
+        step = (step * _LONGEST_STEP / np.maximum(longest, _LONGEST_STEP)).ravel()
         for fraction in 0.5 ** np.arange(12):
             trial, trial_theta = ln_posterior(x + fraction * step)
             if trial > value:
@@ -43,10 +48,12 @@ def find_mode(likelihood: LinearLikelihood, prior: Prior, start: Floats) -> tupl
     return x, covariance
 
 
-def _newton(density: _sampler.Density, x: Floats) -> tuple[Floats, Floats]:
-    """The gradient, and the inverse of minus the Hessian with its curvatures made positive."""
-    nudges = _DIFFERENCE * np.eye(len(x))
+def _newton(density: _sampler.Density, x: Floats, groups: int) -> tuple[Floats, Floats]:
+    """By group: the gradient, and minus the inverse Hessian with its curvatures made positive."""
+    width = len(x) // groups
+    nudges = _DIFFERENCE * np.tile(np.eye(width), groups)  # in every group at once
     gradients = density.evaluate(np.vstack([x + nudges, x - nudges, x]))[1]
-    hessian = (gradients[len(x) : -1] - gradients[: len(x)]) / (2 * _DIFFERENCE)
-    curvatures, axes = np.linalg.eigh(hessian + hessian.T)
-    return gradients[-1], axes / np.maximum(np.abs(curvatures / 2), _FLATTEST) @ axes.T
+    gradients = gradients.reshape(-1, groups, width).swapaxes(0, 1)
+    hessian = (gradients[:, width:-1] - gradients[:, :width]) / (2 * _DIFFERENCE)
+    curvatures, axes = np.linalg.eigh(hessian + hessian.mT)
+    return gradients[:, -1], axes / np.maximum(np.abs(curvatures / 2), _FLATTEST)[:, None] @ axes.mT

@@ -27,11 +27,13 @@ def sample_posterior(
     sampler: Sampler = "hmc",
     ess: float = 400,
     start: Floats | None = None,
+    threads: int = 1,
 ) -> Posterior:
     """Draws of θ from the exact posterior.
 
     ``ess`` is the effective sample size that HMC runs to. ``start`` is a positive θ from which
-    the mode is sought; by default every component is equal.
+    the mode is sought; by default every component is equal. HMC's chains share ``threads``,
+    which do not change the draws.
     """
     if sampler not in ("hmc", "ultranest"):
         raise InputError(f"sampler is {sampler!r}: choose 'hmc' or 'ultranest'.")
@@ -43,7 +45,7 @@ def sample_posterior(
         start = np.full(prior.size, 1 / prior.group_size)
     with serial_blas():
         if sampler == "hmc":
-            return sample_hmc(likelihood, prior, start, rng, ess)
+            return sample_hmc(likelihood, prior, start, rng, ess, threads)
         return _sample_nested(likelihood, prior, start, rng)
 
 
