@@ -17,7 +17,7 @@ BAND = (0.5, 2.0)
     "text",
     [
         "1e-15 0\n1e-14 2\n1e-12 2\n",
-        "# From a paper, Fig. 5\n-15\t0.\n-14 \t2\n-12\t2\n",
+        "# From a paper, Fig. 5\n-15\t0.\n-14   2\n-12\t2\n",
         "# logflux  area(deg2)\n-15 0\n-14 2\n-12 2\n",
         "AREA,Flux\n0,1e-15\n2,1e-14\n2,1e-12\n",
         "log_flux area_arcmin2\n-15 0\n-14 7200\n-12 7200\n",

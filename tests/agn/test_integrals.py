@@ -83,7 +83,7 @@ def test_an_exact_source_falls_in_the_cell_of_equation_10(quadrature, log_flux, 
 
 @pytest.mark.parametrize("model", ["default", "luminosity", "options"])
 def test_expected_counts_match_quadrature(quadrature, model):
-    """Eq. 9 is eq. 8 for a source of unknown redshift and mass whose flux likelihood is the area."""
+    """Eq. 9 is eq. 8 for a source of no known redshift or mass, with the area as likelihood."""
     grid, assumptions = quadrature["MODELS"][model]
     curve = {"flux": [1e-15, 3e-15, 1e-14, 1e-11], "area": [0.01, 0.02, 0.05, 0.05]}
     survey = xcore.read_survey({"flux": [2e-15], "z": [1.0]}, curve, band=(0.5, 2))

@@ -155,10 +155,11 @@ def _fold(survey: Survey, shifts: Floats, volumes: Floats, slabs: Integers, x: F
     position = (shifts - shifts.min()) / _STEP
     log_flux = x[0] + shifts.min() + _STEP * np.arange(len(x) + int(position.max()) + 1)
     area = survey.selection.step_means(log_flux)
-    for slab in np.unique(slabs):
-        node, share = np.divmod(position[slabs == slab], 1.0)
-        first, volume = int(node.min()), volumes[slabs == slab]
-        nodes = np.concatenate([node, node + 1]).astype(int) - first
-        spread = np.bincount(nodes, np.concatenate([volume * (1 - share), volume * share]))
+    nodes, above = position.astype(int), volumes * (position % 1)
+    bounds = np.searchsorted(slabs, np.arange(len(out) + 1))
+    for slab, shells in enumerate(map(slice, bounds[:-1], bounds[1:])):
+        first = nodes[shells].min()
+        spread = np.append(np.bincount(nodes[shells] - first, volumes[shells] - above[shells]), 0)
+        spread[1:] += np.bincount(nodes[shells] - first, above[shells])
         out[slab] = np.correlate(area[first : first + len(spread) + len(x) - 1], spread)
     return out

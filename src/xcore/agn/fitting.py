@@ -14,7 +14,7 @@ from xcore.agn.shapes import Shapes
 from xcore.agn.survey import Survey
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.inference.executors import serial_blas
+from xcore.inference.executors import serial_blas, usable_cores
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.sampling import sample_posterior
 from xcore.inference.seeds import stream
@@ -25,7 +25,7 @@ MAX_CELLS = 1000
 #: The Monte Carlo error of the integrals, in posterior widths, above which they are redone.
 #: Added in quadrature, it would widen an interval by 3 %.
 TOLERATED_ERROR = 0.25
-_AUDITED = 3000  # sources, evenly chosen, on which that error is measured
+_AUDITED = 2048  # sources, evenly chosen, on which that error is measured
 _POINTS = (256, 1024, 4096)
 
 
@@ -120,7 +120,12 @@ def fit_cells(
             within = settings["within_cells"]
             problem = pose(surveys, population, rng, within_cells=within, points=points, jobs=jobs)
             posterior = sample_posterior(
-                problem.likelihood(), prior, rng, ess=settings["ess"], start=start
+                problem.likelihood(),
+                prior,
+                rng,
+                ess=settings["ess"],
+                start=start,
+                threads=jobs or usable_cores(),
             )
             draws = posterior.draws / problem.widths
             error = float(problem.error_in_widths(draws[:: 1 + len(draws) // 2000]).max())

@@ -1,5 +1,6 @@
 """Each source's integrals over the cells (G17 eqs. 3 and 8), by randomised quasi-Monte Carlo."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from xcore.errors import InputError
 from xcore.inference.executors import run_jobs
 
 REPLICATES = _accretion.REPLICATES
+_WITHOUT_REDSHIFT = 8  # times the points, for sources that spread over the whole grid
 _POINTS_PER_JOB = 1 << 17  # a few milliseconds
 
 
@@ -81,9 +83,8 @@ def integrate(
     """Integrate every source that is `within_grid`, with ``points`` points (a multiple of 128)."""
     if points < 1 or points % (REPLICATES * _accretion.BATCH):
         raise InputError(f"points is {points}: give a multiple of {REPLICATES * _accretion.BATCH}.")
-    tasks = _tasks(surveys, population, rng, max(1, _POINTS_PER_JOB // points))
-    nodes = lattice(points // REPLICATES)
-    pieces = run_jobs(lambda task: task.run(nodes, population), tasks, jobs=jobs)
+    tasks = _tasks(surveys, population, rng, points)
+    pieces = run_jobs(lambda task: task.run(population), tasks, jobs=jobs)
     lengths, columns, replicates, scales, sources = map(np.concatenate, zip(*pieces, strict=True))
     starts = np.append(0, lengths.cumsum()).astype(np.intc)
     shape = (len(lengths), population.grid.size + 1)
@@ -100,14 +101,15 @@ class _Task:
     sources: Floats
     group: Group
     members: Integers
+    nodes: Floats
     rng: np.random.Generator
 
-    def run(self, nodes: Floats, population: Population) -> tuple[np.ndarray, ...]:
+    def run(self, population: Population) -> tuple[np.ndarray, ...]:
         rows = self.group.rows[self.members]
         shifts = self.rng.random((len(rows), REPLICATES, _accretion.DIMENSIONS))
         tables = self._tabulated(self.group.redshifts), self._tabulated(self.group.masses)
         entries = _accretion.integrate(
-            self.model, self.sources[rows], *tables, nodes, shifts, population.grid.size + 1
+            self.model, self.sources[rows], *tables, self.nodes, shifts, population.grid.size + 1
         )
         self.refuse(entries[0] == 0, population)
         return *entries, self.first + rows
@@ -133,17 +135,30 @@ class _Task:
 
 
 def _tasks(
-    surveys: list[Survey], population: Population, rng: np.random.Generator, size: int
+    surveys: list[Survey], population: Population, rng: np.random.Generator, points: int
 ) -> list[_Task]:
     tasks, first = [], 0
     for survey, model in zip(surveys, kernel_models(surveys, population), strict=True):
         inside, sources = within_grid(survey, population), source_rows(survey, population)
-        for group in survey.hosts.groups:
-            members = np.flatnonzero(inside[group.rows])
-            for start in range(0, len(members), size):
-                part = members[start : start + size]
-                tasks.append(_Task(survey, first, model, sources, group, part, rng.spawn(1)[0]))
+        for group, members, count in _batches(survey, inside, points):
+            nodes = lattice(count // REPLICATES)
+            tasks.append(
+                _Task(survey, first, model, sources, group, members, nodes, rng.spawn(1)[0])
+            )
         first += len(survey)
     if not tasks:
         raise InputError("No source lies within the grid. Check the redshifts and masses.")
     return tasks
+
+
+def _batches(
+    survey: Survey, inside: Booleans, points: int
+) -> Iterator[tuple[Group, Integers, int]]:
+    """Members of one group that make a job, and the points for each of them."""
+    unknown = np.isnan(survey.hosts.z.value)
+    for group in survey.hosts.groups:
+        for chosen, count in ((~unknown, points), (unknown, _WITHOUT_REDSHIFT * points)):
+            members = np.flatnonzero((inside & chosen)[group.rows])
+            size = max(1, _POINTS_PER_JOB // count)
+            for start in range(0, len(members), size):
+                yield group, members[start : start + size], count

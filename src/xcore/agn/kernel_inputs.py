@@ -101,16 +101,16 @@ def source_rows(survey: Survey, population: Population) -> Floats:
 
 def _pulled_by_mass_function(mass: Measured, z: Floats, population: Population) -> Floats:
     """Towards where the likelihood times ψ peaks: beyond the knee, that is far below the value."""
-    value, variance = np.nan_to_num(mass.value, nan=10.0), mass.below**2
-    centre = value
+    nodes = np.linspace(*population.assumptions.mass_range, 101)
+    # Lighter hosts need a higher λ, which is rarer, and that offsets the low-mass slope of ψ.
+    slopes = np.minimum(np.gradient(np.log(population.mass_function(nodes)), nodes, axis=1) + 2, 0)
+    curvatures = np.minimum(np.gradient(slopes, nodes, axis=1), 0)
+    slab = np.searchsorted(population.slab_edges[1:-1], z)
+    centre = value = np.nan_to_num(mass.value, nan=10.0)
     for _ in range(3):
-        low, middle, high = (
-            np.log(population.assumptions.psi(centre + d, z)) for d in (-0.05, 0, 0.05)
-        )
-        slope, curvature = (high - low) / 0.1, np.minimum(high - 2 * middle + low, 0) / 0.05**2
-        # Lighter hosts need a higher λ, which is rarer, and that offsets the low-mass slope of ψ.
-        pull = np.minimum(slope + 2.0, 0) * variance + value - centre
-        centre = np.minimum(centre + pull / (1 - curvature * variance), value)
+        node = np.rint((centre - nodes[0]) / (nodes[1] - nodes[0])).clip(0, 100).astype(int)
+        pull = slopes[slab, node] * mass.below**2 + value - centre
+        centre = np.minimum(centre + pull / (1 - curvatures[slab, node] * mass.below**2), value)
     return centre
 
 

@@ -1,5 +1,6 @@
 """Parametric luminosity functions and accretion-rate distributions, by nested sampling."""
 
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from xcore.agn.integrals import integrate
 from xcore.agn.model import LAMBDA_EDGES, LX_RANGE, Z_EDGES, Assumptions, Grid, divided
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.inference.executors import serial_blas
+from xcore.inference.executors import serial_blas, usable_cores
 from xcore.inference.nested import LnDensity, nested_near
 from xcore.inference.posterior import Diagnostics
 from xcore.inference.seeds import stream
@@ -137,12 +138,17 @@ def fit_parametric(
     population = Population(_fine_grid(relation, assumptions), assumptions)
     if population.grid.with_mass:
         with_masses(listed)
-    with serial_blas():
+    with serial_blas(), ThreadPoolExecutor(jobs or usable_cores()) as threads:
         reach, galaxies = population.expected(listed)
         integrals = integrate(listed, population, rng, points=1024, jobs=jobs)
         constant = np.log(integrals.scales).sum() - galaxies.sum()
         likelihood = _Likelihood(
-            relation, population.grid, integrals.means().astype(float), reach.sum(axis=0), constant
+            relation,
+            population.grid,
+            integrals.means().astype(float),
+            reach.sum(axis=0),
+            constant,
+            threads,
         )
         run = nested_near(
             likelihood.ln_posterior,
@@ -195,6 +201,7 @@ class _Likelihood:
     integrals: Any
     reach: Floats
     constant: float
+    threads: Executor
 
     def parameters(self, points: Floats) -> Floats:
         low, high = self.relation.box().T
@@ -214,15 +221,14 @@ class _Likelihood:
 
     def ln_posterior(self, points: Floats) -> Floats:
         """Over the logits of the parameters' places between their bounds."""
-        values = -(np.logaddexp(0, points) + np.logaddexp(0, -points)).sum(axis=1) + self.constant
-        parameters = self.parameters(points)
-        for start in range(0, len(points), _BATCH):
-            densities = self.densities(parameters[start : start + _BATCH])
-            sums = self.integrals @ densities
-            values[start : start + _BATCH] += (
-                np.log(sums + 1e-300).sum(axis=0) - self.reach @ densities[:-1]
-            )
-        return values
+        ln_prior = -(np.logaddexp(0, points) + np.logaddexp(0, -points)).sum(axis=1)
+        batches = np.array_split(self.parameters(points), -(-len(points) // _BATCH))
+        return ln_prior + np.concatenate(list(self.threads.map(self._ln_likelihood, batches)))
+
+    def _ln_likelihood(self, parameters: Floats) -> Floats:
+        densities = self.densities(parameters)
+        sums = self.integrals @ densities + 1e-300
+        return np.log(sums).sum(axis=0) - self.reach @ densities[:-1] + self.constant
 
 
 def _scout(

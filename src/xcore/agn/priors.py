@@ -12,7 +12,7 @@ from xcore.inference.priors import LN10, Prior
 CellPrior = Literal["walk", "independent"]
 
 _STEP = {"log_lambda": 0.7, "log_lx": 1.0}  # dex of density, over 0.5 dex of the quantity
-_RANGE = {"log_lambda": (-10.0, 1.0), "log_lx": (-14.0, 0.0)}  # of an independent log density
+_RANGE = {"log_lambda": (-8.0, 1.0), "log_lx": (-14.0, 0.0)}  # of an independent log density
 _WALL = 1.0  # e-folds over which that range ends
 _LEVEL, _LEVEL_WIDTH = -5.5, 3.0  # log φ near 10⁴⁴ erg/s; it only matters in a bin with no sources
 
@@ -21,13 +21,17 @@ def cell_prior(grid: Grid, name: CellPrior) -> Prior:
     """A prior on θ, the density times the cell's width. For P, each bin's θ sums to 1.
 
     ``"walk"`` is a random walk in log density, whose variance grows with the distance between
-    cells. ``"independent"`` is uniform in the log density of each cell.
+    cells. ``"independent"`` is uniform in the log density of each cell, except that the first
+    cell of P takes what the others leave.
     """
     ln_widths, centres = np.log(grid.widths), grid.edges[:-1] + grid.widths / 2
     terms: dict[str, Floats | float]
     if name == "independent":
         low, high = LN10 * np.array(_RANGE[grid.quantity])
         terms = {"low": low + ln_widths, "high": high + ln_widths, "wall": _WALL**-2}
+        if grid.with_mass:
+            first = np.arange(len(centres)) == 0
+            terms |= {"power": 1.0 * first, "wall": ~first / _WALL**2}
     elif name == "walk":
         variance = (LN10 * _STEP[grid.quantity]) ** 2 * np.diff(centres) / 0.5
         terms = {"link": 1 / variance, "drift": np.diff(ln_widths)}

@@ -23,6 +23,7 @@ _BENDS = (0.15, 0.25, 0.1)  # dex: typical second differences along z, along the
 _STEEPEST = 2.0  # dex between knots; it only matters where there are no sources
 _LEVELS, _SCALES = 0.5 * LN10, 0.5  # prior widths of a cell's ln level, and of the slopes' scales
 _MOST_SOURCES = 50_000  # evenly chosen, from which the curvature of ln L is estimated
+_CLOSE = 3.0  # in χ², over all the coefficients, of the last step
 _DRAWS = 128
 
 
@@ -126,6 +127,7 @@ def _regress(
     """The posterior of c in ln density = ``base`` + ``basis`` @ c, by Fisher scoring."""
     stride = 1 + integrals.shape[0] // _MOST_SOURCES
     chosen = integrals[::stride] if stride > 1 else integrals
+    turned, by_cell = basis.T.tocsr(), integrals.T
     padded = sparse.vstack([basis, sparse.csr_array((1, len(start)))], "csr")
 
     def at(c: Floats) -> tuple[float, Floats, Floats]:
@@ -133,20 +135,29 @@ def _regress(
         sums = integrals @ density
         return np.log(sums).sum() - reach @ density[:-1] - c @ penalty @ c / 2, density, sums
 
-    c, (value, density, sums) = start, at(start)
-    for _ in range(50):
-        excess = (density * ((1 / sums) @ integrals))[:-1] - density[:-1] * reach
+    def observed(density: Floats, sums: Floats, excess: Floats) -> Floats:
         scores = _scaled(chosen @ _scaled(padded, density), 1 / sums[::stride])
         # Where sources are expected and none are seen, the scores hold no curvature.
         unseen = np.diag((-excess @ basis.power(2)).clip(min=0))
-        precision = stride * (scores.T @ scores).toarray() + unseen + penalty
-        gradient = excess @ basis - penalty @ c
-        step = np.linalg.solve(precision, gradient)
-        if step @ gradient < 2:  # the slopes are then well within their errors
-            return Gaussian(c + step, precision)
-        while (trial := at(c + step))[0] < value and step @ gradient > 1e-3:
-            step /= 2
-        c, (value, density, sums) = c + step, trial
+        return stride * (scores.T @ scores).toarray() + unseen
+
+    def complete(density: Floats, sums: Floats, excess: Floats) -> Floats:
+        """As if each source's cell were known: too large, but a tenth of the work."""
+        return (turned @ _scaled(basis, density[:-1] * reach + excess.clip(min=0))).toarray()
+
+    c, (value, density, sums) = start, at(start)
+    for information in (complete, observed):
+        for _ in range(50):
+            excess = (density * (by_cell @ (1 / sums)))[:-1] - density[:-1] * reach
+            precision = information(density, sums, excess) + penalty
+            gradient = turned @ excess - penalty @ c
+            step = np.linalg.solve(precision, gradient)
+            close = step @ gradient < _CLOSE
+            while (trial := at(c + step))[0] < value and step @ gradient > 1e-3:
+                step /= 2
+            c, (value, density, sums) = c + step, trial
+            if close:
+                break
     return Gaussian(c, precision)
 
 

@@ -29,6 +29,9 @@ def parse_text(text: str, expect: Collection[str], names: Sequence[str] = ()) ->
         raise ValueError("it has no rows")
     if next((line for line in content if line[0] != "\\"), "").startswith("|"):
         return ascii.read(lines, format="ipac")
+    if all(len(line.split()) == len(names) for line in content):
+        # Such tables are often typed by hand, with tabs in some rows and spaces in others.
+        lines, content = ([line.replace("\t", " ") for line in part] for part in (lines, content))
     return _parse_delimited(lines, content[-20:], expect, names)
 
 

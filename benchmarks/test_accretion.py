@@ -1,0 +1,117 @@
+"""P(λ, z) from four mock surveys, against NumPyro on the same matrix, and its growth with size."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from peers import run_numpyro, smallest_ess
+
+import xcore
+from xcore.agn.fitting import pose
+from xcore.agn.priors import cell_prior, starting_point
+from xcore.inference.sampling import sample_posterior
+from xcore.simulate.agn import FIELDS, Field, simulate_surveys
+
+# NumPyro's defaults with either metric, and the fastest that a search over depth and warm-up found.
+SETTINGS = {
+    "dense": {},
+    "diagonal": {"dense_mass": False, "draws": 1000},
+    "tuned": {"dense_mass": False, "max_tree_depth": 4, "warm_up": 200, "draws": 2000},
+}
+
+
+@pytest.fixture(scope="module")
+def surveys():
+    return simulate_surveys(seed=1).surveys()
+
+
+@pytest.fixture(scope="module")
+def problem(surveys):
+    return pose(surveys, xcore.fit_accretion(surveys).population, np.random.default_rng(0))
+
+
+def accretion_model(weights, offsets, expected, link, drift):
+    """G17 eq. 8 and the walk prior, in the stick-breaking coordinates that suit them."""
+    import jax.numpy as jnp
+    import numpyro
+    from jax.nn import softplus
+    from numpyro.distributions import ImproperUniform, constraints
+
+    logits = numpyro.sample("logits", ImproperUniform(constraints.real, (), (7, 16)))
+    left = -jnp.cumsum(softplus(logits)[:, ::-1], axis=1)[:, ::-1]
+    ln_theta = jnp.concatenate([left[:, :1], logits + left], axis=1)
+    theta = jnp.exp(numpyro.deterministic("ln_theta", ln_theta.ravel()))
+    numpyro.factor("walk", -0.5 * (link * (jnp.diff(ln_theta, axis=1) - drift) ** 2).sum())
+    numpyro.factor("sources", jnp.log(offsets + weights @ theta).sum() - expected @ theta)
+
+
+def run_peer(problem, **options):
+    """Seconds and draws of ln θ. NumPyro is handed the finished matrix and our starting point."""
+    from numpyro.infer import init_to_value
+
+    values, prior = problem.values.toarray(), cell_prior(problem.grid, "walk")
+    start = prior.coordinates(starting_point(problem.grid)).reshape(7, 16)
+    weights = (values[:, :-1] / problem.widths).astype(np.float32)
+    data = weights, values[:, -1], problem.reach.sum(axis=0) / problem.widths
+    seconds, draws = run_numpyro(
+        accretion_model,
+        *data,
+        prior.link,
+        prior.drift,
+        init_strategy=init_to_value(values={"logits": start}),
+        **options,
+    )
+    return seconds, draws["ln_theta"]
+
+
+@pytest.fixture(scope="module")
+def peer_rates(problem):
+    runs = {name: run_peer(problem, **options) for name, options in SETTINGS.items()}
+    return {name: smallest_ess(draws) / seconds for name, (seconds, draws) in runs.items()}
+
+
+@pytest.mark.parametrize("within_cells", ["smooth", "constant"])
+def test_effective_draws_per_second(benchmark, report, surveys, peer_rates, within_cells):
+    """Ours includes the integrals. Both are scored by NumPyro's estimator."""
+    fits = []
+
+    def run():
+        fits.append(xcore.fit_accretion(surveys, within_cells=within_cells, seed=len(fits)))
+
+    benchmark.pedantic(run, rounds=20)
+    ess = np.mean([smallest_ess(np.log(f.draws).reshape(4, -1, 119)) for f in fits])
+    rate = ess / benchmark.stats.stats.mean
+    report("xcore", benchmark.stats.stats.mean, "s")
+    report("xcore's ESS per second", rate)
+    for name, theirs in peer_rates.items():
+        report(f"NumPyro's, {name}", theirs)
+        report(f"speed-up over NumPyro, {name}", rate / theirs, "x")
+
+
+def test_the_posterior_is_numpyros(benchmark, report, problem):
+    theirs = run_peer(problem, dense_mass=False, draws=4000)[1]
+    prior, start = cell_prior(problem.grid, "walk"), starting_point(problem.grid)
+    arguments = problem.likelihood(), prior, np.random.default_rng(0)
+    posterior = benchmark.pedantic(sample_posterior, arguments, {"ess": 10_000, "start": start})
+    ours, flat = np.log(posterior.draws), theirs.reshape(-1, 119)
+    shifts = np.abs(ours.mean(axis=0) - flat.mean(axis=0)) / flat.std(axis=0)
+    widths = np.abs(ours.std(axis=0) / flat.std(axis=0) - 1)
+    report("largest shift of a mean", shifts.max(), "sigma")
+    report("largest difference in width", 100 * widths.max(), "%")
+    assert shifts.max() < 4 * np.sqrt(1 / smallest_ess(theirs) + 1e-4)
+    assert widths.max() < 0.1
+
+
+@pytest.mark.parametrize("scale", [1, 10, 100])
+def test_growth_with_the_number_of_sources(benchmark, report, scale):
+    fields = [*FIELDS[:3], Field("slew", 400, 22, 0.1, (0.2, 2), ecf=2.2e-12, photometric=0.02)]
+    surveys = simulate_surveys(seed=1, fields=fields, scale=scale).surveys()
+    fit = benchmark.pedantic(xcore.fit_accretion, (surveys,), rounds=1 + 4 // scale)
+    tracemalloc.start()
+    xcore.fit_accretion(surveys)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    report("sources", sum(map(len, surveys)) / 1000, "thousand")
+    report("xcore", benchmark.stats.stats.median, "s")
+    report("peak memory of the fit", peak / 1e6, "MB")
+    assert fit.diagnostics.converged

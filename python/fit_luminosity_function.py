@@ -1,0 +1,22 @@
+"""Compare LADE and LDDE luminosity functions by their evidence, with UltraNest.
+
+    python fit_luminosity_function.py [SURVEYS.toml]
+
+Without a file it fits a small simulated sample.
+"""
+
+import sys
+
+import xcore
+from xcore.agn import fit_parametric
+from xcore.simulate.agn import Truth, simulate_surveys
+
+if sys.argv[1:]:
+    surveys = xcore.read_surveys(sys.argv[1])
+else:
+    surveys = simulate_surveys(seed=1, truth=Truth(smooth=True), scale=0.1).surveys()
+
+for model in ("lade", "ldde"):
+    fit = fit_parametric(surveys, model, seed=1, live_points=100)
+    print(fit, fit.to_table(), *fit.warnings, "", sep="\n")
+    fit.write(f"{model}.fits")
