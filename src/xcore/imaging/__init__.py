@@ -1,0 +1,1 @@
+"""From X-ray images to tables: apertures, detection, sensitivity and matching."""

@@ -1,0 +1,182 @@
+"""Measuring apertures on one field's maps, and the flags that say which can be used."""
+
+from collections.abc import Callable
+from enum import IntFlag
+from typing import NamedTuple
+
+import numpy as np
+
+from xcore import _apertures
+from xcore.arrays import Floats, Integers
+from xcore.errors import InputError
+from xcore.imaging.maps import Maps
+from xcore.imaging.psf import EXCLUSION, MAX_RADIUS
+from xcore.inference.executors import run_jobs
+
+#: The default annulus has this many times the aperture's area.
+ANNULUS_AREA = 30
+_CHUNK = 16_384  # apertures per job
+_BAND = 128  # image rows per job
+
+
+class Flag(IntFlag):
+    """The bits of the ``flag`` column. A row is usable where it is 0."""
+
+    #: The aperture is partly or wholly off the image.
+    OFF_IMAGE = 1
+    #: It holds an unexposed pixel, or its exposure is below the minimum.
+    LOW_EXPOSURE = 2
+    #: It holds a masked or NaN pixel.
+    MASKED = 4
+    #: It is close to a detection that is not its own.
+    NEAR_SOURCE = 8
+    #: The map has no background there, or less of the annulus is left than the aperture's area.
+    NO_BACKGROUND = 16
+    #: It has no radius, or holds no pixel's centre.
+    NO_APERTURE = 32
+    #: The row's ra or dec is blank.
+    NO_POSITION = 64
+
+    @property
+    def words(self) -> str:
+        """The name, as plain words."""
+        return str(self.name).lower().replace("_", " ")
+
+
+class CircleSums(NamedTuple):
+    """Sums over each aperture's usable pixels, then the numbers of its pixels of each kind."""
+
+    counts: Floats
+    background: Floats
+    summed_exposure: Floats
+    enclosed: Floats
+    weighted_exposure: Floats
+    pixels: Floats
+    outside: Floats
+    masked: Floats
+    unexposed: Floats
+
+
+def pixel_radii(maps: Maps, radius: Floats) -> Floats:
+    """Radii in arcsec as pixels, 0 where there is none."""
+    pixels = np.where(radius > 0, radius / maps.grid.scale, 0.0)
+    if pixels.max(initial=0) > MAX_RADIUS:
+        raise InputError(
+            f"{maps.origin}: a radius of {np.nanmax(radius):g}″ is {pixels.max():.0f} pixels, and "
+            f"the limit is {MAX_RADIUS}. Check its unit, or bin the image."
+        )
+    return pixels
+
+
+def default_annulus(radius: Floats, radius_90: Floats) -> tuple[Floats, Floats]:
+    """Inner and outer radii that keep a source's own light out of its background."""
+    inner = np.maximum(EXCLUSION * radius_90, EXCLUSION * radius)
+    return inner, np.sqrt(inner**2 + ANNULUS_AREA * radius**2)
+
+
+def measure(
+    maps: Maps,
+    x: Floats,
+    y: Floats,
+    radius: Floats,
+    annulus: tuple[Floats, Floats] | None = None,
+    *,
+    jobs: int | None = None,
+) -> dict[str, np.ndarray]:
+    """A galaxy table's X-ray columns at pixel positions, for radii in arcsec.
+
+    The background is from the ``annulus`` (inner and outer radii) if given, else from the map.
+    """
+    profile, pixels = maps.psf.profile, pixel_radii(maps, radius)
+    # Taken in bands of rows, neighbouring apertures find their pixels in the cache.
+    order = np.argsort((y // 32 * (maps.grid.shape[1] // 256 + 1) + x // 256).astype(np.int32))
+
+    def circles(rows: Integers) -> Floats:
+        place = x[rows], y[rows], pixels[rows], profile.core(pixels[rows])
+        layers = maps.counts, maps.exposure, maps.background, maps.status
+        return _apertures.circles(*layers, *place, profile.slope)
+
+    sums = CircleSums(*_in_chunks(circles, len(CircleSums._fields), order, jobs))
+    columns: dict[str, np.ndarray] = {"counts": sums.counts.astype(np.int64)}
+    if annulus is None:
+        columns["background"], blind = sums.background, ~(sums.background > 0)
+    else:
+        photons, exposure = _annuli(maps, x, y, annulus, order, jobs)
+        ratio = exposure / np.where(sums.summed_exposure > 0, sums.summed_exposure, np.nan)
+        columns |= {"background_counts": photons.astype(np.int64), "background_ratio": ratio}
+        blind = ~(ratio >= 1)
+    return columns | {
+        "exposure": sums.weighted_exposure,
+        "eef": np.minimum(sums.enclosed * (profile.eef / profile.modelled_eef), 1.0),
+        "radius": radius,
+        "flag": _flags(maps, x, y, sums, blind),
+    }
+
+
+def _annuli(
+    maps: Maps,
+    x: Floats,
+    y: Floats,
+    annulus: tuple[Floats, Floats],
+    order: Integers,
+    jobs: int | None,
+) -> Floats:
+    inner, outer = (np.nan_to_num(edge / maps.grid.scale) for edge in annulus)
+
+    def annuli(rows: Integers) -> Floats:
+        place = x[rows], y[rows], inner[rows], outer[rows]
+        return _apertures.annuli(maps.counts, maps.exposure, maps.status, *place)
+
+    return _in_chunks(annuli, 2, order, jobs)
+
+
+def _in_chunks(
+    kernel: Callable[[Integers], Floats], height: int, order: Integers, jobs: int | None
+) -> Floats:
+    """The kernel's rows of sums for every aperture, in input order."""
+    sums = np.empty((height, len(order)))
+
+    def fill(start: int) -> None:
+        rows = order[start : start + _CHUNK]
+        sums[:, rows] = kernel(rows)
+
+    run_jobs(fill, range(0, len(order), _CHUNK), jobs=jobs)
+    return sums
+
+
+def _flags(maps: Maps, x: Floats, y: Floats, sums: CircleSums, blind: np.ndarray) -> Integers:
+    used = sums.enclosed > 0
+    faint = used & (sums.weighted_exposure < maps.min_exposure)
+    reasons = {
+        Flag.OFF_IMAGE: (sums.outside > 0) | (edge_distance(maps.grid.shape, x, y) < 0),
+        Flag.LOW_EXPOSURE: (sums.unexposed > 0) | faint,
+        Flag.MASKED: sums.masked > 0,
+        Flag.NO_BACKGROUND: used & blind,
+        Flag.NO_APERTURE: sums.pixels == 0,
+    }
+    flag = np.zeros(len(x), np.int16)
+    for bit, raised in reasons.items():
+        flag |= raised * np.int16(bit)
+    return flag
+
+
+def edge_distance(shape: tuple[int, int], x: Floats, y: Floats) -> Floats:
+    """Pixels from each position to the image's nearest edge; negative outside."""
+    return np.minimum(np.minimum(x, shape[1] - 1 - x), np.minimum(y, shape[0] - 1 - y)) + 0.5
+
+
+def disc_sums(values: np.ndarray, reach: Integers, jobs: int | None = None) -> Floats:
+    """Around every pixel, the float32 sum over pixels within a squared distance of ``reach``."""
+    out = np.empty(values.shape, np.float32)
+
+    def fill(start: int) -> None:
+        stop = min(start + _BAND, len(values))
+        margin = int(np.sqrt(reach[start:stop].max())) + 1
+        low, high = max(start - margin, 0), min(stop + margin, len(values))
+        running = np.zeros((stop - start + 2 * margin, values.shape[1] + 2 * margin))
+        running[low - start + margin : high - start + margin, margin:-margin] = values[low:high]
+        np.cumsum(running, axis=1, out=running)
+        out[start:stop] = _apertures.discs(running, reach[start:stop], margin)
+
+    run_jobs(fill, range(0, len(values), _BAND), jobs=jobs)
+    return out

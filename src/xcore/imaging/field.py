@@ -1,0 +1,179 @@
+"""A user's description of one image and its maps, alone or in a list."""
+
+import os
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+from xcore.errors import InputError
+from xcore.imaging.psf import LAWS, Profile
+from xcore.io.files import PathLike
+from xcore.io.images import ImageLike, split_extension
+from xcore.io.tables import read_table
+
+_FILES = ("image", "exposure", "background", "mask", "psf_map")
+_WORDS = ("name", "psf_law", "psf_unit", "radius_column", "exposure_unit")
+_NUMBERS = ("radius", "eef", "ecf", "psf_slope", "psf_energy", "effective_area", "min_exposure")
+_SIZES = ("radius", "psf_map", "psf_law", "radius_column")
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """One counts image, with its maps, its apertures and its count conversion.
+
+    No file is opened until the field is used. A map is a path, ``"file.fits[EXTENSION]"``, an
+    HDU or an array. Give one of ``radius``, ``psf_map``, ``psf_law`` and ``radius_column``.
+
+    Parameters
+    ----------
+    image
+        Whole counts per pixel, with a celestial WCS. NaN pixels are masked.
+    exposure
+        Vignetted exposure on the same grid, in s or cm² s; or one number of seconds.
+    background
+        Expected background counts per pixel, on the same grid.
+    mask
+        On the same grid: 0 where pixels must not be used.
+    radius
+        The aperture's radius, arcsec.
+    psf_map, psf_unit
+        A map of that radius, on any grid; and its unit, if BUNIT does not give it.
+    psf_law, aim, psf_energy
+        ``"chandra"`` or ``"xmm"``, for a single pointing; its (ra, dec), if the header's RA_PNT
+        and DEC_PNT do not give it; and the band's typical energy, keV.
+    radius_column
+        The catalogue's column of radii, arcsec.
+    eef
+        The fraction of a source's counts inside that radius. A law defaults to 0.7, a PSF map
+        to its ECF keyword.
+    psf_slope
+        The King index of the PSF's wings: 2, or 1.5 with the XMM law.
+    ecf
+        Unabsorbed flux per count rate, erg cm⁻² per count. With a map in cm² s and no
+        ``effective_area``, erg per photon.
+    exposure_unit
+        Overrides the exposure map's BUNIT.
+    effective_area
+        For a map in cm² s: the cm², at the map's energy, of the ARF that ``ecf`` came from.
+    min_exposure
+        Seconds below which a place is not used; by default a tenth of the map's median.
+    name
+        For the ``field`` column; by default the image's file name.
+    """
+
+    image: ImageLike
+    exposure: ImageLike
+    _: KW_ONLY
+    background: ImageLike = None
+    mask: ImageLike = None
+    radius: float | None = None
+    psf_map: ImageLike = None
+    psf_unit: str | None = None
+    psf_law: str | None = None
+    aim: tuple[float, float] | None = None
+    psf_energy: float = 1.5
+    radius_column: str | None = None
+    eef: float | None = None
+    psf_slope: float | None = None
+    ecf: float | None = None
+    exposure_unit: str | None = None
+    effective_area: float | None = None
+    min_exposure: float | None = None
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        given = [name for name in _SIZES if getattr(self, name) is not None]
+        if len(given) != 1:
+            raise InputError(
+                "Give the apertures' size in one way: --radius, --psf-map, --psf-law or "
+                f"--radius-column. Given: {', '.join(given) or 'none'}."
+            )
+        if self.radius is not None and not 0 < self.radius < float("inf"):
+            raise InputError(f"radius is {self.radius}: give a positive number of arcsec.")
+        if self.psf_law is not None and self.psf_law not in LAWS:
+            raise InputError(f"psf_law is {self.psf_law!r}: give {' or '.join(LAWS)}.")
+        if self.min_exposure is not None and not self.min_exposure >= 0:
+            raise InputError(f"min_exposure is {self.min_exposure}: give seconds, 0 or more.")
+        if self.psf_map is None:
+            self.profile()
+
+    def profile(self, map_eef: float | None = None) -> Profile:
+        """The PSF's shape. ``map_eef`` is the fraction that the PSF map says it encloses."""
+        if map_eef is not None and self.eef is not None and abs(map_eef - self.eef) > 0.005:
+            raise InputError(
+                f"eef is {self.eef}, but the PSF map's ECF keyword is {map_eef}. Leave out --eef."
+            )
+        default_eef, default_slope = (0.7, LAWS[self.psf_law][1]) if self.psf_law else (map_eef, 2)
+        eef = default_eef if self.eef is None else self.eef
+        if eef is None:
+            raise InputError("Give --eef, the fraction of a source's counts inside the radius.")
+        return Profile(eef, default_slope if self.psf_slope is None else self.psf_slope)
+
+    def label(self, number: int) -> str:
+        """The field's name, or else its image's, or else its ``number``."""
+        if self.name or not isinstance(self.image, str | os.PathLike):
+            return self.name or str(number)
+        path, extension = split_extension(self.image)
+        stem = Path(path.name.removesuffix(".gz").removesuffix(".fz")).stem
+        return f"{stem}_{extension}" if extension else stem
+
+    def files(self) -> list[Path]:
+        """The files that the field reads."""
+        sources = (getattr(self, name) for name in _FILES)
+        return [split_extension(s)[0] for s in sources if isinstance(s, str | os.PathLike)]
+
+
+def field_labels(fields: list[Field]) -> list[str]:
+    """A distinct name for each field; clashes get the field's number."""
+    labels = [field.label(number) for number, field in enumerate(fields, 1)]
+    if len(set(labels)) == len(labels):
+        return labels
+    return [f"{label}_{number}" for number, label in enumerate(labels, 1)]
+
+
+def number_or_path(text: str, folder: Path = Path()) -> float | Path:
+    """An exposure as the user typed it: a number of seconds, or a map in ``folder``."""
+    try:
+        return float(text)
+    except ValueError:
+        return folder / text
+
+
+def read_fields(path: PathLike, **shared: Any) -> list[Field]:
+    """Read a table with one row per field, tile or cutout.
+
+    Its columns are named after `Field`'s parameters, with ``aim_ra`` and ``aim_dec`` for
+    ``aim``. Paths are relative to the table. ``shared`` fills in blank and missing columns.
+    """
+    known = [*_FILES, *_WORDS, *_NUMBERS, "aim_ra", "aim_dec"]
+    table, folder = read_table(path, expect=known), Path(path).parent
+    unknown = set(table.table.colnames) - {table.find(name) for name in known}
+    if unknown:
+        raise InputError(f"{path}: has a column {min(unknown)!r}; it may have {', '.join(known)}.")
+    table.refuse("image", table.text("image") == "", "is blank", "Name a counts image.")
+    text = {name: table.text(name) for name in (*_FILES, *_WORDS) if name in table}
+    numbers = {name: table.numbers(name) for name in known if name in table and name not in text}
+    fields = []
+    for row in range(len(table)):
+        cells: dict[str, Any] = {n: str(v[row]) for n, v in text.items() if v[row]}
+        cells |= {n: float(v[row]) for n, v in numbers.items() if v[row] == v[row]}
+        try:
+            fields.append(_field_from(cells, folder, shared))
+        except InputError as error:
+            raise InputError(f"{path}, row {row + 1}: {error}") from error
+    return fields
+
+
+def _field_from(cells: dict[str, Any], folder: Path, shared: dict[str, Any]) -> Field:
+    for name in set(_FILES) & set(cells):
+        cell = cells[name]
+        cells[name] = number_or_path(cell, folder) if name == "exposure" else folder / cell
+    aim = [cells.pop(name) for name in ("aim_ra", "aim_dec") if name in cells]
+    if len(aim) == 1:
+        raise InputError("give both aim_ra and aim_dec.")
+    if set(_SIZES) & set(cells):
+        shared = {name: value for name, value in shared.items() if name not in _SIZES}
+    settings = shared | cells | ({"aim": tuple(aim)} if aim else {})
+    if settings.get("exposure") is None:
+        raise InputError("give an exposure, as a column or with --exposure.")
+    return Field(**settings)

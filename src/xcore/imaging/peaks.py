@@ -1,0 +1,128 @@
+"""From significant pixels to point sources, brightest first."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from xcore.arrays import Floats, Integers
+from xcore.imaging.psf import EXCLUSION, Profile
+from xcore.imaging.search import Search, false_probability
+
+# A real PSF departs from the King profile, so a brighter source's light is counted twice over
+# before a neighbour is believed.
+_WING_MARGIN = 2.0
+# A source is masked out to where its light is this fraction of the background.
+_FAINT_WING = 0.1
+_MAX_MASK = 30  # aperture radii
+_FIT_RADIUS = 1.5  # aperture radii
+_FIT_STEPS = 30
+
+
+class Peak(NamedTuple):
+    """A source, in pixels. ``photons`` is its total; ``error`` is 1σ along each axis."""
+
+    x: float
+    y: float
+    error: float
+    mask_radius: float
+    photons: float
+    false_probability: float
+
+
+def find_peaks(
+    search: Search, background: Floats, expected: Floats, needed: Integers, threshold: float
+) -> list[Peak]:
+    """The sources that explain every aperture holding its ``needed`` counts.
+
+    ``background`` is per pixel and ``expected`` per aperture.
+    """
+    rows, columns = np.nonzero(search.counts >= needed)
+    counts, blank = search.counts[rows, columns].astype(float), expected[rows, columns]
+    order = np.argsort(counts - blank - counts * np.log(counts / blank), kind="stable")
+    place, counts, blank = np.c_[columns, rows][order], counts[order], blank[order].astype(float)
+    tree, alive, wings = KDTree(place), np.ones(len(place), bool), np.zeros(len(place))
+    scene, peaks, index = background.copy(), [], 0
+    profile = search.maps.psf.profile
+    while index < len(alive) and alive[index := index + int(alive[index:].argmax())]:
+        column, row = place[index]
+        radius = max(float(search.radius[row, column]), 1.0)
+        photons = (counts[index] - blank[index] - wings[index]) / profile.eef
+        x, y, error = _centre(search, scene, column, row, radius, photons)
+        mask_radius = _mask_radius(search, x, y, radius, photons, background[row, column])
+        chance = float(false_probability(counts[index], blank[index] + wings[index]))
+        peaks.append(Peak(x, y, error, mask_radius, photons, chance))
+        window, dx, dy = _window(scene.shape, x, y, mask_radius)
+        scene[window] += photons * profile.brightness(dx**2 + dy**2, profile.core(radius))
+        near = np.array(tree.query_ball_point((x, y), mask_radius + radius), int)
+        near = near[alive[near]]
+        offset = np.hypot(*(place[near] - (x, y)).T) / radius
+        wings[near] += photons * np.interp(offset, *_spill(profile))
+        explained = false_probability(counts[near], blank[near] + _WING_MARGIN * wings[near])
+        alive[near] = (explained < threshold) & (offset > 1)
+        alive[index] = False
+    return peaks
+
+
+@cache
+def _spill(profile: Profile) -> tuple[Floats, Floats]:
+    """Offsets in aperture radii, and the fraction of a source in an aperture at each."""
+    offset = np.geomspace(0.9, 2 * _MAX_MASK, 80)
+    ring = np.sqrt((np.arange(64) + 0.5) / 64)[:, None, None]
+    angle = np.pi * (np.arange(32)[:, None] + 0.5) / 32
+    squared = offset**2 + ring**2 - 2 * offset * ring * np.cos(angle)
+    return offset, np.pi * profile.brightness(squared, profile.core(1.0)).mean(axis=(0, 1))
+
+
+def _window(
+    shape: tuple[int, ...], x: float, y: float, radius: float
+) -> tuple[tuple[slice, slice], Floats, Floats]:
+    """The square around a position, and its pixels' offsets along x and y."""
+    rows, columns = (
+        slice(max(int(centre - radius), 0), min(int(centre + radius) + 2, size))
+        for centre, size in zip((y, x), shape, strict=True)
+    )
+    dx, dy = np.arange(columns.start, columns.stop) - x, np.arange(rows.start, rows.stop) - y
+    return (rows, columns), dx[None, :], dy[:, None]
+
+
+def _centre(
+    search: Search, scene: Floats, column: int, row: int, radius: float, photons: float
+) -> tuple[float, float, float]:
+    """The maximum-likelihood position over the ``scene`` of everything else, and its error."""
+    maps, profile = search.maps, search.maps.psf.profile
+    window, dx, dy = _window(scene.shape, column, row, _FIT_RADIUS * radius + 1)
+    counts = maps.counts[window] * search.usable[window]
+    j, i = np.nonzero(counts)
+    place, number, others = dx[0, i] + 1j * dy[j, 0], counts[j, i], scene[window][j, i]
+    # A pixel's own width blurs the profile.
+    core = float(np.sqrt(profile.core(radius) ** 2 + profile.slope / 6))
+    centre = 0j
+    for _ in range(_FIT_STEPS):
+        squared = np.abs(place - centre) ** 2
+        light = photons * profile.brightness(squared, core)
+        weight = number * light / (light + others) / (core**2 + squared)
+        step = weight @ place / weight.sum() - centre
+        centre += step
+        if abs(step) < 0.02 * core / np.sqrt(photons):
+            break
+    if abs(centre) > radius:  # drawn away by a neighbour
+        centre = 0j
+    squared = (dx - centre.real) ** 2 + (dy - centre.imag) ** 2
+    light = photons * profile.brightness(squared, core)
+    slopes = 2 * (profile.slope * light / (core**2 + squared)) ** 2 * squared
+    information = np.sum(slopes / (light + scene[window]), where=search.usable[window])
+    return column + centre.real, row + centre.imag, float(min(information**-0.5, radius))
+
+
+def _mask_radius(
+    search: Search, x: float, y: float, radius: float, photons: float, background: float
+) -> float:
+    """1.5 times the 90 % radius, or further where the wings still show above the background."""
+    psf = search.maps.psf
+    core = psf.profile.core(radius)
+    contrast = photons * psf.profile.brightness(0.0, core) / max(_FAINT_WING * background, 1e-30)
+    wing = core * np.sqrt(max(contrast ** (1 / psf.profile.slope) - 1, 0))
+    least = EXCLUSION * psf.radius_90(np.array([x]), np.array([y]))[0] / search.maps.grid.scale
+    return float(np.fmax(least, np.clip(wing, radius, _MAX_MASK * radius)))

@@ -1,0 +1,143 @@
+"""The point-spread function: a King profile, whose size may vary across the field."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xcore.arrays import Floats
+from xcore.errors import InputError
+from xcore.io.images import Grid, Image
+
+#: The largest aperture radius, in pixels.
+MAX_RADIUS = 500
+#: Neighbours within this many 90 % radii of a detection are flagged (Aird et al. 2017, §2.2).
+EXCLUSION = 1.5
+
+#: An aperture's radius in arcsec at pixel positions x, y.
+Size = Callable[[Floats, Floats], Floats]
+
+_ARCSEC_PER_UNIT = {"arcsec": 1.0, "arcmin": 60.0, "deg": 3600.0, "degree": 3600.0}
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Brightness ∝ (1 + r²/core²)^−slope, scaled so that the aperture encloses ``eef``."""
+
+    eef: float
+    slope: float = 2.0
+
+    def __post_init__(self) -> None:
+        if not 0.05 <= self.eef <= 1:
+            raise InputError(f"eef is {self.eef}: give a fraction from 0.05 to 1, such as 0.7.")
+        if not 1.2 <= self.slope <= 100:
+            raise InputError(f"psf_slope is {self.slope}: give a King index from 1.2 to 100.")
+
+    @property
+    def modelled_eef(self) -> float:
+        """``eef``, held short of 1, which a King profile reaches only at infinity."""
+        return min(self.eef, 0.99)
+
+    def cores_enclosing(self, fraction: Any) -> Any:
+        """The radius that encloses ``fraction``, in core radii."""
+        return np.sqrt((1 - fraction) ** (1 / (1 - self.slope)) - 1)
+
+    def core(self, radius: Any) -> Any:
+        """The core radius in pixels, for an aperture's radius in pixels."""
+        # A narrower PSF falls within one pixel all the same, and is slow to integrate.
+        return np.maximum(radius / self.cores_enclosing(self.modelled_eef), 1 / 16)
+
+    def brightness(self, squared_distance: Any, core: Any) -> Any:
+        """The fraction of a source's counts per unit area."""
+        peak = (self.slope - 1) / (np.pi * core**2)
+        return peak * (1 + squared_distance / core**2) ** -self.slope
+
+    def radius_90(self, radius: Any) -> Any:
+        """The radius that encloses 90 %, for an aperture's radius."""
+        return radius * self.cores_enclosing(0.9) / self.cores_enclosing(self.modelled_eef)
+
+
+@dataclass(frozen=True)
+class PSF:
+    """A ``profile``, and the radii that enclose its ``eef`` and 90 % at each place."""
+
+    profile: Profile
+    radius: Size
+    radius_90: Size
+
+
+def scaled_psf(profile: Profile, radius: Size) -> PSF:
+    """A PSF whose 90 % radius follows from its profile."""
+    return PSF(profile, radius, lambda x, y: profile.radius_90(radius(x, y)))
+
+
+def chandra_radius(off_axis: Floats, fraction: float, energy: float = 1.5) -> Floats:
+    """The radius in arcsec that encloses ``fraction`` on ACIS, ``off_axis`` arcmin out.
+
+    The 50 % and 90 % radii are c0 + c1 (θ/10′)², with coefficients linear in ``energy`` (keV).
+    Other fractions take ln r as linear in ln(−ln(1 − fraction)), which is exact for a Gaussian.
+    """
+    squared = (off_axis / 10) ** 2
+    at_50, at_90 = [0.277, 9.18], [1.49, 6.4]
+    r50 = np.interp(energy, at_50, [0.34, 0.55]) + np.interp(energy, at_50, [5.8, 9.0]) * squared
+    r90 = np.interp(energy, at_90, [1.1, 1.8]) + np.interp(energy, at_90, [9.0, 12.0]) * squared
+    share = np.log(np.log(1 - fraction) / np.log(0.5)) / np.log(np.log(0.1) / np.log(0.5))
+    return r50 * (r90 / r50) ** share
+
+
+def xmm_radius(off_axis: Floats, fraction: float, energy: float = 1.5) -> Floats:
+    """The same for EPIC, at any energy: r90 = 50.3 + 1.135 θ + 0.0149 θ², with King index 1.5."""
+    king = Profile(fraction, 1.5)
+    return (50.3 + 1.135 * off_axis + 0.0149 * off_axis**2) / king.radius_90(1.0)
+
+
+#: Each off-axis law, its King index, and the edge of the field of view in arcmin.
+LAWS = {"chandra": (chandra_radius, 2.0, 20.0), "xmm": (xmm_radius, 1.5, 17.0)}
+
+
+def off_axis_psf(
+    name: str, profile: Profile, grid: Grid, aim: tuple[float, float], energy: float
+) -> PSF:
+    """The PSF of one pointing at ``aim`` (ra, dec). It is NaN outside the field of view."""
+    law, _, edge = LAWS[name]
+    if not 0.3 <= profile.eef <= 0.95:
+        raise InputError(f"eef is {profile.eef}: the {name} law holds from 0.3 to 0.95.")
+    if not 0.1 <= energy <= 12:
+        raise InputError(f"psf_energy is {energy}: give the band's typical energy in keV.")
+    aim_x, aim_y = grid.to_pixel(np.array(aim[:1]), np.array(aim[1:]))
+
+    def enclosing(fraction: float) -> Size:
+        def size(x: Floats, y: Floats) -> Floats:
+            off_axis = np.hypot(x - aim_x, y - aim_y) * grid.scale / 60
+            return law(np.where(off_axis <= edge, off_axis, np.nan), fraction, energy)
+
+        return size
+
+    return PSF(profile, enclosing(profile.eef), enclosing(0.9))
+
+
+def mapped_size(image: Image, unit: str | None, grid: Grid) -> Size:
+    """Radii from the nearest pixel of a PSF-size map, which may have a grid of its own."""
+    own = image.grid or grid
+    if own.shape != image.data.shape:
+        raise InputError(f"{image.origin}: has no WCS, and not the counts image's shape.")
+    factors = _ARCSEC_PER_UNIT | dict.fromkeys(["pixel", "pix", "logical"], own.scale)
+    factor = factors.get((unit or image.unit).lower().removesuffix("s"))
+    if factor is None:
+        raise InputError(
+            f"{image.origin}: the unit of its radii is {unit or image.unit or 'not stated'}. "
+            "Say it with --psf-unit arcsec or --psf-unit pixel (in Python, psf_unit=)."
+        )
+    same = own is grid or (own.shape == grid.shape and own.offset_from(grid) < 0.1)
+
+    def size(x: Floats, y: Floats) -> Floats:
+        if not same:
+            x, y = own.to_pixel(*grid.to_sky(x, y))
+        column, row = np.floor(x + 0.5), np.floor(y + 0.5)
+        on = (column >= 0) & (column < own.shape[1]) & (row >= 0) & (row < own.shape[0])
+        radius = np.full(on.shape, np.nan)
+        radius[on] = image.data[row[on].astype(int), column[on].astype(int)]
+        return np.where(np.isfinite(radius) & (radius > 0), radius * factor, np.nan)
+
+    return size

@@ -1,0 +1,59 @@
+"""Positions on the sphere: reading them, finding neighbours and shifting them."""
+
+import numpy as np
+from astropy.coordinates import offset_by
+
+from xcore.arrays import Floats
+from xcore.errors import InputError
+from xcore.io.tables import Columns
+
+ARCSEC_PER_RADIAN = 180 * 3600 / np.pi
+_SPELLINGS = [
+    ("ra", "dec"),
+    ("raj2000", "dej2000"),
+    ("raj2000", "decj2000"),
+    ("alpha_j2000", "delta_j2000"),
+    ("ra_icrs", "de_icrs"),
+    ("radeg", "dedeg"),
+]
+#: Lower-case names by which a catalogue's header is recognised.
+POSITION_NAMES = {name for pair in _SPELLINGS for name in pair}
+
+
+def position_columns(table: Columns) -> tuple[str, str]:
+    """The names under which the table holds right ascension and declination."""
+    if {"ra", "dec"} & set(table.aliases):
+        return _SPELLINGS[0]
+    return next((pair for pair in _SPELLINGS if all(n in table for n in pair)), _SPELLINGS[0])
+
+
+def read_positions(table: Columns) -> tuple[Floats, Floats]:
+    """Right ascension and declination in degrees; both NaN where either is blank."""
+    ra_name, dec_name = position_columns(table)
+    ra, dec = table.numbers(ra_name, "deg"), table.numbers(dec_name, "deg")
+    table.refuse(ra_name, np.abs(ra) > 360, "is beyond 360°", "Give decimal degrees.")
+    table.refuse(dec_name, np.abs(dec) > 90, "is beyond ±90°", "Are ra and dec swapped?")
+    blank = np.isnan(ra + dec)
+    ra[blank] = dec[blank] = np.nan
+    return ra, dec
+
+
+def directions(ra: Floats, dec: Floats) -> Floats:
+    """Vectors (n, 3) on a sphere so large that the distance between neighbours is in arcsec."""
+    lon, lat = np.radians(ra), np.radians(dec)
+    across = np.cos(lat)
+    return ARCSEC_PER_RADIAN * np.stack(
+        [across * np.cos(lon), across * np.sin(lon), np.sin(lat)], axis=-1
+    )
+
+
+def shift_positions(
+    ra: Floats, dec: Floats, distance: tuple[float, float], seed: int
+) -> tuple[Floats, Floats]:
+    """Move each position in a random direction, by between the two distances in arcsec."""
+    if not 0 < distance[0] <= distance[1] <= 3600:
+        raise InputError(f"shift is {distance}: give two rising distances in arcsec, as 30, 60.")
+    angle, share = np.random.default_rng(seed).random((2, len(ra)))
+    length = (distance[0] + share * (distance[1] - distance[0])) / ARCSEC_PER_RADIAN
+    lon, lat = offset_by(np.radians(ra), np.radians(dec), 2 * np.pi * angle, length)
+    return lon.deg, lat.deg

@@ -1,0 +1,146 @@
+"""Mock X-ray images, made photon by photon."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+from astropy.wcs import WCS
+from numpy.typing import ArrayLike
+
+from xcore.arrays import Floats
+from xcore.errors import InputError
+from xcore.imaging.field import Field
+from xcore.imaging.psf import Profile
+from xcore.io.files import PathLike
+from xcore.io.images import Grid, image_hdu, write_image
+
+_MAX_PHOTONS = 1e8
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class MockImage:
+    """A simulated counts ``image`` with its true maps, as HDUs."""
+
+    image: fits.PrimaryHDU
+    exposure: fits.PrimaryHDU
+    background: fits.PrimaryHDU
+    psf_map: fits.PrimaryHDU
+    ecf: float
+    psf_slope: float
+
+    def field(self, **changes: Any) -> Field:
+        """The `Field` that describes it, without the true background unless that is passed."""
+        settings: dict[str, Any] = {"psf_map": self.psf_map, "ecf": self.ecf, "psf_slope": self.psf_slope}
+        return Field(**{"image": self.image, "exposure": self.exposure} | settings | changes)
+
+    def write(self, folder: PathLike) -> None:
+        """Save image.fits, exposure.fits, background.fits and psf_map.fits in ``folder``."""
+        for name in ("image", "exposure", "background", "psf_map"):
+            write_image(getattr(self, name), Path(folder, f"{name}.fits"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pointing:
+    """A square observation. The defaults are like 400 ks of Chandra at 0.5–2 keV.
+
+    Parameters
+    ----------
+    centre
+        Right ascension and declination, degrees.
+    size, pixel
+        Pixels along a side, and their width in arcsec.
+    exposure, vignetting
+        Seconds on axis, and the fraction of that which is lost at the middle of a side.
+    background
+        Counts per arcsec² per second on axis. Half is vignetted; half is from particles.
+    radius, eef, psf_slope
+        The radius in arcsec that encloses ``eef``, on axis and at the middle of a side; and the
+        King index.
+    ecf
+        Flux per count rate, erg cm⁻² per count.
+    """
+
+    centre: tuple[float, float] = (150.0, 2.0)
+    size: int = 1024
+    pixel: float = 1.0
+    exposure: float = 4e5
+    vignetting: float = 0.2
+    background: float = 2.7e-7
+    radius: tuple[float, float] = (1.5, 4.0)
+    eef: float = 0.7
+    psf_slope: float = 2.0
+    ecf: float = 6.5e-12
+
+    def __post_init__(self) -> None:
+        positive = (self.size, self.pixel, self.exposure, self.ecf, *self.radius)
+        if not (min(positive) > 0 and self.background >= 0 and 0 <= self.vignetting < 1):
+            raise InputError(
+                "size, pixel, exposure, radius and ecf must be positive, background not negative, "
+                "and vignetting from 0 to below 1."
+            )
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The image's pixels on the sky: a tangent projection with north up."""
+        wcs = WCS(naxis=2)
+        wcs.wcs.ctype, wcs.wcs.crval = ["RA---TAN", "DEC--TAN"], self.centre
+        wcs.wcs.crpix = [(self.size + 1) / 2] * 2
+        wcs.wcs.cdelt = [-self.pixel / 3600, self.pixel / 3600]
+        return Grid(wcs, (self.size, self.size))
+
+    def random_positions(self, count: int, *, seed: int = 0) -> tuple[Floats, Floats]:
+        """Right ascensions and declinations spread evenly over the image."""
+        x, y = np.random.default_rng([seed, 1]).uniform(-0.5, self.size - 0.5, (2, count))
+        return self.grid.to_sky(x, y)
+
+    def observe(
+        self, ra: ArrayLike = (), dec: ArrayLike = (), flux: ArrayLike = (), *, seed: int = 0
+    ) -> MockImage:
+        """An image of point sources with these positions (degrees) and fluxes (erg cm⁻² s⁻¹)."""
+        rng, pixels = np.random.default_rng([seed, 2]), np.arange(self.size, dtype=np.float32)
+        off_axis = self._off_axis(pixels, pixels[:, None])
+        throughput = (1 - self.vignetting) ** off_axis
+        background = self.background * self.pixel**2 * self.exposure * (1 + throughput) / 2
+        counts = rng.poisson(background).astype(np.int32)
+        column, row = self._photons(*np.broadcast_arrays(*np.atleast_1d(ra, dec, flux)), rng)
+        recorded = rng.random(len(row)) < throughput[row, column]
+        np.add.at(counts, (row[recorded], column[recorded]), 1)
+        psf_map = image_hdu(self._radius(off_axis), self.grid, "arcsec")
+        psf_map.header["ECF"] = (self.eef, "enclosed counts fraction")
+        return MockImage(
+            image=image_hdu(counts, self.grid, "count"),
+            exposure=image_hdu(self.exposure * throughput, self.grid, "s"),
+            background=image_hdu(background, self.grid, "count"),
+            psf_map=psf_map,
+            ecf=self.ecf,
+            psf_slope=self.psf_slope,
+        )
+
+    def _off_axis(self, x: Floats, y: Floats) -> Floats:
+        """The squared distance from the axis, which is 1 at the middle of a side."""
+        middle = (self.size - 1) / 2
+        return ((x - middle) ** 2 + (y - middle) ** 2) / (self.size / 2) ** 2
+
+    def _radius(self, off_axis: Floats) -> Floats:
+        return self.radius[0] * (self.radius[1] / self.radius[0]) ** off_axis**0.5
+
+    def _photons(
+        self, ra: Floats, dec: Floats, flux: Floats, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels that the sources' photons strike, before vignetting."""
+        mean = flux * self.exposure / self.ecf
+        if not (np.all(mean >= 0) and mean.sum() < _MAX_PHOTONS):
+            raise InputError(
+                f"flux must be in erg/cm²/s, not negative, and give under {_MAX_PHOTONS:g} photons."
+            )
+        x, y = np.repeat(self.grid.to_pixel(ra, dec), rng.poisson(mean), axis=1)
+        profile = Profile(self.eef, self.psf_slope)
+        core = profile.core(self._radius(np.minimum(self._off_axis(x, y), 2)) / self.pixel)
+        distance = core * profile.cores_enclosing(rng.random(len(x)))
+        angle = rng.uniform(0, 2 * np.pi, len(x))
+        column, row = np.rint([x + distance * np.cos(angle), y + distance * np.sin(angle)])
+        on = (column >= 0) & (column < self.size) & (row >= 0) & (row < self.size)
+        return column[on].astype(int), row[on].astype(int)
