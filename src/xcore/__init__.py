@@ -36,6 +36,11 @@ _EXPORTS = {
     "fit_accretion": "agn.accretion",
     "fit_xlf": "agn.luminosity",
     # Images
+    "Field": "imaging.field",
+    "extract": "imaging.extraction",
+    "detect_sources": "imaging.detection",
+    "match_sources": "imaging.matching",
+    "count_conversion": "physics.response",
     # Host galaxies
 }
 __all__ = list(_EXPORTS)

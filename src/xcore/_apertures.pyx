@@ -272,7 +272,7 @@ def photons_to_detect(
     """
     result = np.empty(x.shape[0])
     cdef double[::1] out = result
-    cdef Py_ssize_t side = 2 * <Py_ssize_t>np.max(radius) + 2
+    cdef Py_ssize_t side = int(2 * np.max(radius)) + 2
     cdef int32_t[:, ::1] gained = np.empty((side, side), np.int32)
     cdef Py_ssize_t n, i, j, row, drawn
     cdef double distance, angle

@@ -42,6 +42,12 @@ app.command()(agn.accretion)
 app.command()(agn.xlf)
 
 # Images
+from xcore.cli import images  # noqa: E402
+
+app.command()(images.extract)
+app.command()(images.detect)
+app.command()(images.match)
+app.command()(images.ecf)
 
 # Host galaxies
 

@@ -23,8 +23,8 @@ from xcore.imaging.sensitivity import area_curve, flux_limits
 from xcore.imaging.sky import directions
 from xcore.io.files import PathLike, write_table
 from xcore.io.images import image_hdu, write_image
+from xcore.physics.detection import DETECTION_THRESHOLD
 
-THRESHOLD = 4e-6
 _PASSES = 3  # of background, then search: the first background still holds the sources
 
 
@@ -66,7 +66,7 @@ class Detection:
 def detect_sources(
     field: Field,
     *,
-    threshold: float = THRESHOLD,
+    threshold: float = DETECTION_THRESHOLD,
     background_scale: float | None = None,
     seed: int = 0,
     jobs: int | None = None,

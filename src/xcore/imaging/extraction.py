@@ -191,7 +191,9 @@ def _extract_field(
     return rows, found, _merit(maps, found, x, y), maps.scale.notes()
 
 
-def _place(grid: Grid, ra: Floats, dec: Floats, direction: Floats) -> tuple[Integers, Floats, Floats]:
+def _place(
+    grid: Grid, ra: Floats, dec: Floats, direction: Floats
+) -> tuple[Integers, Floats, Floats]:
     """The rows on or near an image, and their pixel positions."""
     landmarks = directions(*grid.to_sky(*grid.landmarks()))
     centre = landmarks[4]

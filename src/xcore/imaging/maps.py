@@ -190,7 +190,9 @@ def _psf(field: Field, image: Image, grid: Grid) -> PSF:
         aim = field.aim or (_keyword([image], "RA_PNT"), _keyword([image], "DEC_PNT"))
         if aim[0] is None or aim[1] is None:
             raise InputError(f"{image.origin}: has no RA_PNT and DEC_PNT; give --aim RA,DEC.")
-        return off_axis_psf(field.psf_law, field.profile(), grid, (aim[0], aim[1]), field.psf_energy)
+        return off_axis_psf(
+            field.psf_law, field.profile(), grid, (aim[0], aim[1]), field.psf_energy
+        )
     if field.psf_map is not None:
         sizes = _read(field.psf_map, "PSF map")
         profile = field.profile(_keyword([sizes], "ECF"))

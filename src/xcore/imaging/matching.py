@@ -215,6 +215,7 @@ def _brightness(catalog: Columns, magnitude: str | None) -> Integers:
     """Each galaxy's bin of magnitude. The last bin is for those that have none."""
     if magnitude is None:
         return np.full(len(catalog), _BINS)
+    catalog = read_table(catalog, columns={magnitude: magnitude})  # so that m_I is not M_I
     values = catalog.numbers(magnitude)
     known = np.isfinite(values) & ~((values >= 99) & (values < 100))  # 99 means undetected
     if not known.any():
@@ -231,9 +232,8 @@ def _fit(
     everyone = np.bincount(brightness, minlength=_BINS + 1).astype(float)
     hosts, fraction, width = np.zeros(_BINS + 1), 0.5, 1.0
     for _ in range(_ITERATIONS):
-        # Hosts are not part of the field. Two more, like the field, keep q(m) above zero.
-        share = _smoothed(np.maximum(everyone - hosts, 0.1 * everyone), width) / len(brightness)
-        q = _smoothed(hosts, width) + 2 * share / share.sum()
+        share = _smoothed(everyone, width) / len(brightness)
+        q = _smoothed(hosts, width) + 2 * share  # two more hosts keep q(m) above zero
         ratio = fraction * q[bins] / q.sum() * pairs.closeness / (density * share[bins])
         total = np.bincount(pairs.source, ratio, len(covered))
         reliability = ratio / (total[pairs.source] + 1 - fraction)

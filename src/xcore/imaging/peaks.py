@@ -8,7 +8,8 @@ from scipy.spatial import KDTree
 
 from xcore.arrays import Floats, Integers
 from xcore.imaging.psf import EXCLUSION, Profile
-from xcore.imaging.search import Search, false_probability
+from xcore.imaging.search import Search
+from xcore.physics.detection import false_probability
 
 # A real PSF departs from the King profile, so a brighter source's light is counted twice over
 # before a neighbour is believed.

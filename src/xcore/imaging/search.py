@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import gammainc, gammaincinv
+from scipy.special import gammaincinv
 
 from xcore.arrays import Booleans, Floats, Integers
 from xcore.errors import InputError
@@ -14,11 +14,6 @@ from xcore.imaging.maps import Maps
 #: The deficit of a pixel that is not searched: more counts than any aperture holds.
 NEVER = 2**30
 _MAX_BACKGROUND = 1e6  # counts per aperture; single precision holds whole numbers to 1.6e7
-
-
-def false_probability(counts: np.ndarray, background: Floats) -> Floats:
-    """The probability of at least ``counts`` from a Poisson mean of ``background``."""
-    return np.where(counts > 0, gammainc(np.maximum(counts, 1), background), 1.0)
 
 
 def counts_needed(background: Floats, threshold: float) -> Integers:

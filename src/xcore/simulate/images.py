@@ -33,7 +33,11 @@ class MockImage:
 
     def field(self, **changes: Any) -> Field:
         """The `Field` that describes it, without the true background unless that is passed."""
-        settings: dict[str, Any] = {"psf_map": self.psf_map, "ecf": self.ecf, "psf_slope": self.psf_slope}
+        settings: dict[str, Any] = {
+            "psf_map": self.psf_map,
+            "ecf": self.ecf,
+            "psf_slope": self.psf_slope,
+        }
         return Field(**{"image": self.image, "exposure": self.exposure} | settings | changes)
 
     def write(self, folder: PathLike) -> None:

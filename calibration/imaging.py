@@ -1,0 +1,189 @@
+"""Long checks of the imaging steps against injected truth and public data.
+
+python calibration/imaging.py [CHECK ...] [--data FOLDER]
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from astropy.io import fits
+from astropy.table import Table, vstack
+from scipy.spatial import KDTree
+from scipy.special import gammainc
+
+import xcore
+from xcore.imaging.maps import load_maps
+from xcore.imaging.search import Search
+from xcore.imaging.sky import directions
+from xcore.physics.relations import MAIN_SEQUENCE_A17
+from xcore.simulate.images import Pointing
+
+POINTINGS = {
+    "Chandra-like, 400 ks": Pointing(),
+    "Chandra-like, 4 Ms": Pointing(exposure=4e6, radius=(2.0, 6.0)),
+    "eROSITA-like, 2 ks": Pointing(
+        pixel=4.0, exposure=2e3, background=7e-7, radius=(22.0, 22.0), ecf=9.3e-13
+    ),
+}
+
+
+def false_detections(_):
+    """Blank skies: apertures over the threshold, and the sources that they become."""
+    for name, pointing in POINTINGS.items():
+        seen = exact = tested = 0
+        for seed in range(40):
+            mock = pointing.observe(seed=seed)
+            search = Search.over(load_maps(mock.field()), None)
+            expected = search.sums(mock.background.data)
+            needed = search.needed(expected, 4e-6)
+            seen += np.count_nonzero(search.counts >= needed)
+            exact += gammainc(needed[::5, ::5], expected[::5, ::5]).mean() * needed.size
+            tested += needed.size
+        skies = [pointing.observe(seed=seed) for seed in range(8)]
+        own = [len(xcore.detect_sources(sky.field()).sources) for sky in skies]
+        print(
+            f"{name}: {seen / tested:.2e} of apertures pass ({seen}); whole counts allow "
+            f"{exact / tested:.2e}; {np.mean(own):.1f} false sources per image"
+        )
+
+
+def area_curves(_):
+    """Sources of known flux, far enough apart not to blend, found by the default run."""
+    for name, pointing in POINTINGS.items():
+        curve = xcore.detect_sources(pointing.observe().field()).area_curve
+        total, rng = curve["area"][-1], np.random.default_rng(1)
+        for share in (0.2, 0.5, 0.9):
+            flux, found, pulls = np.interp(share * total, curve["area"], curve["flux"]), [], []
+            for seed in range(16):
+                x, y = (np.mgrid[:16, :16].reshape(2, -1) + rng.random((2, 1))) * 64 - 0.5
+                ra, dec = pointing.grid.to_sky(x, y)
+                mock = pointing.observe(ra, dec, flux, seed=int(100 * share) * 100 + seed)
+                sources = xcore.detect_sources(mock.field()).sources
+                tree = KDTree(directions(sources["ra"].value, sources["dec"].value))
+                distance, nearest = tree.query(directions(ra, dec))
+                hit = distance < 1.5 * sources["radius"][nearest]
+                found += list(hit)
+                pulls += list((distance / sources["position_err"][nearest])[hit])
+            rate = np.mean(found)
+            fixed = np.interp(flux, curve["flux"], curve["area_fixed"]) / total
+            print(
+                f"{name}, flux {flux:.2e}: curve {share:.3f}, recovered {rate:.3f} ± "
+                f"{np.sqrt(rate * (1 - rate) / len(found)):.3f}, fixed aperture {fixed:.3f}; "
+                f"position scatter over stated {np.sqrt(np.mean(np.square(pulls)) / 2):.2f}"
+            )
+
+
+def survey_table(pointing, seed, count=4000):
+    """Simulate a field, then detect, match and extract, all with the defaults."""
+    galaxies = xcore.simulate_galaxies(count, seed=seed)["z", "log_mass", "true_log_lx"]
+    galaxies["ra"], galaxies["dec"] = pointing.random_positions(count, seed=seed)
+    per_lx = xcore.Spectrum().flux_per_luminosity(galaxies["z"].value, xcore.Cosmology())
+    flux = 10 ** galaxies["true_log_lx"].value * per_lx
+    mock = pointing.observe(galaxies["ra"].value, galaxies["dec"].value, flux, seed=seed)
+    found = xcore.detect_sources(mock.field())
+    matches = xcore.match_sources(found.sources, galaxies, magnitude="log_mass")
+    table = xcore.extract(
+        galaxies, mock.field(background=found.background), detections=matches.table
+    )
+    return table, xcore.extract(galaxies, mock.field(), detections=matches.table)
+
+
+def recovery(_):
+    """Images to tables to the main sequence."""
+    pointing = Pointing(exposure=4e6)
+    tables = [survey_table(pointing, seed) for seed in range(12)]
+    print(f"truth: {MAIN_SEQUENCE_A17}")
+    for name, parts in zip(("map", "annulus"), zip(*tables, strict=True), strict=True):
+        table = vstack(parts, metadata_conflicts="silent")
+        print(
+            f"{name}: {np.mean(table['flag'] == 0):.3f} usable;", xcore.fit_sequence(table, seed=1)
+        )
+
+
+def matching(_):
+    """Stated against true reliability and completeness, where the hosts are known."""
+    pointing, rng = Pointing(size=3600), np.random.default_rng(0)
+    for count, error, fraction in [(100_000, 0.5, 0.9), (100_000, 1.5, 0.7), (30_000, 4.0, 0.5)]:
+        ra, dec = pointing.random_positions(count)
+        magnitude = 25 - rng.exponential(1.3, count)
+        weight = 10 ** (-0.3 * magnitude)
+        hosts = rng.choice(count, 4000, replace=False, p=weight / weight.sum())
+        real = rng.random(4000) < fraction
+        elsewhere, sigma = (
+            pointing.random_positions(4000, seed=1),
+            error * rng.uniform(0.5, 1.5, 4000),
+        )
+        x, y = pointing.grid.to_pixel(*np.where(real, [ra[hosts], dec[hosts]], elsewhere))
+        at = pointing.grid.to_sky(rng.normal(x, sigma), rng.normal(y, sigma))
+        matches = xcore.match_sources(
+            {"ra": at[0], "dec": at[1], "position_err": sigma},
+            {"ra": ra, "dec": dec, "m": magnitude},
+            magnitude="m",
+            systematic=0,
+        )
+        right = np.sum(real & (matches.table["counterpart_row"] == hosts))
+        print(
+            f"σ {error}″, Q {fraction} (fitted {matches.counterpart_fraction:.3f}): reliability "
+            f"{matches.reliability:.3f} stated, {right / matches.table['matched'].sum():.3f} true; "
+            f"completeness {matches.completeness:.3f} stated, {right / real.sum():.3f} true"
+        )
+
+
+def cosmos(data):
+    """XMM-COSMOS (Cappelluti et al. 2009) against zCOSMOS, and Brusa et al.'s counterparts."""
+    folder = data / "xmm-cosmos"
+    xray = np.loadtxt(folder / "cosmos_xmm_200811_v2b.tbl", skiprows=1, usecols=(0, 2, 3, 4))
+    listed = np.loadtxt(folder / "xmmcosmos-xmm53fields_table_112011.dat", usecols=(1, 2, 3))
+    xray = xray[np.isin(xray[:, 0], listed[:, 0])]
+    published = directions(*np.transpose([listed[listed[:, 0] == i][0, 1:] for i in xray[:, 0]]))
+    galaxies = Table(fits.getdata(folder / "zcosmos_sample.fits"))
+    places = directions(galaxies["RA"].value, galaxies["Dec"].value)
+    sources = Table(xray, names=["xid", "ra", "dec", "position_err"])
+    matches = xcore.match_sources(sources, galaxies, magnitude="m_I")
+    matched, rows = matches.table["matched"], matches.table["counterpart_row"]
+    same = matched & (np.linalg.norm(places[rows] - published, axis=1) < 1)
+    present = KDTree(places).query(published)[0] < 1
+    print(
+        f"{matches}\n{same.sum()} of {matched.sum()} matches are the published counterpart "
+        f"({same.sum() / matched.sum():.3f}); {same.sum()} of the {present.sum()} published "
+        f"counterparts in zCOSMOS are recovered ({same.sum() / present.sum():.3f})"
+    )
+
+
+def blank_sky(data):
+    """Random positions on the eFEDS field (Brunner et al. 2022), sources and clusters masked."""
+    folder = data / "efeds-field"
+    files = folder / "img_0600_1100.fits.gz", folder / "expmap_norm_0600_1100.fits.gz"
+    mask = fits.getdata(folder / "mask.fits.gz")
+    y, x = np.indices(mask.shape)
+    mask[(np.hypot(x - 256, y - 256) < 110) | (np.hypot(x - 55, y - 65) < 40)] = 0
+    field = xcore.Field(*files, mask=mask, radius=20, eef=0.6, ecf=1e-12)
+    grid = load_maps(field).grid
+    for seed in range(5):
+        # One position per aperture's width, so that no photon is counted twice.
+        rng = np.random.default_rng(seed)
+        ra, dec = grid.to_sky(*(np.mgrid[:51, :51].reshape(2, -1) + rng.random((2, 1))) * 10)
+        size = len(ra)
+        catalog = {"ra": ra, "dec": dec, "z": np.full(size, 0.05), "log_mass": np.full(size, 9.0)}
+        table = xcore.extract(catalog, field)
+        fit, used = xcore.fit_distribution(table, seed=seed), table[table["flag"] == 0]
+        above = np.percentile(fit.fraction_above(40), [50, 95])
+        excess = used["counts"].sum() / np.sum(used["background_counts"] / used["background_ratio"])
+        print(
+            f"{len(used)} positions, counts over background {excess:.3f}: {fit.peak().status}; "
+            f"above 1e40 erg/s {above[0]:.2%} (95th percentile {above[1]:.2%})"
+        )
+
+
+CHECKS = [false_detections, area_curves, recovery, matching, cosmos, blank_sky]
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checks", nargs="*", help=", ".join(check.__name__ for check in CHECKS))
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
+    arguments = parser.parse_args()
+    for check in CHECKS:
+        if check.__name__ in arguments.checks or not arguments.checks:
+            print(f"# {check.__doc__}")
+            check(arguments.data)

@@ -1,0 +1,91 @@
+"""The commands, as a user runs them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.table import Table
+
+import xcore
+from xcore.plots.field import plot_field
+from xcore.simulate.images import Pointing
+
+MAPS = "--image image.fits --exposure exposure.fits --psf-map psf_map.fits --ecf 6.5e-12"
+
+
+@pytest.fixture
+def run(xcore_command, tmp_path, monkeypatch):
+    """Runs a command line in a folder with a field whose first ten galaxies are bright."""
+    monkeypatch.chdir(tmp_path)
+    pointing = Pointing(size=256)
+    ra, dec = pointing.random_positions(200)
+    Table({"RAJ2000": ra, "DEJ2000": dec, "z": np.ones(200)}).write("galaxies.csv")
+    pointing.observe(ra[:10], dec[:10], 5e-15).write(".")
+    return lambda line: xcore_command(*line.split())
+
+
+def test_detect_match_extract(run):
+    assert run(f"detect {MAPS} --out found")[0] == 0
+    assert run("match found/sources.ecsv galaxies.csv --out matched.fits")[0] == 0
+    code, printed = run(
+        f"extract galaxies.csv {MAPS} --background found/background.fits --out table.fits "
+        "--detections matched.fits --shifted blank.ecsv --plot field.png"
+    )
+    assert code == 0
+    assert "near source" in printed
+    table, blank = Table.read("table.fits"), Table.read("blank.ecsv")
+    assert list(np.flatnonzero(table["detected"])) == list(range(10))
+    used = blank[blank["flag"] == 0]
+    assert used["counts"].sum() / used["background"].sum() == pytest.approx(1, abs=0.2)
+    assert Path("field.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_several_bands(run):
+    code, printed = run(f"detect {MAPS} --image image.fits --name soft --name hard --out found")
+    assert code == 0, printed
+    assert len(Table.read("found/sources.ecsv")) == len(Table.read("found/hard/sources.ecsv"))
+
+
+def test_a_list_of_fields_equals_repeated_options(run):
+    Path("lists").mkdir()
+    Path("lists/f.csv").write_text("image,exposure,name\n../image.fits,1000,a\n../image.fits,,bé\n")
+    shared = "extract galaxies.csv --radius 3 --eef 0.7 --ecf 1e-11"
+    assert run(f"{shared} --fields lists/f.csv --exposure exposure.fits --out a.fits")[0] == 0
+    twice = "--image image.fits --image image.fits --exposure 1000 --exposure exposure.fits"
+    assert run(f"{shared} {twice} --name a --name bé --out b.fits")[0] == 0
+    assert Path("a.fits").read_bytes() == Path("b.fits").read_bytes()
+    assert Table.read("a.fits")["exposure"].min() > 1e5
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (f"extract galaxies.csv {MAPS} --out image.fits", "is an input"),
+        (f"extract galaxies.csv {MAPS} --out a.fits --shifted a.fits", "another output"),
+        (f"extract galaxies.csv {MAPS} --out a.txt", "end the name"),
+        (f"extract galaxies.csv {MAPS} --ecf 1e-11 --out a.fits", "2 times for 1"),
+        (f"extract galaxies.csv {MAPS} --annulus 1,20 --out a.fits", "inside an aperture"),
+        (f"detect {MAPS} --background background.fits --out .", "is an input"),
+        ("match galaxies.csv galaxies.csv --out a.fits", "--position-err"),
+        ("ecf image.fits --nh 3e20", "as an ARF"),
+    ],
+)
+def test_bad_use_exits_with_2(run, line, cause):
+    code, printed = run(line)
+    assert code == 2
+    assert cause in printed
+
+
+def test_an_inferred_unit_is_announced(run):
+    fits.delval("exposure.fits", "BUNIT")
+    assert "read as seconds" in run(f"extract galaxies.csv {MAPS} --out a.csv")[1]
+
+
+def test_the_picture_draws_each_aperture_and_keeps_names_as_text(scene, tmp_path):
+    field = scene.field(name=r"$\oops$")
+    figure = plot_field(field, xcore.extract(scene.catalog([20, 60, 0], [30, 70, 50]), field))
+    usable, edge = figure.axes[0].collections
+    assert usable.get_offsets().ravel().tolist() == pytest.approx([20, 30, 60, 70], abs=1e-6)
+    assert edge.get_widths() == pytest.approx([6])
+    figure.savefig(tmp_path / "field.png")

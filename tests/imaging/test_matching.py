@@ -1,0 +1,77 @@
+"""Likelihood-ratio matching where the hosts are known."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import xcore
+from xcore.imaging.matching import best_threshold
+from xcore.simulate.images import Pointing
+
+SKY = Pointing(size=2500, centre=(0.0, -60.0))
+
+
+def catalogs(fraction, error=1.2, count=3000):
+    rng = np.random.default_rng(5)
+    ra, dec = SKY.random_positions(50_000)
+    magnitude = 25 - rng.exponential(1.3, len(ra))
+    weight = 10 ** (-0.3 * magnitude)
+    hosts = rng.choice(len(ra), count, replace=False, p=weight / weight.sum())
+    hosts[rng.random(count) > fraction] = -1
+    true = np.where(hosts >= 0, [ra[hosts], dec[hosts]], SKY.random_positions(count, seed=1))
+    at = SKY.grid.to_sky(*rng.normal(SKY.grid.to_pixel(*true), error))
+    magnitude[::20] = -99
+    sources = {"ra": at[0], "dec": at[1], "position_err": np.full(count, error)}
+    return sources, {"ra": ra, "dec": dec, "m": magnitude, "flag": np.ones(len(ra), int)}, hosts
+
+
+@pytest.mark.parametrize("magnitude", ["m", None])
+def test_stated_reliability_is_the_true_one(magnitude):
+    sources, galaxies, hosts = catalogs(0.7)
+    matches = xcore.match_sources(sources, galaxies, magnitude=magnitude)
+    table = matches.table
+    right = table["matched"] & (table["counterpart_row"] == hosts)
+    assert matches.counterpart_fraction == pytest.approx(0.7, abs=0.03)
+    assert matches.reliability == pytest.approx(right.sum() / table["matched"].sum(), abs=0.02)
+    assert matches.completeness == pytest.approx(right.sum() / np.sum(hosts >= 0), abs=0.02)
+    assert np.array_equal(table["m"].mask, ~table["matched"])
+    assert np.array_equal(table["m"][right], galaxies["m"][hosts[right]])
+    assert "flag" not in table.colnames
+
+
+def test_unrelated_catalogues_give_no_matches():
+    matches = xcore.match_sources(*catalogs(0.0)[:2], magnitude="m")
+    assert matches.counterpart_fraction < 0.03
+    assert matches.table["matched"].mean() < 0.01
+
+
+def test_sources_outside_the_catalogue_do_not_lower_the_fraction():
+    sources, galaxies, _ = catalogs(0.9)
+    north = galaxies["dec"] > -59.9
+    matches = xcore.match_sources(sources, {name: v[north] for name, v in galaxies.items()})
+    assert matches.counterpart_fraction == pytest.approx(0.9, abs=0.04)
+    assert not matches.table["covered"][sources["dec"] < -59.91].any()
+
+
+@given(st.lists(st.floats(0.51, 0.999), min_size=1, max_size=30, unique=True))
+def test_the_threshold_beats_every_other_cut(values):
+    reliability = np.array(values)
+
+    def score(cut):
+        kept = reliability[reliability >= cut]
+        return kept.sum() / reliability.sum() + kept.mean()
+
+    chosen = best_threshold(reliability, reliability, reliability.sum())
+    assert score(chosen) == pytest.approx(max(map(score, values)))
+
+
+def test_refusals():
+    sources, galaxies, _ = catalogs(0.7, count=50)
+    with pytest.raises(xcore.InputError, match="whole catalogue"):
+        xcore.match_sources(sources, {name: v[:10] for name, v in galaxies.items()})
+    with pytest.raises(xcore.InputError, match="covers none"):
+        xcore.match_sources(sources | {"dec": -sources["dec"]}, galaxies)
+    sources["position_err"][3] = 0
+    with pytest.raises(xcore.InputError, match="row 4"):
+        xcore.match_sources(sources, galaxies)
