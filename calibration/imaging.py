@@ -4,6 +4,7 @@ python calibration/imaging.py [CHECK ...] [--data FOLDER]
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from xcore.imaging.maps import load_maps
 from xcore.imaging.search import Search
 from xcore.imaging.sky import directions
 from xcore.physics.relations import MAIN_SEQUENCE_A17
+from xcore.simulate.galaxies import observe
 from xcore.simulate.images import Pointing
 
 POINTINGS = {
@@ -51,30 +53,35 @@ def false_detections(_):
 def area_curves(_):
     """Sources of known flux, far enough apart not to blend, found by the default run."""
     for name, pointing in POINTINGS.items():
+        pointing = replace(pointing, size=2048)
         curve = xcore.detect_sources(pointing.observe().field()).area_curve
-        total, rng = curve["area"][-1], np.random.default_rng(1)
         for share in (0.2, 0.5, 0.9):
-            flux, found, pulls = np.interp(share * total, curve["area"], curve["flux"]), [], []
-            for seed in range(16):
-                x, y = (np.mgrid[:16, :16].reshape(2, -1) + rng.random((2, 1))) * 64 - 0.5
-                ra, dec = pointing.grid.to_sky(x, y)
-                mock = pointing.observe(ra, dec, flux, seed=int(100 * share) * 100 + seed)
-                sources = xcore.detect_sources(mock.field()).sources
-                tree = KDTree(directions(sources["ra"].value, sources["dec"].value))
-                distance, nearest = tree.query(directions(ra, dec))
-                hit = distance < 1.5 * sources["radius"][nearest]
-                found += list(hit)
-                pulls += list((distance / sources["position_err"][nearest])[hit])
-            rate = np.mean(found)
-            fixed = np.interp(flux, curve["flux"], curve["area_fixed"]) / total
+            flux = np.interp(share * curve["area"][-1], curve["area"], curve["flux"])
+            trials = [inject(pointing, flux, int(100 * share) * 100 + seed) for seed in range(5)]
+            stated, fixed, rate, scatter = np.mean(trials, axis=0)
             print(
-                f"{name}, flux {flux:.2e}: curve {share:.3f}, recovered {rate:.3f} ± "
-                f"{np.sqrt(rate * (1 - rate) / len(found)):.3f}, fixed aperture {fixed:.3f}; "
-                f"position scatter over stated {np.sqrt(np.mean(np.square(pulls)) / 2):.2f}"
+                f"{name}, flux {flux:.2e}: curve {stated:.3f}, recovered {rate:.3f} ± "
+                f"{np.sqrt(rate * (1 - rate) / 5120):.3f}, fixed aperture {fixed:.3f}; "
+                f"position scatter over stated {scatter:.2f}"
             )
 
 
-def survey_table(pointing, seed, count=4000):
+def inject(pointing, flux, seed):
+    """The share of 1,024 sources that the two curves predict, and that is found; their pulls."""
+    rng = np.random.default_rng(seed)
+    cells = np.mgrid[:32, :32].reshape(2, -1) + rng.random((2, 1)) + rng.random((2, 1024)) / 32
+    ra, dec = pointing.grid.to_sky(*(cells % 32 * pointing.size / 32 - 0.5))
+    found = xcore.detect_sources(pointing.observe(ra, dec, flux, seed=seed).field(), seed=seed)
+    sources, curve = found.sources, found.area_curve
+    tree = KDTree(directions(sources["ra"].value, sources["dec"].value))
+    distance, nearest = tree.query(directions(ra, dec))
+    hit = distance < 1.5 * sources["radius"][nearest]
+    pulls = (distance / sources["position_err"][nearest])[hit]
+    shares = [np.interp(flux, curve["flux"], curve[c] / curve[c][-1]) for c in curve.colnames[1:]]
+    return *shares, hit.mean(), np.sqrt(np.mean(pulls**2) / 2)
+
+
+def survey_table(pointing, seed, count):
     """Simulate a field, then detect, match and extract, all with the defaults."""
     galaxies = xcore.simulate_galaxies(count, seed=seed)["z", "log_mass", "true_log_lx"]
     galaxies["ra"], galaxies["dec"] = pointing.random_positions(count, seed=seed)
@@ -90,15 +97,18 @@ def survey_table(pointing, seed, count=4000):
 
 
 def recovery(_):
-    """Images to tables to the main sequence."""
-    pointing = Pointing(exposure=4e6)
-    tables = [survey_table(pointing, seed) for seed in range(12)]
+    """Images to tables to the main sequence, beside the same apertures with no neighbours."""
     print(f"truth: {MAIN_SEQUENCE_A17}")
-    for name, parts in zip(("map", "annulus"), zip(*tables, strict=True), strict=True):
-        table = vstack(parts, metadata_conflicts="silent")
-        print(
-            f"{name}: {np.mean(table['flag'] == 0):.3f} usable;", xcore.fit_sequence(table, seed=1)
+    for count in (1000, 4000):
+        pairs = [survey_table(Pointing(exposure=4e6), seed, count) for seed in range(16)]
+        mapped, annuli = (
+            vstack(part, metadata_conflicts="silent") for part in zip(*pairs, strict=True)
         )
+        alone = mapped.copy()
+        alone["counts"] = observe(alone, alone["true_log_lx"].value, np.random.default_rng(0))
+        for name, table in {"map": mapped, "annulus": annuli, "alone": alone}.items():
+            usable, fit = np.mean(table["flag"] == 0), xcore.fit_sequence(table, seed=1)
+            print(f"{count} per image, {name}: {usable:.3f} usable; {fit}")
 
 
 def matching(_):

@@ -76,12 +76,12 @@ def test_eef_is_the_integral_over_the_pixels_used(scene, radius, slope):
 
 
 def test_simulated_sources_give_back_their_flux():
-    pointing = Pointing(size=256, background=1e-9, radius=(1.2, 4.0))
+    pointing = Pointing(size=256, radius=(1.2, 4.0))
     x, y = np.mgrid[20:240:31, 20:240:31].reshape(2, -1) + np.random.default_rng(0).random((2, 64))
     ra, dec = pointing.grid.to_sky(x, y)
     mock = pointing.observe(ra, dec, 2e-13)
     table = xcore.extract({"ra": ra, "dec": dec}, mock.field(background=mock.background))
-    expected = 2e-13 * table["exposure"] * table["eef"] / table["ecf"]
+    expected = 2e-13 * table["exposure"] * table["eef"] / table["ecf"] + table["background"]
     assert np.std(table["eef"]) > 0.005
     assert table["counts"].sum() / expected.sum() == pytest.approx(1, abs=0.006)
     assert np.std((table["counts"] - expected) / np.sqrt(expected)) < 1.3

@@ -79,6 +79,7 @@ def test_bad_use_exits_with_2(run, line, cause):
 
 def test_an_inferred_unit_is_announced(run):
     fits.delval("exposure.fits", "BUNIT")
+    fits.setval("image.fits", "EXPOSURE", value=4.1e5)
     assert "read as seconds" in run(f"extract galaxies.csv {MAPS} --out a.csv")[1]
 
 

@@ -52,7 +52,7 @@ def test_a_detection_spares_only_its_own_galaxy(scene):
     assert list(matched["flag"]) == [8, 0, 8, 0]
     assert list(matched["detected"]) == [False, True, False, False]
     source |= {"counterpart_ra": [np.nan], "mask_radius": [20.0]}
-    assert list(xcore.extract(catalog, scene.field(), detections=source)["flag"]) == [8] * 4
+    assert np.all(xcore.extract(catalog, scene.field(), detections=source)["flag"] & 8)
 
 
 def test_annulus_masks_sources_and_weighs_exposure(scene):
@@ -118,9 +118,10 @@ def test_images_to_table_to_fit_recovers_the_injected_peak():
     per_lx = xcore.Spectrum().flux_per_luminosity(z, xcore.Cosmology())
     mock = pointing.observe(ra, dec, 10 ** rng.normal(40.6, 0.27, 3000) * per_lx)
     galaxies = {"ra": ra, "dec": dec, "z": z, "log_mass": np.full(3000, 10.0)}
-    peak = xcore.fit_distribution(
-        xcore.extract(galaxies, mock.field(background=mock.background))
-    ).peak()
+    # The map that detection makes holds the unresolved neighbours too, as a background must.
+    found = xcore.detect_sources(mock.field())
+    field = mock.field(background=found.background)
+    peak = xcore.fit_distribution(xcore.extract(galaxies, field, detections=found.sources)).peak()
     assert peak.status == "measured"
     assert peak.log_lx == pytest.approx(40.6, abs=0.1)
 

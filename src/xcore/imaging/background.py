@@ -16,7 +16,7 @@ _WIDE = 0.01
 
 def smoothing_scale(maps: Maps, usable: Booleans, radius: float) -> float:
     """The default Gaussian σ in pixels, for apertures of a typical ``radius`` in pixels."""
-    lit = max(np.count_nonzero(maps.counts[usable]), 1)
+    lit = np.count_nonzero(maps.counts[usable]) or 1
     area = max(_APERTURES * np.pi * radius**2, _COUNTS * np.count_nonzero(usable) / lit)
     return float(np.sqrt(area / (4 * np.pi)))
 

@@ -25,7 +25,10 @@ from xcore.io.files import PathLike, write_table
 from xcore.io.images import image_hdu, write_image
 from xcore.physics.detection import DETECTION_THRESHOLD
 
-_PASSES = 3  # of background, then search: the first background still holds the sources
+# Sources are cut from the background at this looser threshold, or a marginal one would raise its
+# own background and be missed.
+_CANDIDATE = 1e-4
+_PASSES = 2  # the first search is over a background that still holds the sources
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -90,7 +93,7 @@ def detect_sources(
     maps = load_maps(field)
     ecf = float(maps.scale.convert_ecf(np.array([field.ecf], float))[0])
     search = Search.over(maps, jobs)
-    peaks, background, expected, needed = _converge(search, threshold, background_scale)
+    background, peaks, expected, needed = _search(search, threshold, background_scale)
     maps = replace(maps, background=background)
     search = replace(search, maps=maps)
     notes = {"CREATOR": f"xcore {__version__}", "THRESH": threshold} | maps.scale.notes()
@@ -117,25 +120,35 @@ def _check(field: Field, threshold: float, background_scale: float | None) -> No
         raise InputError("Give --ecf. `xcore ecf` works it out from an ARF.")
 
 
-def _converge(
+def _search(
     search: Search, threshold: float, scale: float | None
-) -> tuple[list[Peak], Floats, Floats, Integers]:
-    """The sources; the background per pixel and per aperture; and the counts needed."""
-    maps, background = search.maps, search.maps.background
-    radius = float(np.median(search.radius[search.searched][::7]))
+) -> tuple[Floats, list[Peak], Floats, Integers]:
+    """The background map, and what `_find` returns."""
+    maps, radius = search.maps, float(np.median(search.radius[search.searched][::7]))
+    if maps.background is not None:
+        return maps.background, *_find(search, maps.background, threshold)
     sigma = scale / maps.grid.scale if scale else smoothing_scale(maps, search.usable, radius)
-    peaks: list[Peak] = []
-    for _ in range(_PASSES if background is None else 1):
-        if maps.background is None:
-            background = smooth_background(maps, search.usable & _away_from(peaks, maps), sigma)
-        assert background is not None
-        expected = search.sums(background)
-        needed = search.needed(expected, threshold)
-        if needed.min() == NEVER:
-            raise InputError(f"{maps.origin}: the background is 0 wherever there is exposure.")
-        peaks = find_peaks(search, background, expected, needed, threshold)
-    assert background is not None
-    return peaks, background, expected, needed
+
+    def without(sources: list[Peak]) -> Floats:
+        return smooth_background(maps, search.usable & _away_from(sources, maps), sigma)
+
+    candidates: list[Peak] = []
+    for _ in range(_PASSES):
+        candidates = _find(search, without(candidates), max(threshold, _CANDIDATE))[0]
+    peaks, expected, needed = _find(search, without(candidates), threshold)
+    # Candidates that failed go back in, since their light reaches the galaxies' apertures.
+    return without(peaks), peaks, expected, needed
+
+
+def _find(
+    search: Search, background: Floats, threshold: float
+) -> tuple[list[Peak], Floats, Integers]:
+    """The sources, each aperture's background, and the counts that it needs."""
+    expected = search.sums(background)
+    needed = search.needed(expected, threshold)
+    if needed.min() == NEVER:
+        raise InputError(f"{search.maps.origin}: the background is 0 wherever there is exposure.")
+    return find_peaks(search, background, expected, needed, threshold), expected, needed
 
 
 def _columns(peaks: list[Peak]) -> dict[str, Floats]:

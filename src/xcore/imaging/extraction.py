@@ -177,7 +177,8 @@ def _extract_field(
     radius, radius_90 = _radii(field, maps, request.catalog, rows, x, y)
     touching = edge_distance(maps.grid.shape, x, y) > -np.nan_to_num(radius) / maps.grid.scale
     if not touching.all():
-        rows, x, y, radius, radius_90 = (v[touching] for v in (rows, x, y, radius, radius_90))
+        rows = rows[touching]
+        x, y, radius, radius_90 = (v[touching] for v in (x, y, radius, radius_90))
     if not len(rows):
         return rows, {}, x, {}
     ecf = maps.scale.convert_ecf(_ecf(field, request.catalog, rows))

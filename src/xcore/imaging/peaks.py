@@ -94,27 +94,31 @@ def _centre(
     """The maximum-likelihood position over the ``scene`` of everything else, and its error."""
     maps, profile = search.maps, search.maps.psf.profile
     window, dx, dy = _window(scene.shape, column, row, _FIT_RADIUS * radius + 1)
-    counts = maps.counts[window] * search.usable[window]
-    j, i = np.nonzero(counts)
-    place, number, others = dx[0, i] + 1j * dy[j, 0], counts[j, i], scene[window][j, i]
+    usable = search.usable[window]
+    place, counts = (dx + 1j * dy)[usable], maps.counts[window][usable]
+    others = scene[window][usable] + 1e-30
+    time = maps.exposure[window][usable] / maps.exposure[row, column]
     # A pixel's own width blurs the profile.
     core = float(np.sqrt(profile.core(radius) ** 2 + profile.slope / 6))
-    centre = 0j
+    centre, amplitude = 0j, photons
     for _ in range(_FIT_STEPS):
         squared = np.abs(place - centre) ** 2
-        light = photons * profile.brightness(squared, core)
-        weight = number * light / (light + others) / (core**2 + squared)
-        step = weight @ place / weight.sum() - centre
+        shape = time * profile.brightness(squared, core)
+        own = counts * shape / (shape + others / amplitude)
+        amplitude, pull = own.sum() / shape.sum(), 1 / (core**2 + squared)
+        # Subtracting the model keeps an edge or a hole from pushing the source away.
+        step = ((own - amplitude * shape) * pull) @ (place - centre) / (own @ pull)
         centre += step
         if abs(step) < 0.02 * core / np.sqrt(photons):
             break
-    if abs(centre) > radius:  # drawn away by a neighbour
+    if abs(centre) > 1.5 * radius:  # drawn away by a neighbour
         centre = 0j
-    squared = (dx - centre.real) ** 2 + (dy - centre.imag) ** 2
-    light = photons * profile.brightness(squared, core)
-    slopes = 2 * (profile.slope * light / (core**2 + squared)) ** 2 * squared
-    information = np.sum(slopes / (light + scene[window]), where=search.usable[window])
-    return column + centre.real, row + centre.imag, float(min(information**-0.5, radius))
+    # Noise helps to make a faint peak, so its position is judged as if it were 1σ fainter.
+    noise = np.sqrt(search.counts[row, column]) / profile.eef
+    light = max(photons - noise, photons / 2) * shape
+    information = 2 * profile.slope**2 * np.sum((light * pull) ** 2 * squared / (light + others))
+    error = min(max(information, 1e-30) ** -0.5, radius)
+    return column + centre.real, row + centre.imag, float(error)
 
 
 def _mask_radius(

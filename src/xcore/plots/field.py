@@ -66,7 +66,7 @@ def _draw_apertures(ax: Any, maps: Maps, table: Columns) -> tuple[list[Line2D], 
     radius: Floats = np.nan_to_num(table.numbers("radius", "arcsec") / maps.grid.scale, nan=1.0)
     flag = table.numbers("flag").astype(int)
     lowest, visible = flag & -flag, edge_distance(maps.grid.shape, x, y) > -radius
-    stride = max(1, -(-np.count_nonzero(visible) // _MAX_APERTURES))
+    stride = max(1, -(-int(visible.sum()) // _MAX_APERTURES))
     kinds = [(0, "usable", style.GREEN)] + [(bit, bit.words, c) for bit, c in _COLOURS.items()]
     handles = []
     for bit, name, colour in kinds:
