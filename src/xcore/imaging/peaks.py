@@ -113,8 +113,8 @@ def _centre(
             break
     if abs(centre) > 1.5 * radius:  # drawn away by a neighbour
         centre = 0j
-    # Noise helps to make a faint peak, so its position is judged as if it were 1σ fainter.
-    noise = np.sqrt(search.counts[row, column]) / profile.eef
+    # The background helps to make a faint peak, so 1.5σ of it does not count towards precision.
+    noise = 1.5 * np.sqrt(max(search.counts[row, column] - photons * profile.eef, 0)) / profile.eef
     light = max(photons - noise, photons / 2) * shape
     information = 2 * profile.slope**2 * np.sum((light * pull) ** 2 * squared / (light + others))
     error = min(max(information, 1e-30) ** -0.5, radius)

@@ -54,9 +54,10 @@ def _draw_counts(ax: Any, maps: Maps) -> None:
     smooth = np.sqrt(gaussian_filter(counts, np.clip(0.5 / np.sqrt(counts.mean() + 1e-9), 1, 2.5)))
     shown = np.ma.masked_where(binned(usable, usable, block) == 0, smooth)
     extent = (-0.5, counts.shape[1] * block - 0.5, -0.5, counts.shape[0] * block - 0.5)
-    top = max(np.quantile(smooth, 0.999), 3 * np.median(smooth)) or None
+    bottom, middle, top = np.quantile(shown.compressed(), [0.05, 0.5, 0.999])
     ax.set_facecolor("#f6efd9")
-    ax.imshow(shown, cmap="gray_r", origin="lower", extent=extent, vmin=0, vmax=top)
+    shades = {"cmap": "gray_r", "vmin": bottom, "vmax": max(top, 2.5 * middle, 0.1)}
+    ax.imshow(shown, origin="lower", extent=extent, **shades)
     ax.set(xlim=(-0.5, columns - 0.5), ylim=(-0.5, rows - 0.5))
 
 
