@@ -22,7 +22,8 @@ def _option(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, show_default=False)
 
 
-Texts, Numbers = list[str] | None, list[float] | None
+Texts = list[str] | None
+Numbers = list[float] | None
 Images = Annotated[Texts, _option("FILE", "Counts image, or FILE[EXTENSION]. Repeatable.")]
 Exposures = Annotated[Texts, _option("FILE", "Exposure map in s or cm² s, or a number of seconds.")]
 Backgrounds = Annotated[Texts, _option("FILE", "Map of expected background counts per pixel.")]
