@@ -34,7 +34,7 @@ def false_detections(_):
     """Blank skies: apertures over the threshold, and the sources that they become."""
     for name, pointing in POINTINGS.items():
         seen = exact = tested = 0
-        for seed in range(40):
+        for seed in range(200):
             mock = pointing.observe(seed=seed)
             search = Search.over(load_maps(mock.field()), None)
             expected = search.sums(mock.background.data)

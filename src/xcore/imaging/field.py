@@ -173,7 +173,7 @@ def _field_from(cells: dict[str, Any], folder: Path, shared: dict[str, Any]) -> 
         raise InputError("give both aim_ra and aim_dec.")
     if set(_SIZES) & set(cells):
         shared = {name: value for name, value in shared.items() if name not in _SIZES}
-    settings = shared | cells | ({"aim": tuple(aim)} if aim else {})
+    settings: dict[str, Any] = shared | cells | ({"aim": tuple(aim)} if aim else {})
     if settings.get("exposure") is None:
         raise InputError("give an exposure, as a column or with --exposure.")
     return Field(**settings)

@@ -220,7 +220,8 @@ def _brightness(catalog: Columns, magnitude: str | None) -> Integers:
     known = np.isfinite(values) & ~((values >= 99) & (values < 100))  # 99 means undetected
     if not known.any():
         catalog.refuse(magnitude, ~known, "is blank", "Name a column that holds magnitudes.")
-    edges = np.linspace(*np.quantile(values[known], [0.001, 0.999]), _BINS - 1)
+    low, high = np.quantile(values[known], [0.001, 0.999])
+    edges = np.linspace(low, high, _BINS - 1)
     return np.where(known, np.searchsorted(edges, values), _BINS)
 
 
@@ -230,7 +231,8 @@ def _fit(
     """Each pair's likelihood ratio and reliability, and Q."""
     bins, sources = brightness[pairs.galaxy], np.count_nonzero(covered)
     everyone = np.bincount(brightness, minlength=_BINS + 1).astype(float)
-    hosts, fraction, width = np.zeros(_BINS + 1), 0.5, 1.0
+    hosts: np.ndarray = np.zeros(_BINS + 1)
+    fraction, width = 0.5, 1.0
     for _ in range(_ITERATIONS):
         share = _smoothed(everyone, width) / len(brightness)
         q = _smoothed(hosts, width) + 2 * share  # two more hosts keep q(m) above zero
@@ -248,7 +250,7 @@ def _smoothed(histogram: Floats, width: float) -> Floats:
     return np.r_[gaussian_filter1d(histogram[:_BINS].astype(float), width), histogram[_BINS]]
 
 
-def _bandwidth(histogram: Floats) -> float:
+def _bandwidth(histogram: np.ndarray) -> float:
     """Silverman's rule, in bins, with two more hosts spread evenly."""
     weight, place = histogram + 2 / _BINS, np.arange(_BINS)
     variance = np.average((place - np.average(place, weights=weight)) ** 2, weights=weight)

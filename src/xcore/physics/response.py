@@ -118,7 +118,7 @@ def _recorded_in_band(
             wanted = _overlap(bounds["E_MIN"].astype(float), bounds["E_MAX"].astype(float), band)
             energy = (rows["ENERG_LO"] + rows["ENERG_HI"]) / 2
             groups = zip(*(rows[n] for n in ("N_GRP", "F_CHAN", "N_CHAN", "MATRIX")), strict=True)
-            inside, total = np.transpose([_fold_row(*row, wanted, first) for row in groups])
+            inside, total = np.transpose([_fold_row(wanted, first, *row) for row in groups])
     except (OSError, KeyError, ValueError, IndexError, TypeError) as error:
         raise InputError(f"{path}: cannot be read as an RMF: {error}") from error
     if total.max() > 1.5:
@@ -132,7 +132,7 @@ def _recorded_in_band(
 
 
 def _fold_row(
-    count: int, starts: Floats, widths: Floats, values: Floats, wanted: Floats, first: int
+    wanted: Floats, first: int, count: int, starts: Floats, widths: Floats, values: Floats
 ) -> tuple[float, float]:
     """One compressed row of the matrix, summed over the wanted channels and over all."""
     groups = zip(np.atleast_1d(starts)[:count], np.atleast_1d(widths)[:count], strict=True)

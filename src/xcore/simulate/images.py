@@ -109,7 +109,7 @@ class Pointing:
         throughput = (1 - self.vignetting) ** off_axis
         background = self.background * self.pixel**2 * self.exposure * (1 + throughput) / 2
         counts = rng.poisson(background).astype(np.int32)
-        column, row = self._photons(*np.broadcast_arrays(*np.atleast_1d(ra, dec, flux)), rng)
+        column, row = self._photons(rng, *np.broadcast_arrays(*np.atleast_1d(ra, dec, flux)))
         recorded = rng.random(len(row)) < throughput[row, column]
         np.add.at(counts, (row[recorded], column[recorded]), 1)
         psf_map = image_hdu(self._radius(off_axis), self.grid, "arcsec")
@@ -132,7 +132,7 @@ class Pointing:
         return self.radius[0] * (self.radius[1] / self.radius[0]) ** off_axis**0.5
 
     def _photons(
-        self, ra: Floats, dec: Floats, flux: Floats, rng: np.random.Generator
+        self, rng: np.random.Generator, ra: Floats, dec: Floats, flux: Floats
     ) -> tuple[np.ndarray, np.ndarray]:
         """The pixels that the sources' photons strike, before vignetting."""
         mean = flux * self.exposure / self.ecf
