@@ -1,0 +1,74 @@
+"""Tabulated functions: filter curves, template spectra and conversion tables."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from xcore.arrays import Floats
+from xcore.errors import InputError
+from xcore.io.files import PathLike
+
+
+@contextmanager
+def reading(path: PathLike, what: str) -> Iterator[None]:
+    """Turn a failure to open or parse a file into an InputError that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, EOFError, ValueError, TypeError, LookupError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{os.fspath(path)}: cannot be read as {what}: {cause}") from error
+
+
+def text_lines(path: PathLike) -> list[str]:
+    """The lines of a text file, without the empty ones."""
+    return [line for line in Path(path).read_text("utf-8-sig").splitlines() if line.strip()]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve:
+    """A non-negative function y(x), linear between its nodes. For light, x is a wavelength."""
+
+    name: str
+    x: Floats
+    y: Floats
+
+    def __post_init__(self) -> None:
+        x, y = np.asarray(self.x, dtype=float), np.asarray(self.y, dtype=float)
+        if x.ndim != 1 or x.shape != y.shape or x.size < 2 or not np.isfinite([x, y]).all():
+            raise InputError(
+                f"{self.name}: needs two columns of finite numbers, in two rows or more."
+            )
+        if x.min() <= 0 or x.min() == x.max() or y.max() <= 0:
+            raise InputError(f"{self.name}: needs a range of positive values in both columns.")
+        order = np.argsort(x, kind="stable")
+        object.__setattr__(self, "x", x[order])
+        # Measured filter curves dip below zero in their wings.
+        object.__setattr__(self, "y", np.maximum(y[order], 0))
+
+    def __repr__(self) -> str:
+        return f"<Curve {self.name!r}: {self.x[0]:g} to {self.x[-1]:g}>"
+
+    @property
+    def pivot(self) -> float:
+        """The pivot wavelength of a photon-counting filter."""
+        x, y = self.x, self.y
+        return float(np.sqrt(np.trapezoid(y * x, x) / np.trapezoid(y / x, x)))
+
+    @classmethod
+    def of(cls, source: Any, what: str) -> Self:
+        """``source`` itself if it is a Curve, or else the first two columns of that text file."""
+        if isinstance(source, cls):
+            return source
+        with reading(source, f"{what} (columns of numbers, with # before any heading)"):
+            rows = [line for line in text_lines(source) if not line.lstrip().startswith("#")]
+            if not rows:
+                raise ValueError("it has no rows")
+            x, y = np.loadtxt(rows, usecols=(0, 1), ndmin=2, unpack=True)
+        return cls(os.fspath(source), x, y)

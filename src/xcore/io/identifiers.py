@@ -1,0 +1,51 @@
+"""Matching the rows of two tables by their ids."""
+
+import numpy as np
+
+from xcore.arrays import Integers
+from xcore.io.tables import Columns
+
+
+def read_ids(table: Columns, name: str = "id") -> np.ndarray:
+    """A column of ids as integers if it holds whole numbers, or else as strings."""
+    column = table.column(name)
+    table.refuse(name, np.ma.getmaskarray(column), "is blank", "Give every row an id.")
+    values = np.asarray(column)
+    if values.dtype.kind == "f":
+        # From 2⁵³ (2²⁴ in single precision) neighbouring integers share one float.
+        exact = (values == np.rint(values)) & (
+            abs(values) <= 2 ** (np.finfo(values.dtype).nmant + 1)
+        )
+        table.refuse(name, ~exact, "is not an exact integer", "Save the ids as integers or text.")
+    return values.astype(np.int64) if values.dtype.kind in "if" else table.text(name)
+
+
+def unique_ids(table: Columns, name: str = "id") -> np.ndarray:
+    """`read_ids`, and an error if two rows share one."""
+    ids = read_ids(table, name)
+    repeated = np.ones(len(ids), bool)
+    repeated[np.unique(ids, return_index=True)[1]] = False
+    table.refuse(name, repeated, "repeats an earlier id", "Give each galaxy its own.")
+    return ids
+
+
+def find_ids(wanted: np.ndarray, among: np.ndarray) -> Integers:
+    """The position of each of ``wanted`` in the unique ids ``among``, or −1."""
+    if wanted.dtype.kind != among.dtype.kind:
+        wanted, among = _as_text(wanted), _as_text(among)
+    order = np.argsort(among)
+    found = order[np.minimum(np.searchsorted(among, wanted, sorter=order), among.size - 1)]
+    return np.where(among[found] == wanted, found, -1)
+
+
+def take(values: np.ndarray, positions: Integers) -> np.ndarray:
+    """Rows of ``values``, and NaN where the position is −1."""
+    taken = values[positions].astype(np.result_type(values, np.float32))
+    taken[positions < 0] = np.nan
+    return taken
+
+
+def _as_text(ids: np.ndarray) -> np.ndarray:
+    """So that "0042" in one table is 42 in another."""
+    text = ids.astype(str)
+    return np.where(np.char.isdecimal(text), np.char.lstrip(text, "0"), text)
