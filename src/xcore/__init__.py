@@ -42,6 +42,10 @@ _EXPORTS = {
     "match_sources": "imaging.matching",
     "count_conversion": "physics.response",
     # Host galaxies
+    "read_photometry": "io.photometry",
+    "SedModel": "sed.model",
+    "fit_seds": "sed.fit",
+    "join_hosts": "sed.join",
 }
 __all__ = list(_EXPORTS)
 

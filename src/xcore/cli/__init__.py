@@ -50,6 +50,10 @@ app.command()(images.match)
 app.command()(images.ecf)
 
 # Host galaxies
+from xcore.cli import join, sed  # noqa: E402
+
+app.command()(sed.sed)
+app.command()(join.join)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""Stellar masses, star-formation rates and colours of galaxies, from their photometry."""

@@ -1,0 +1,160 @@
+"""Adding other codes' host properties to a table of galaxies or X-ray sources."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from astropy.table import MaskedColumn, Table
+from scipy.spatial import KDTree
+
+from xcore.arrays import Floats, Integers
+from xcore.errors import InputError
+from xcore.imaging.sky import POSITION_NAMES, directions, read_positions
+from xcore.io.host_results import read_hosts
+from xcore.io.identifiers import find_ids, read_ids, take, unique_ids
+from xcore.io.tables import Columns, read_table
+
+MAX_RADIUS = 60.0  # arcsec; beyond it the nearest galaxy is a matter of chance
+_SAME_Z = 0.03  # in z / (1 + z): FAST's redshift steps, and rounding, stay within it
+_ERRORS = ("_err", "_16", "_50", "_84")
+
+
+def join_hosts(
+    table: Any,
+    results: Any,
+    *,
+    positions: Any = None,
+    radius: float | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> Table:
+    """A copy of ``table`` with the columns of FAST, EAZY, CIGALE or xcore results added.
+
+    Parameters
+    ----------
+    table : path or table
+        Its rows and columns are kept, in order. Rows without a match get NaN.
+    results : path or table, or a sequence of them
+        See `read_hosts`. A column whose name is taken gets the code's name, as in ``z_fast``.
+    positions : path or table, optional
+        The catalogue that was fitted, with ``id``, ``ra`` and ``dec``. With it, each row takes the
+        nearest galaxy within ``radius`` arcsec. Without it, rows are matched by ``id``.
+    columns : mapping, optional
+        ``table``'s names for ``id``, ``ra``, ``dec`` and ``z``.
+
+    Returns
+    -------
+    Table
+        ``meta["joined"]`` says what matched. ``z_differs`` marks the rows where a mass was fitted
+        at another redshift than ``z``.
+    """
+    if (positions is None) != (radius is None):
+        raise InputError("To match by position, give both --positions and --radius.")
+    target = read_table(table, columns=columns, expect={"id", "z", *POSITION_NAMES})
+    joined, notes = target.table.copy(), []
+    if radius is None:
+        ids, known = _own_ids(target)
+    else:
+        ids, known = _nearest_ids(target, joined, positions, radius)
+    for source in results if isinstance(results, Sequence) and not _is_file(results) else [results]:
+        hosts, origin = read_hosts(source), os.fspath(source) if _is_file(source) else "the results"
+        rows = np.where(known, find_ids(ids, np.asarray(hosts["id"])), -1)
+        if (rows < 0).all():
+            raise InputError(
+                f"{origin}: has none of the ids wanted, such as {ids[known][0]}; its own are like "
+                f"{hosts['id'][0]}. Name the column with --column id=NAME, or use --positions."
+            )
+        names = _add_columns(joined, hosts, rows)
+        notes.append(f"{origin}: {(rows >= 0).sum():,} of {len(rows):,} rows, {', '.join(names)}")
+        if "z" in hosts.colnames and "log_mass" in hosts.colnames:
+            _mark_other_redshifts(joined, target, take(np.asarray(hosts["z"]), rows))
+    _add_colours(joined)
+    joined.meta["joined"] = notes
+    return joined
+
+
+def _is_file(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _own_ids(target: Columns) -> tuple[np.ndarray, np.ndarray]:
+    """The table's ids. A source without a counterpart may have a blank one."""
+    column = target.column("id")
+    known = ~np.ma.getmaskarray(column)
+    if column.dtype.kind == "f":
+        known &= np.isfinite(np.asarray(column))
+    if not known.any():
+        raise InputError(f"{target.origin}: column {target.find('id')!r} is blank.")
+    ids = read_ids(Columns(target.table[known], target.origin, target.aliases))
+    return ids[np.maximum(np.cumsum(known) - 1, 0)], known
+
+
+def _nearest_ids(
+    target: Columns, joined: Table, positions: Any, radius: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The id of each row's nearest galaxy. Adds it, its distance and its rivals to ``joined``."""
+    if not 0 < radius <= MAX_RADIUS:
+        raise InputError(f"radius is {radius:g}: give up to {MAX_RADIUS:g} arcsec.")
+    catalog = read_table(positions, expect={"id", *POSITION_NAMES})
+    galaxies, sources = (directions(*read_positions(table)) for table in (catalog, target))
+    placed, located = np.isfinite(galaxies[:, 0]), np.isfinite(sources[:, 0])
+    # Rows without a position go to the centre of the sphere, which is near nothing.
+    tree, sources = KDTree(galaxies[placed]), np.where(located[:, None], sources, 0)
+    distance, nearest = tree.query(sources, distance_upper_bound=radius)
+    known = np.isfinite(distance)
+    if not known.any():
+        raise InputError(f"{catalog.origin}: has no galaxy within {radius:g} arcsec of any row.")
+    ids = unique_ids(catalog)[placed][np.where(known, nearest, 0)]
+    added = {
+        "host_id": MaskedColumn(ids, mask=~known),
+        "host_separation": np.where(known, distance, np.nan),
+        "host_candidates": tree.query_ball_point(sources, radius, return_length=True),
+    }
+    for name, values in added.items():
+        joined[name + _free_suffix(joined, [name], "new")] = values
+    return ids, known
+
+
+def _free_suffix(joined: Table, names: list[str], code: str) -> str:
+    """The first of "", "_code", "_code2", ... that makes all the names new."""
+    taken = {name.lower() for name in joined.colnames}
+    suffixes = ["", f"_{code}", *(f"_{code}{n}" for n in range(2, len(taken) + 3))]
+    return next(s for s in suffixes if not any((name + s).lower() in taken for name in names))
+
+
+def _add_columns(joined: Table, hosts: Table, rows: Integers) -> list[str]:
+    """A value and its errors are renamed together, so that no error sits by another's value."""
+    families: dict[str, list[str]] = {}
+    for name in hosts.colnames[1:]:
+        ending = next((ending for ending in _ERRORS if name.endswith(ending)), "")
+        families.setdefault(name.removesuffix(ending), []).append(name)
+    added = []
+    for stem, names in families.items():
+        suffix = _free_suffix(joined, [stem, *names], hosts.meta["code"])
+        for name in names:
+            column = hosts[name][rows]
+            if column.dtype.kind == "f":
+                joined[name + suffix] = take(np.ma.filled(hosts[name].value, np.nan), rows)
+            else:
+                joined[name + suffix] = MaskedColumn(column, mask=rows < 0)
+            added.append(name + suffix)
+        if stem == "z_pdf" and "z_grid" in hosts.meta:
+            joined.meta[f"z_grid{suffix}"] = hosts.meta["z_grid"]
+    return added
+
+
+def _mark_other_redshifts(joined: Table, target: Columns, fitted: Floats) -> None:
+    z = (target if "z" in target else read_table(joined)).numbers("z")
+    differs = (z > 0) & (abs(fitted - z) > _SAME_Z * (1 + z))
+    if "z_differs" in joined.colnames:
+        differs |= np.asarray(joined["z_differs"]).astype(str) == "True"
+    joined["z_differs"] = differs
+
+
+def _add_colours(joined: Table) -> None:
+    """From EAZY's rest-frame fluxes, which may have come in separate files."""
+    for blue, red in ("uv", "vj"):
+        if {f"rest_{blue}", f"rest_{red}"} <= set(joined.colnames):
+            name = f"{blue}_{red}"
+            ratio = np.asarray(joined[f"rest_{blue}"] / joined[f"rest_{red}"])
+            joined[name + _free_suffix(joined, [name], "eazy")] = -2.5 * np.log10(ratio)

@@ -1,0 +1,115 @@
+"""The result of fitting a catalogue's photometry."""
+
+import enum
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+
+from xcore import __version__
+from xcore.arrays import Floats
+from xcore.errors import InputError
+from xcore.io.files import PathLike
+from xcore.io.host_tables import write_host_table
+from xcore.io.photometry import Photometry
+from xcore.sed.solver import node_of, usable_bands
+from xcore.sed.templates import Templates
+
+
+class SedFlag(enum.IntFlag):
+    """The bits of the ``flag`` column, which is 0 where nothing is amiss."""
+
+    NO_REDSHIFT = 1  #: or one beyond the grid's own redshifts; not fitted
+    TOO_FEW_BANDS = 2  #: under three; not fitted
+    NO_TEMPLATE = 4  #: every age of the grid is ruled out at this redshift; not fitted
+    UNDETECTED = 8  #: under 3σ in all the bands together, or no stars beside the AGN; NaN
+    POOR_FIT = 16  #: χ² is over 10 per band
+    AGN_DOMINATED = 32  #: the AGN gives over half the light at rest-frame 5000 Å
+    NO_OPTICAL = 64  #: no band from 0.4 to 3 µm in the rest frame, so the mass rests on the prior
+
+
+@dataclass(frozen=True)
+class BestFit:
+    """One galaxy's photometry and its template of least χ². Observed-frame Å and µJy."""
+
+    pivot: Floats
+    flux: Floats
+    error: Floats
+    model: Floats
+    wavelength: Floats
+    stars: Floats
+    agn: Floats
+    row: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SedFit:
+    """Masses, SFRs and colours, one row per galaxy: ``fit["log_mass"]``, ``fit.to_table()``.
+
+    ``settings`` records how they were made, and ``pairs`` counts the galaxy–template fits.
+    """
+
+    columns: dict[str, np.ndarray]
+    settings: dict[str, Any]
+    pairs: int
+    photometry: Photometry
+    _templates: Templates
+    _best: dict[str, np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.photometry)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.columns[name]
+
+    def __repr__(self) -> str:
+        flagged = "".join(f", {count:,} {name}" for name, count in self.flag_counts().items())
+        return f"<SedFit: {len(self):,} galaxies{flagged}>"
+
+    def flag_counts(self) -> dict[str, int]:
+        """How many galaxies carry each flag that occurs."""
+        counts = {str(f.name).lower(): np.count_nonzero(self["flag"] & f.value) for f in SedFlag}
+        return {name: int(count) for name, count in counts.items() if count}
+
+    def to_table(self) -> Table:
+        """The columns, with the settings as metadata."""
+        return Table(self.columns, meta={"creator": f"xcore {__version__}", **self.settings})
+
+    def write(self, path: PathLike) -> None:
+        """Save the table as ``.fits``, ``.ecsv`` or ``.csv``."""
+        write_host_table(self.to_table(), path)
+
+    def best_fit(self, galaxy: int | str) -> BestFit:
+        """The data and the best template of the galaxy with this id, in the bands fitted."""
+        row = self.photometry.row_of(galaxy)
+        if np.isnan(self._best["best"][row]):
+            raise InputError(
+                f"Galaxy {galaxy} was not fitted: {SedFlag(int(self['flag'][row])).name}."
+            )
+        templates, z = self._templates, self["z"][[row]]
+        node, index = int(node_of(z)[0]), int(self._best["best"][row])
+        age, within = divmod(index, templates.per_age)
+        fluxes, agn_fluxes, _ = templates.observe(node, age, age + 1)
+        scale, igm = self._best["best_scale"][row], templates.transmission(node)
+        agn_scales = np.arange(len(templates.agn)) == self._best["best_agn"][row]
+        agn_scales = agn_scales * self._best["best_agn_scale"][row]
+        used = usable_bands(templates, z, self.photometry.error[[row]])[0]
+        return BestFit(
+            pivot=templates.pivots[used],
+            flux=self.photometry.flux[row, used],
+            error=self.photometry.error[row, used],
+            model=(scale * fluxes[:, within] + agn_scales @ agn_fluxes)[used],
+            wavelength=templates.wavelength * (1 + z),
+            stars=scale * templates.spectrum(index) * igm,
+            agn=agn_scales @ templates.agn * igm,
+            row={name: values[row] for name, values in self.columns.items()},
+        )
+
+    def plot(self, galaxy: int | str, ax: Any = None) -> Any:
+        """Draw `best_fit` for one id, and return the axes."""
+        from xcore.plots.sed import draw_fit
+        from xcore.plots.style import axes_or_new
+
+        best = self.best_fit(galaxy)
+        return draw_fit(axes_or_new(ax), best)

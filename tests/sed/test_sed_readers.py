@@ -1,0 +1,188 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from astropy import units
+from astropy.io import fits
+from astropy.table import Table
+
+import xcore
+from xcore import InputError
+from xcore.io.filters import FilterLibrary
+from xcore.io.host_results import read_hosts
+from xcore.io.ssp import SSP
+from xcore.sed.grid import TemplateGrid
+
+FOUT = """\
+# FAST++ version: 1.4.0
+# SFH:         Exponentially declining SFH: SFR ~ exp(-t/tau)
+# Dust law:    Kriek & Conroy (2013) dust attenuation law
+# log(tau/yr): 8.5     - 10      in steps of 0.5
+# log(age/yr): 8.0    - 10.0, in steps of 0.20
+# A_V:         0       - 3       in steps of 0.1
+# z:           0.01    - 3       in steps of 0.05 (linear)
+# id z lmass l68_lmass u68_lmass lsfr chi2
+7 1.01 10.5 10.4 10.7 -99 1.5
+8 -1 -1 -1 -1 -1 -1
+9 0.51 9.0 9.0 9.0 -1 2
+"""
+
+
+def read(catalog="a.cat", zeropoint=23.9, **options):
+    return xcore.read_photometry(catalog, zeropoint=zeropoint, filters="filters.res", **options)
+
+
+def test_missing_is_minus_99_and_a_negative_flux_is_data(folder):
+    Path("b.cat").write_text(
+        "# id z F1 E1 F2 E2 F3 E3\n5 1 -99 1 -95 50 3 -99\n6 1 1 0 0 1 nan 1\n"
+    )
+    photometry = read("b.cat", zeropoint=26.4)
+    np.testing.assert_allclose(photometry.flux, [[np.nan, -9.5, np.nan], [np.nan, 0, np.nan]])
+    np.testing.assert_allclose(photometry.error[:, 1], [5, 0.1])
+
+
+def test_translate_total_flux_and_zout_work_as_in_fast(folder):
+    Path("b.cat").write_text(
+        "# id z_spec K eK Ktot z ez J eJ\n"
+        "1 -1 2 1 4 3 1 5 1\n2 0.7 2 1 2 3 1 5 1\n3 -1 -2 1 2 3 1 5 1"
+    )
+    Path("b.translate").write_text(
+        "K F8\neK E8 2\nKtot TOT8\nz F5\nez E5\nJ F6\neJ E6\nno F1 # x\n"
+    )
+    Path("b.zout").write_text("# id z_spec z_a z_peak\n# EAZY\n2 -1 9 0.5\n1 -1 9 1.5\n")
+    photometry = read("b.cat")
+    np.testing.assert_allclose(photometry.flux, [[4, 6, 10], [2, 3, 5], [np.nan] * 3])
+    np.testing.assert_allclose(photometry.error[0], [4, 2, 2])
+    np.testing.assert_allclose(photometry.z, [1.5, 0.7, np.nan])
+    assert photometry.spectroscopic.tolist() == [False, True, False]
+    assert [curve.name for curve in photometry.filters] == ["8: K", "5: z", "6: J"]
+    np.testing.assert_allclose(read("b.cat", columns={"z": "z_a"}).z, [9, 0.7, np.nan])
+
+
+def test_rows_without_ids_are_never_matched_by_their_number(folder, mock):
+    mock.rename_column("id", "NUMBER")
+    with pytest.raises(InputError, match="no column 'id'"):
+        read(mock, redshifts={"id": [1], "z": [1.0]})
+
+
+def test_filters_by_name_come_from_sedpy():
+    pytest.importorskip("sedpy")
+    table = {"z": [1.0], "z_err": [0.1]}
+    for name in ("sdss_g0", "SDSS_R0", "twomass_Ks"):
+        table |= {name: [1.0], f"{name}_err": [0.1]}
+    pivots = [curve.pivot for curve in xcore.read_photometry(table, zeropoint=25).filters]
+    np.testing.assert_allclose(pivots, [4702, 6175, 21620], rtol=0.005)
+    with pytest.raises(InputError, match=r"no filter 'sdss_r'.*sdss_r0"):
+        FilterLibrary()["sdss_r"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda t: t.rename_columns(["F2", "E2"], ["F99", "E99"]), "no filter 99, only 1 to 10"),
+        (lambda t: t.remove_column("E2"), "F2 and E2 must come as a pair"),
+        (lambda t: t.keep_columns(["z", "F1", "E1"]), "has 1 bands"),
+        (lambda t: t.update({"id": [4] * 12}), "repeats an earlier id in row 2"),
+        (lambda t: t.update({"z": t["z"] * 3e5}), "'z' is above 20"),
+        (lambda t: t.update({"F1": t["F1"] * units.mJy}), "zero point is 16.40"),
+        (lambda t: t.update({"F1": np.ones((12, 3))}), "several values a row"),
+        (lambda t: t.update({"F1": t["F1"] * units.mag}), "holds magnitudes"),
+        (lambda t: t.update({f"F{n}": 22 + t["z"] for n in range(1, 11)}), "look like magnitudes"),
+    ],
+)
+def test_bad_catalogues_are_refused(folder, mock, change, message):
+    change(mock)
+    with pytest.raises(InputError, match=message):
+        read(mock)
+
+
+def test_an_ezgal_file_gives_the_same_library(tmp_path, model):
+    ssp = model.ssp
+    wavelength = ssp.wavelength * units.AA
+    f_lambda = ssp.luminosity * units.Lsun / units.AA / (4 * np.pi * (10 * units.pc) ** 2)
+    f_nu = f_lambda.to_value("erg/(s cm2 Hz)", units.spectral_density(wavelength))
+    frequency = Table({"vs": wavelength.to_value("Hz", units.spectral())[::-1]})
+    ages = Table({"ages": ssp.age, "masses": ssp.surviving})
+    hdus = [fits.PrimaryHDU(f_nu.T[::-1]), fits.BinTableHDU(frequency), fits.BinTableHDU(ages)]
+    fits.HDUList(hdus).writeto(tmp_path / "ssp.model")
+    np.testing.assert_allclose(SSP.read(tmp_path / "ssp.model").luminosity, ssp.luminosity, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("key", "factor", "message"),
+    [
+        ("age_yr", 1e-9, "ages in years"),
+        ("wave_aa", 1e-4, "wavelengths in Å"),
+        ("l_lambda", 3.8e33, "solar luminosities per Å"),
+        ("mass_frac", np.nan, "NaN"),
+    ],
+)
+def test_an_ssp_in_other_units_is_refused(folder, key, factor, message):
+    with np.load("ssp.npz") as arrays:
+        np.savez("bad.npz", **{**arrays, key: arrays[key] * factor})
+    with pytest.raises(InputError, match=f"bad.npz: .*{message}"):
+        SSP.read("bad.npz")
+
+
+def test_a_fout_gives_results_and_a_grid(tmp_path):
+    (tmp_path / "a.fout").write_text(FOUT)
+    hosts, grid = read_hosts(tmp_path / "a.fout"), TemplateGrid.of(tmp_path / "a.fout")
+    np.testing.assert_allclose(hosts["log_mass"], [10.5, np.nan, 9])
+    np.testing.assert_allclose(hosts["log_sfr"], [np.nan, np.nan, -1])
+    assert hosts["log_mass_err"][0] == pytest.approx(0.15)
+    assert (grid.history, grid.dust, len(grid)) == ("exponential", "kriek-conroy", 4 * 11 * 31)
+    np.testing.assert_allclose(grid.snap(np.array([1.04, 4, np.nan])), [1.06, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("with_prior", [False, True])
+def test_a_pz_file_is_likelihood_times_prior(tmp_path, with_prior):
+    z, chi2 = np.array([1.0, 2, 3]), np.array([[0.0, 2, 4], [2000, 2002, 2004]])
+    parts = [np.int32([3, 2]), chi2]
+    if with_prior:
+        parts += [np.int32([1]), np.array([20.0]), np.exp(z), np.int32([0, -1])]
+    (tmp_path / "a.pz").write_bytes(b"".join(part.tobytes() for part in parts))
+    grid = np.int32([1, 2, 3, 2]).tobytes() + np.zeros(7).tobytes() + z.tobytes()
+    (tmp_path / "a.tempfilt").write_bytes(grid)
+    (tmp_path / "a.zout").write_text("# id z_spec\n5 -1\n9 -1\n")
+    pdfs = read_hosts(tmp_path / "a.pz")
+    falling = np.exp(-z) / np.trapezoid(np.exp(-z), z)
+    np.testing.assert_allclose(pdfs["z_pdf"], [[0.5] * 3 if with_prior else falling, falling], 1e-6)
+    assert (pdfs["id"].tolist(), pdfs.meta["z_grid"]) == ([5, 9], [1, 2, 3])
+
+
+def test_cigale_prefers_its_bayesian_columns():
+    table = {"id": ["a"], "best.stellar.m_star": [1e9], "best.sfh.sfr": [10.0]}
+    hosts = read_hosts(table | {"bayes.stellar.m_star": [1e10], "bayes.stellar.m_star_err": [1e9]})
+    assert (hosts["log_mass"][0], hosts["log_sfr"][0]) == (10, 1)
+    assert hosts["log_mass_err"][0] == pytest.approx(0.0434, abs=1e-4)
+
+
+def test_joining_by_id_keeps_every_row_and_column(tmp_path):
+    (tmp_path / "a.fout").write_text(FOUT)
+    (tmp_path / "t.csv").write_text("name,z,log_mass\n9,2.0,1\n,1,2\n7,1.0,3\n55,1,4\n7,1,5\n")
+    joined = xcore.join_hosts(tmp_path / "t.csv", tmp_path / "a.fout", columns={"id": "name"})
+    assert joined["log_mass"].tolist() == [1, 2, 3, 4, 5]
+    np.testing.assert_allclose(joined["log_mass_fast"], [9, np.nan, 10.5, np.nan, 10.5])
+    assert "log_mass_err" not in joined.colnames
+    assert joined["z_differs"].tolist() == [True, False, False, False, False]
+    with pytest.raises(InputError, match="none of the ids"):
+        xcore.join_hosts({"id": ["x"]}, tmp_path / "a.fout")
+
+
+def test_joining_by_position_takes_the_nearest_within_the_radius(tmp_path):
+    (tmp_path / "a.fout").write_text(FOUT)
+    second = 1 / 3600
+    fitted = {"id": [7, 8, 9], "ra": [360 - second, np.nan, 2 * second], "dec": [60, 0, 60]}
+    sources = {"ra": [0, 3 * second, 1, np.nan], "dec": [60, 60, 60, 60]}
+    joined = xcore.join_hosts(sources, tmp_path / "a.fout", positions=fitted, radius=1.5)
+    np.testing.assert_allclose(joined["log_mass"], [10.5, 9, np.nan, np.nan])
+    np.testing.assert_allclose(joined["host_separation"][:2], 0.5, 1e-5)
+    assert joined["host_candidates"].tolist() == [2, 1, 0, 0]
+
+
+def test_colours_come_from_separate_rest_frame_files(tmp_path):
+    for number, centre, flux in ((3, "3.59854e+03", 1), (4, "5.49056e+03", 10)):
+        text = f"# id z DM L{number}\n#\n# {number}: a.res,   {centre}\n1 1 43 {flux}\n2 1 43 -99\n"
+        (tmp_path / f"a.{number}.rf").write_text(text)
+    joined = xcore.join_hosts({"id": ["01", "02"]}, sorted(tmp_path.glob("*.rf")))
+    np.testing.assert_allclose(joined["u_v"], [2.5, np.nan])
