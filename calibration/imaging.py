@@ -66,12 +66,21 @@ def area_curves(_):
             )
 
 
-def inject(pointing, flux, seed):
+def area_known_background(_):
+    """The same where the sources add a tenth to the background, but with the true map."""
+    pointing = replace(POINTINGS["eROSITA-like, 2 ks"], size=2048)
+    trials = [inject(pointing, 4.15e-15, 2000 + seed, known=True) for seed in range(8)]
+    print("curve {0:.3f}, recovered {2:.3f}".format(*np.mean(trials, axis=0)))
+
+
+def inject(pointing, flux, seed, known=False):
     """The share of 1,024 sources that the two curves predict, and that is found; their pulls."""
     rng = np.random.default_rng(seed)
     cells = np.mgrid[:32, :32].reshape(2, -1) + rng.random((2, 1)) + rng.random((2, 1024)) / 32
     ra, dec = pointing.grid.to_sky(*(cells % 32 * pointing.size / 32 - 0.5))
-    found = xcore.detect_sources(pointing.observe(ra, dec, flux, seed=seed).field(), seed=seed)
+    mock = pointing.observe(ra, dec, flux, seed=seed)
+    field = mock.field(background=mock.background if known else None)
+    found = xcore.detect_sources(field, seed=seed)
     sources, curve = found.sources, found.area_curve
     tree = KDTree(directions(sources["ra"].value, sources["dec"].value))
     distance, nearest = tree.query(directions(ra, dec))
@@ -186,7 +195,15 @@ def blank_sky(data):
         )
 
 
-CHECKS = [false_detections, area_curves, recovery, matching, cosmos, blank_sky]
+CHECKS = [
+    false_detections,
+    area_curves,
+    area_known_background,
+    recovery,
+    matching,
+    cosmos,
+    blank_sky,
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
