@@ -1,6 +1,7 @@
 """Long checks of the unbinned main sequence: `python calibration/sequence.py`."""
 
 import time
+from functools import partial
 
 import numpy as np
 
@@ -20,11 +21,19 @@ def fixed_power_law_agn(log_mass, z, rng):
     return PowerLawAgn(fraction=0.1, evolution=0, slope=-0.6, log_range=(41.5, 45))(0 * z, z, rng)
 
 
+def tied_agn(start, log_mass, z, rng):
+    """A power law that begins abruptly, ``start`` dex above A17's sequence."""
+    excess = PowerLawAgn(evolution=0, log_range=(start, start + 3))(0 * z, z, rng)
+    return excess * 10 ** MAIN_SEQUENCE_A17(log_mass=log_mass, z=z)
+
+
 TAILS = {
     "power law in L/M": PowerLawAgn(),
     "shallow, from λ = 0.01": PowerLawAgn(fraction=0.06, slope=-0.3, log_range=(32, 34.3)),
     "log-normal hump": log_normal_agn,
     "power law in L": fixed_power_law_agn,
+    "from the sequence": partial(tied_agn, 0.0),
+    "from 0.5 dex above it": partial(tied_agn, 0.5),
     "none": PowerLawAgn(fraction=0),
 }
 TRUTHS = [(40.76, 0.63, 3.79, 0.25), (40.55, 0.85, 3.0, 0.35), (41.0, 0.45, 4.3, 0.18)]

@@ -9,6 +9,6 @@ def ln_likelihoods(
     profile: Floats,
     odds: Floats,
     trends: Floats,
-    layout: tuple[float, int, float, float],
+    layout: tuple[float, int, float, float, float, float],
     values: Floats,
 ) -> None: ...

@@ -9,7 +9,7 @@ from xcore._vector cimport const_floats, vector_exp, vector_log
 
 cdef enum:
     DRAWS = 32  # parameter sets taken at once; every inner loop runs across them
-    MOST_BUMPS = 16
+    MOST_BUMPS = 24
 
 BATCH = DRAWS
 
@@ -44,7 +44,7 @@ def ln_likelihoods(
     const float[:, ::1] profile,
     const float[:, ::1] odds,
     const double[:, ::1] trends,
-    (double, int, double, double) layout,
+    (double, int, double, double, double, double) layout,
     double[:, ::1] values,
 ):
     """Turn `values` [galaxy, draw] from the sequence's position into ln likelihoods.
@@ -52,13 +52,14 @@ def ln_likelihoods(
     `sharp` and `broad` [galaxy, node] are the likelihoods of a narrow component and of a tail bump
     at each node, and `profile` [distance, draw] is the peak's shape. With x and y the first two
     `covariates`, t_n = trends[2n] x + trends[2n + 1] y, and `layout` (first, spacing, start,
-    width), bump k lies at first + k spacing + t₂. Its odds against the peak are
-    odds[k] exp(t₀ + k t₁), times a smooth step that rises over `width` from `start` above the
-    sequence. The third covariate is added to the likelihood.
+    width, reach, cost), bump k lies at first + k spacing + t₂, with odds of odds[k] exp(t₀ + k t₁).
+    A smooth step, rising over `width` from `start` above the sequence, is the part of it that
+    stands out. The rest joins the peak, and raises it by (Δ + reach)² / 4 reach for a bump Δ above
+    the sequence; `cost` times that hidden share is taken off the result. The third covariate is added to the likelihood.
     """
     cdef Py_ssize_t i, d, k, t, node, low, high, last = sharp.shape[1] - 1, bumps = odds.shape[0]
     cdef int spacing = layout[1]
-    cdef float per_node = 1 / layout[3]
+    cdef float start = layout[2], per_node = 1 / layout[3], reach = layout[4]
     cdef float peak[DRAWS]
     cdef float tail[DRAWS]
     cdef float factor[DRAWS]
@@ -67,7 +68,9 @@ def ln_likelihoods(
     cdef float here[DRAWS]
     cdef float summed[DRAWS]
     cdef float shares[MOST_BUMPS][DRAWS]
-    cdef float weight, step
+    cdef float bulk[DRAWS]
+    cdef float lift[DRAWS]
+    cdef float weight, step, above, share
     cdef double x, y
     if values.shape[1] != DRAWS or bumps > MOST_BUMPS:
         raise ValueError("too many bumps, or not one batch of draws")
@@ -79,16 +82,24 @@ def ln_likelihoods(
                 tail[d] = within(layout[0] + trends[4, d] * x + trends[5, d] * y, last)
                 factor[d] = vector_exp(min(trends[0, d] * x + trends[1, d] * y, 30.0))
                 growth[d] = vector_exp(min(trends[2, d] * x + trends[3, d] * y, 3.0))
-                total[d] = 1
-                summed[d] = 0
+                total[d] = bulk[d] = 1
+                summed[d] = lift[d] = 0
             for k in range(bumps):
-                weight = k * spacing - layout[2]
+                weight = k * spacing
                 for d in range(DRAWS):
-                    step = within((tail[d] - peak[d] + weight) * per_node, 1)
+                    above = tail[d] - peak[d] + weight
+                    step = within((above - start) * per_node, 1)
                     step *= step * (<float>3 - <float>2 * step)
-                    shares[k][d] = odds[k, d] * factor[d] * step
-                    total[d] += shares[k][d]
-                    factor[d] *= growth[d]
+                    share = odds[k, d] * factor[d]
+                    shares[k][d] = share * step
+                    total[d] += share
+                    share -= shares[k][d]
+                    bulk[d] += share
+                    above = within(above + reach, 2 * reach)
+                    lift[d] += share * above * above
+                    factor[d] = within(factor[d] * growth[d], 1e15)
+            for d in range(DRAWS):
+                peak[d] = within(peak[d] + lift[d] / (4 * reach * bulk[d]), last)
             low, high = nodes_reached(tail)
             for node in range(low, high):
                 for d in range(DRAWS):
@@ -109,7 +120,8 @@ def ln_likelihoods(
                     for d in range(DRAWS):
                         here[d] += profile[t, d] * weight
                 for d in range(DRAWS):
-                    summed[d] += spline(peak[d] - <float>node) * here[d]
+                    summed[d] += spline(peak[d] - <float>node) * here[d] * bulk[d]
             weight = covariates[i, 2]
             for d in range(DRAWS):
                 values[i, d] = vector_log(summed[d] / total[d] + weight)
+                values[i, d] -= layout[5] * (bulk[d] - 1) / total[d]

@@ -12,10 +12,9 @@ from xcore.errors import InputError
 from xcore.galaxies.conversion import luminosity_apertures
 from xcore.galaxies.predictive import PredictiveCheck, check_counts
 from xcore.galaxies.sample import as_galaxies
-from xcore.galaxies.sequence_model import TAIL_MEAN, TAIL_PARAMETERS, SequenceModel
+from xcore.galaxies.sequence_model import TAIL_PARAMETERS, SequenceModel
+from xcore.galaxies.sequence_sampling import sample_sequence
 from xcore.inference.executors import serial_blas
-from xcore.inference.importance import importance_sample
-from xcore.inference.nested import nested_near
 from xcore.inference.posterior import Diagnostics, Posterior
 from xcore.inference.seeds import stream
 from xcore.io.files import PathLike
@@ -24,7 +23,6 @@ from xcore.physics.relations import BY_NAME, MAIN_SEQUENCE_A17, Relation
 
 MAX_GALAXIES = 2_000_000  # 1 kB each
 _FEWEST_GALAXIES = 50
-_LIVE_POINTS = 100
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -35,6 +33,9 @@ class SequenceFit:
     ----------
     parameters, draws
         The relation's parameters, ``scatter`` (dex), then the tail's; and draws × parameters.
+    systematic
+        The error, of each of those up to ``scatter``, from AGN too close to their hosts' own
+        luminosity to tell apart. The draws leave it out; `to_table` and `relation` include it.
     form
         The relation that was fitted. None in a stored fit of a user's own function.
     tail_share
@@ -51,6 +52,7 @@ class SequenceFit:
     form: Relation | None
     parameters: tuple[str, ...]
     draws: Floats
+    systematic: Floats
     diagnostics: Diagnostics
     n_galaxies: int
     tail_share: float
@@ -70,16 +72,16 @@ class SequenceFit:
 
     @property
     def ln_evidence(self) -> float:
-        """ln Z, with every Poisson constant kept."""
+        """ln Z, for comparing relations that were fitted to the same galaxies."""
         return self.diagnostics.ln_evidence
 
     @property
     def relation(self) -> Relation:
-        """The relation at the posterior mean, with the posterior's covariance."""
+        """The relation at the posterior mean, with its statistical and systematic covariance."""
         if self.form is None:
             raise InputError(f"{self.name} is a user's function, which a stored fit does not hold.")
         draws = self.draws[:, : len(self.form.values)]
-        covariance = np.atleast_2d(np.cov(draws.T))
+        covariance = np.cov(draws.T) + np.outer(self.systematic[:-1], self.systematic[:-1])
         return replace(self.form, values=tuple(draws.mean(axis=0).tolist()), covariance=covariance)
 
     def to_table(self) -> Table:
@@ -88,7 +90,8 @@ class SequenceFit:
         columns = {
             "parameter": self.parameters[:count],
             "value": self.draws[:, :count].mean(axis=0),
-            "error": self.draws[:, :count].std(axis=0),
+            "error": np.hypot(self.draws[:, :count].std(axis=0), self.systematic),
+            "error_statistical": self.draws[:, :count].std(axis=0),
             "reliable": np.full(count, not self.problems),
         }
         meta: dict[str, Any] = {
@@ -101,7 +104,7 @@ class SequenceFit:
 
     def write(self, path: PathLike) -> None:
         """Save as FITS, for `xcore.read_result`."""
-        skipped = ("form", "draws", "check")
+        skipped = ("form", "draws", "systematic", "check")
         settings = {name: value for name, value in vars(self).items() if name not in skipped}
         settings["diagnostics"] = asdict(self.diagnostics)
         known = [
@@ -110,7 +113,7 @@ class SequenceFit:
             if self.form and form.function is self.form.function
         ]
         settings["form"] = known[0] if known else None
-        stored = Stored(self.KIND, settings, {"draws": self.draws})
+        stored = Stored(self.KIND, settings, {"draws": self.draws, "systematic": self.systematic})
         if self.check:
             stored = stored.including("check", Stored(self.KIND, {}, vars(self.check)))
         stored.write(path)
@@ -125,7 +128,7 @@ class SequenceFit:
             diagnostics=Diagnostics(**settings["diagnostics"]),
             check=PredictiveCheck(**check) if check else None,
         )
-        return cls(draws=stored.arrays["draws"], **settings)
+        return cls(draws=stored.arrays["draws"], systematic=stored.arrays["systematic"], **settings)
 
 
 def fit_sequence(
@@ -144,8 +147,8 @@ def fit_sequence(
     relation
         Any `Relation` with bounds: one of `xcore.physics.relations`, or your own.
     sampler
-        Both give draws and the evidence. ``"importance"`` is far faster, and hands over to
-        UltraNest by itself where the posterior is too far from normal.
+        Both give draws and the evidence. ``"importance"`` is far faster, and in a small
+        sample hands over to UltraNest by itself if the posterior is too far from normal.
     check
         Whether to run the posterior predictive check.
     """
@@ -161,7 +164,7 @@ def fit_sequence(
     columns = {name: galaxies[name] for name in ("log_mass", "z", *relation.inputs)}
     with serial_blas():
         model = SequenceModel(apertures, columns, relation, jobs)
-        posterior = _sample(model, sampler, stream(seed, "sequence"))
+        posterior = sample_sequence(model, sampler, stream(seed, "sequence"))
         tail_share = float(1 - model.parts(posterior.draws.mean(axis=0))[0][:, 0].mean())
     replicate = partial(_replicate, model, posterior.draws)
     return SequenceFit(
@@ -169,6 +172,7 @@ def fit_sequence(
         form=relation,
         parameters=(*relation.parameters, "scatter", *TAIL_PARAMETERS),
         draws=posterior.draws,
+        systematic=model.confusion(posterior.draws.mean(axis=0)),
         diagnostics=posterior.diagnostics,
         n_galaxies=len(galaxies),
         tail_share=tail_share,
@@ -182,55 +186,6 @@ def fit_sequence(
 
 def _replicate(model: SequenceModel, draws: Floats, rng: np.random.Generator) -> Floats:
     return 10 ** model.draw_luminosities(draws[rng.integers(len(draws))], rng)
-
-
-def _sample(model: SequenceModel, sampler: str, rng: np.random.Generator) -> Posterior:
-    posterior = importance_sample(model.ln_posterior, *_find_mode(model), rng, ess=400)
-    if sampler == "importance" and posterior.diagnostics.converged:
-        return posterior
-    covariance = np.cov(posterior.draws.T)
-    if not posterior.diagnostics.converged:
-        covariance += _find_mode(model)[1]
-    mean = posterior.draws.mean(axis=0)
-    run = nested_near(model.ln_posterior, mean, covariance, rng, live_points=_LIVE_POINTS)
-    return run.posterior(rng)
-
-
-def _find_mode(model: SequenceModel) -> tuple[Floats, Floats]:
-    """Fisher scoring, from the best of a scan in the relation's overall level."""
-    low, high = model.box.T
-    count = len(low)
-    start = np.concatenate([model.relation.values, [0.3], TAIL_MEAN])
-    nudged = start[: count - 1, None] + 1e-4 * np.eye(count - 1, count, 1)
-    sequences = np.broadcast_to(model.sequence(nudged), (len(model.sharp), count))[:5000]
-    if not np.isfinite(sequences).all():
-        raise InputError(f"{model.relation.name} is not finite at its starting values.")
-    slopes = (sequences[:, 1:] - sequences[:, :1]) / 1e-4
-    level = np.zeros(len(start))
-    level[: count - 1] = np.linalg.lstsq(slopes, np.ones(len(slopes)), rcond=1e-6)[0]
-    point, value = start, -np.inf
-    trials = start + np.outer(np.linspace(-2.5, 2.5, 21), level)
-    for _ in range(60):
-        trials[:, :count] = trials[:, :count].clip(low, high)
-        values = model.ln_posterior(trials)
-        if values.max() < value + 0.02:
-            break
-        point, value = trials[values.argmax()], values.max()
-        gradient, covariance = model.newton(point)
-        trials = point + np.outer(
-            [2, 1, 0.5, 0.25, 0.06], _step(point, gradient, covariance, model.box)
-        )
-    return point, covariance
-
-
-def _step(point: Floats, gradient: Floats, covariance: Floats, box: Floats) -> Floats:
-    """Newton's step, with the parameters that push against a bound held still."""
-    boxed, push = point[: len(box)], gradient[: len(box)]
-    free = np.ones(len(point), bool)
-    free[: len(box)] = ~(((boxed <= box[:, 0]) & (push < 0)) | ((boxed >= box[:, 1]) & (push > 0)))
-    step = np.zeros(len(point))
-    step[free] = np.linalg.solve(np.linalg.inv(covariance)[np.ix_(free, free)], gradient[free])
-    return step
 
 
 def _problems(model: SequenceModel, posterior: Posterior, tail_share: float) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from scipy.special import digamma, polygamma
 
 from xcore import _sequence
 from xcore.arrays import Floats
+from xcore.errors import InputError
 from xcore.galaxies.apertures import Apertures
 from xcore.inference.executors import run_jobs
 from xcore.inference.likelihood import LN_WEIGHT_DEPTH
@@ -23,9 +24,15 @@ _OWN_VARIANCE = polygamma(1, _ALPHA) / np.log(10) ** 2 + _STEP**2 / 4  # a compo
 
 # The tail is a row of log-normal bumps that moves with mass and redshift at rates of its own. Were
 # it tied to the sequence, the AGN's trends would drag the sequence along.
-_BUMPS, _BUMP_WIDTH = 39.5 + 0.5 * np.arange(13), 0.27
-# AGN only add light, so a bump fades in between these distances above the sequence.
+_SPACING, _BUMP_WIDTH = 0.3, 0.18
+_BUMPS = 39.5 + _SPACING * np.arange(21)
+# A bump comes to stand out between these distances above the sequence.
 _FADE = (-0.3, 0.7)
+# AGN that do not stand out still brighten their hosts, by log(1 + 10^Δ) ≈ (Δ + r)² / 4r dex. Only
+# galaxies with a fainter sequence show how common they are, so the prior holds them few: it falls
+# by e for each _FEW_HIDDEN of the sample that they make up.
+_REACH, _FEW_HIDDEN = 1.3, 0.03
+_CONFUSION = 0.2
 _STRAYS = 1e-4  # a share spread over all nodes, so that one odd source cannot pull the fit
 
 # Each bump's ln odds against the peak; then how the odds, their tilt per dex about 10^42.5 erg/s,
@@ -36,16 +43,17 @@ TAIL_PARAMETERS = (
 )
 _TILT = _BUMPS - 42.5
 # The kernel's view of those trends, and of the bumps.
-_TRENDS = np.kron([[1, _TILT[0], 0], [0, _TILT[1] - _TILT[0], 0], [0, 0, 1 / _STEP]], np.eye(2))
+_TRENDS = np.kron([[1, _TILT[0], 0], [0, _SPACING, 0], [0, 0, 1 / _STEP]], np.eye(2))
 _LAYOUT = (
     (_BUMPS[0] - _NODES[0]) / _STEP,
-    round((_BUMPS[1] - _BUMPS[0]) / _STEP),
+    round(_SPACING / _STEP),
     _FADE[0] / _STEP,
     (_FADE[1] - _FADE[0]) / _STEP,
+    _REACH / _STEP,
 )
-# The prior is normal. The ln odds walk out from about 1.5 % at 10^42.5 erg/s, falling above it.
+# The prior is normal. The ln odds walk out from about 1 % at 10^42.5 erg/s, falling above it.
 _shared_dex = np.minimum.outer(abs(_TILT), abs(_TILT)) * (np.outer(_TILT, _TILT) > 0)
-TAIL_MEAN = np.append(np.log(0.015) - _TILT.clip(min=0), [0, 0, 0, 0, 0.5, 0.5])
+TAIL_MEAN = np.append(np.log(0.01) - _TILT.clip(min=0), [0, 0, 0, 0, 0.5, 0.5])
 TAIL_COVARIANCE = block_diag(
     1.5**2 + 1.2**2 * _shared_dex, np.diag(np.square([1.5, 4.0, 0.7, 2.0, 0.5, 2.0]))
 )
@@ -110,7 +118,7 @@ class SequenceModel:
             profile.astype(np.float32),
             np.exp(batch[count:-6].clip(-30, 10)).astype(np.float32),
             _TRENDS @ batch[-6:],
-            _LAYOUT,
+            (*_LAYOUT, 1 / (_FEW_HIDDEN * len(self.sharp))),
             values,
         )
         return values[:, : len(points)]
@@ -126,7 +134,7 @@ class SequenceModel:
         if len(allowed):
             sums = run_jobs(partial(self._sum, allowed), self.chunks, jobs=self.jobs)
             values[np.isfinite(values)] += np.sum(sums, axis=0) + self.ln_scale
-        return values
+        return np.where(np.isnan(values), -np.inf, values)
 
     def _sum(self, points: Floats, rows: slice) -> Floats:
         batches = np.split(points, range(_sequence.BATCH, len(points), _sequence.BATCH))
@@ -141,14 +149,14 @@ class SequenceModel:
         return np.where(inside, -0.5 * (tail @ TAIL_PRECISION * tail).sum(axis=1) - volume, -np.inf)
 
     def newton(self, point: Floats) -> tuple[Floats, Floats]:
-        """The gradient of the log posterior, and its inverse Fisher information."""
+        """The gradient of the log posterior, and its Fisher information."""
         parts = run_jobs(partial(self._scores, point), self.chunks, jobs=self.jobs)
         gradient, information = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
         count = len(self.box)
         gradient[count:] -= TAIL_PRECISION @ (point[count:] - TAIL_MEAN)
         information[count:, count:] += TAIL_PRECISION
         information[:count, :count] += np.diag(12 / np.diff(self.box)[:, 0] ** 2)
-        return gradient, np.linalg.inv(information)
+        return gradient, information
 
     def _scores(self, point: Floats, rows: slice) -> tuple[Floats, Floats]:
         nudge = 3e-4  # well above the kernel's single precision
@@ -160,14 +168,45 @@ class SequenceModel:
 
     def parts(self, point: Floats) -> tuple[Floats, Floats]:
         """The probability and the centre of the peak and of each bump, as [galaxy, 1 + bump]."""
-        count = len(self.box)
-        level, tilt, shift = point[-6:].reshape(3, 2) @ self.covariates[:, :2].T
-        peak = np.broadcast_to(self.sequence(point[: count - 1, None]), (len(shift), 1))
-        bumps = _BUMPS + shift[:, None]
-        step = ((bumps - peak - _FADE[0]) / (_FADE[1] - _FADE[0])).clip(0, 1)
-        odds = np.exp(point[count:-6] + level[:, None] + np.outer(tilt, _TILT))
-        odds = np.hstack([np.ones_like(peak), odds * step**2 * (3 - 2 * step)])
+        odds, above = self._odds(point, slice(None))
+        peak = self.sequence(point[: len(self.box) - 1, None])
+        bumps = peak + above
+        step = ((above - _FADE[0]) / (_FADE[1] - _FADE[0])).clip(0, 1)
+        step *= step * (3 - 2 * step)
+        hidden = odds * (1 - step)
+        bulk = 1 + hidden.sum(axis=1, keepdims=True)
+        lifts = (above + _REACH).clip(0) ** 2 / (4 * _REACH)
+        peak = peak + (hidden * lifts).sum(axis=1, keepdims=True) / bulk
+        odds = np.hstack([bulk, odds * step])
         return odds / odds.sum(axis=1, keepdims=True), np.hstack([peak, bumps])
+
+    def slopes(self, values: Floats, rows: slice) -> Floats:
+        """The relation's derivatives at its parameters ``values``, as [galaxy, parameter]."""
+        nudged = values[:, None] + 1e-4 * np.eye(len(values), len(values) + 1, 1)
+        with np.errstate(all="ignore"):
+            sequences = self.sequence(nudged, rows)
+        if not np.isfinite(sequences).all():
+            raise InputError(f"{self.relation.name} is not finite at {values}.")
+        return (sequences[:, 1:] - sequences[:, :1]) / 1e-4
+
+    def confusion(self, point: Floats) -> Floats:
+        """The systematic error of the relation's parameters and of the scatter, with signs.
+
+        No tail can be sure of AGN that are within 1 dex of their hosts' luminosity. Simulations
+        show that they leave log L_X uncertain by about 0.2 dex times their share of the galaxies.
+        """
+        count, some = len(self.box) - 1, slice(None, None, 1 + len(self.sharp) // 5000)
+        odds, above = self._odds(point, some)
+        close = (odds * (1.5 - np.abs(above)).clip(0, 1)).sum(axis=1) / (1 + odds.sum(axis=1))
+        shift = np.linalg.lstsq(self.slopes(point[:count], some), _CONFUSION * close, rcond=1e-6)[0]
+        return np.append(shift, _CONFUSION * close.mean())
+
+    def _odds(self, point: Floats, rows: slice) -> tuple[Floats, Floats]:
+        """Each bump's odds and its height above the sequence, as [galaxy, bump]."""
+        count = len(self.box)
+        level, tilt, shift = point[-6:].reshape(3, 2) @ self.covariates[rows, :2].T
+        above = _BUMPS + shift[:, None] - self.sequence(point[: count - 1, None], rows)
+        return np.exp(point[count:-6] + level[:, None] + np.outer(tilt, _TILT)), above
 
     def draw_luminosities(self, point: Floats, rng: np.random.Generator) -> Floats:
         """log L_X for each galaxy, from the population that ``point`` describes."""

@@ -9,25 +9,34 @@ from xcore.inference.nested import LnDensity
 from xcore.inference.posterior import Diagnostics, Posterior, resample
 
 _ROUND = 384  # draws between refinements of the proposal
-_MOST_ROUNDS = 16
 _DEGREES = 12  # of the Student proposal, whose tails must be the heavier
 _HEAVIEST = 0.025  # the share of all the weight that one draw may hold
 
 
 def importance_sample(
-    ln_posterior: LnDensity, mean: Floats, covariance: Floats, rng: np.random.Generator, ess: float
+    ln_posterior: LnDensity,
+    mean: Floats,
+    covariance: Floats,
+    rng: np.random.Generator,
+    *,
+    ess: float,
+    rounds: int,
 ) -> Posterior:
     """Sample to ``ess`` effective draws from a Student proposal that learns from its weights.
 
     Draws of all rounds are kept, weighted against the mixture of the rounds' proposals.
     """
     proposals, points, values = [], np.empty((0, len(mean))), np.empty(0)
-    for _ in range(int(_MOST_ROUNDS * max(1, ess / 400))):
+    summed = np.empty(0)  # ln of the sum of the proposals' densities, at each point
+    for _ in range(rounds):
         proposals.append(_Student(mean, covariance))
         new = proposals[-1].draw(rng)
+        summed = np.append(
+            np.logaddexp(summed, proposals[-1].ln_density(points)),
+            np.logaddexp.reduce([proposal.ln_density(new) for proposal in proposals]),
+        )
         points, values = np.vstack([points, new]), np.append(values, ln_posterior(new))
-        mixture = np.logaddexp.reduce([proposal.ln_density(points) for proposal in proposals])
-        ln_weights = values - mixture - np.log(_ROUND)
+        ln_weights = values - summed - np.log(_ROUND)
         ln_evidence = np.logaddexp.reduce(ln_weights)
         weights = np.exp(ln_weights - ln_evidence)
         size = 1 / (weights**2).sum()

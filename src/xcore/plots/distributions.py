@@ -46,6 +46,10 @@ def _draw_histogram(ax: Any, values: Floats, total: int, label: str, **line: Any
 
 def _draw_luminosities(ax: Any, fit: DistributionFit) -> Floats:
     x = _draw_band(ax, fit, BLUE, "fit, with 90 % band")
+    # The lowest component stands for every galaxy too faint to see: its shape is not measured.
+    ax.axvspan(
+        -99, fit.grid.log_peaks[0] + 0.5, color=GREY, alpha=0.15, lw=0, label="too faint to see"
+    )
     _draw_histogram(ax, fit.detections(), fit.n_galaxies, "detections", color=GREY, lw=0.9)
     ax.plot(x, _log(fit.background_limit(x)), "k--", linewidth=0.8, label="background-only limit")
     peak, stack = fit.peak(), fit.stack()

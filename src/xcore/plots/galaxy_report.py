@@ -81,8 +81,8 @@ def _add_main_sequence(
         for label, curve in curves.items()
     ]
     if analysis.sequence and "unbinned fit" in curves:
-        scatter = analysis.sequence["scatter"]
-        rows[0]["scatter"] = f"{scatter.mean():.3f} ± {scatter.std():.3f}"
+        scatter = analysis.sequence.to_table()[-1]
+        rows[0]["scatter"] = f"{scatter['value']:.3f} ± {scatter['error']:.3f}"
     report.table(Table(rows=rows), "The X-ray main sequence.")
     figure = sequences.main_sequence(tables["peaks"], curves)
     report.figure("main_sequence", figure, "Peak luminosity against stellar mass (A17 Fig. 4).")
@@ -123,7 +123,8 @@ def add_sequence(
     """An unbinned fit on its own."""
     report.heading("Fit")
     report.table(
-        tables.get("relations", tables["main_sequence"]), "Posterior means and standard deviations."
+        tables.get("relations", tables["main_sequence"]),
+        "Posterior means. The error adds the confusion with faint AGN to the statistical one.",
     )
     caption = (
         "The fitted relation at each galaxy, by redshift, and the galaxies detected one by one."
