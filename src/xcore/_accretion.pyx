@@ -7,9 +7,7 @@ the arguments.
 
 from libc.math cimport sqrt
 
-from xcore._proposals cimport (
-    AXES, LANES, Points, Source, draw_flux, draw_normal, draw_scatter,
-)
+from xcore._proposals cimport AXES, LANES, Points, Source, draw_flux, draw_normal
 from xcore._sparse_row cimport COPIES, Row, add_to, close_row
 from xcore._vector cimport const_doubles, doubles, vector_exp, vector_log
 
@@ -122,20 +120,21 @@ cdef class Tabulated:
 cdef class Model:
     """The grid and the population, as one survey sees them. Threads may share an instance.
 
-    A slab is a redshift range within one bin of the grid and one of the mass function.
+    A slab is a redshift range within one bin of the grid and one of the mass function. `blur`
+    is None, or each cell's chance of holding λ, against the λ of a median black hole.
     """
 
     cdef readonly bint with_mass, with_galaxies
-    cdef double faintest, scatter, sequence_slope, sequence_width
+    cdef double faintest, sequence_slope, sequence_width
     cdef const double[::1] slab_edges, mass_edges, cell_edges
     cdef const int[::1] slab_bins
-    cdef Lookup by_z, by_luminosity, ln_mass_function, ln_galaxies, ln_hosts
+    cdef Lookup by_z, by_luminosity, ln_mass_function, ln_galaxies, ln_hosts, blur
 
     def __init__(
-        self, *, with_mass, faintest, scatter, slab_edges, slab_bins, mass_edges, cell_edges, by_z,
+        self, *, with_mass, faintest, blur, slab_edges, slab_bins, mass_edges, cell_edges, by_z,
         by_luminosity, ln_mass_function, ln_galaxies, ln_hosts, sequence_slope, sequence_width,
     ):
-        self.with_mass, self.faintest, self.scatter = with_mass, faintest, scatter
+        self.with_mass, self.faintest, self.blur = with_mass, faintest, blur
         self.slab_edges, self.slab_bins = slab_edges, slab_bins
         self.mass_edges, self.cell_edges = mass_edges, cell_edges
         self.by_z, self.by_luminosity = by_z, by_luminosity
@@ -171,6 +170,19 @@ cdef inline void place(Model model, Points* points, Placed* placed) noexcept nog
         look_up(model.ln_mass_function, placed.slab, 0, points.log_mass, placed.ln_mass_function)
 
 
+cdef inline void add_blurred(
+    Lookup blur, const_doubles x, const_doubles weight, const int* first, Row* row
+) noexcept nogil:
+    """The black hole's scatter is integrated exactly: undoing it would amplify any noise."""
+    cdef double chance[LANES]
+    cdef int cell, lane
+    for cell in range(blur.values.shape[0]):
+        look_up(blur, NULL, cell, x, chance)
+        for lane in range(LANES):
+            if chance[lane] > 1e-9:
+                add_to(row, first[lane] + cell, weight[lane] * chance[lane])
+
+
 cdef inline void add_agn(
     Model model, const Points* points, const Placed* placed, Row* row
 ) noexcept nogil:
@@ -178,27 +190,30 @@ cdef inline void add_agn(
     cdef double x[LANES]
     cdef double weight[LANES]
     cdef int cell[LANES]
-    cdef int mass_bin[LANES]
+    cdef int first[LANES]  # cell of the point's redshift and mass bin
     cdef int lane, cells = <int>model.cell_edges.shape[0] - 1
     cdef int mass_bins = <int>model.mass_edges.shape[0] - 1
     if model.with_mass:
         look_up(model.by_luminosity, NULL, 0, placed.log_lx, x)
         look_up(model.by_luminosity, NULL, 1, placed.log_lx, weight)
         for lane in range(LANES):
-            x[lane] += points.offset[lane] - points.log_mass[lane]
+            x[lane] -= points.log_mass[lane]
             weight[lane] += placed.ln_mass_function[lane]
     else:
         for lane in range(LANES):
             x[lane], weight[lane] = placed.log_lx[lane], 0
     for lane in range(LANES):
         weight[lane] = points.weight[lane] * vector_exp(weight[lane] + points.ln_weight[lane])
+    locate(model.mass_edges, points.log_mass, first)
+    for lane in range(LANES):
+        first[lane] = (model.slab_bins[placed.slab[lane]] * mass_bins + first[lane]) * cells
+    if model.blur is not None:
+        add_blurred(model.blur, x, weight, first, row)
+        return
     keep_within(model.cell_edges, x, weight)
     locate(model.cell_edges, x, cell)
-    locate(model.mass_edges, points.log_mass, mass_bin)
     for lane in range(LANES):
-        cell[lane] += (model.slab_bins[placed.slab[lane]] * mass_bins + mass_bin[lane]) * cells
-    for lane in range(LANES):
-        add_to(row, cell[lane], weight[lane])
+        add_to(row, first[lane] + cell[lane], weight[lane])
 
 
 cdef inline double sum_galaxies(
@@ -240,7 +255,7 @@ cdef inline void draw_points(
     cdef int lane
     for lane in range(LANES):
         points.weight[lane], points.ln_weight[lane] = 1, 0
-        points.log_mass[lane], points.offset[lane] = 0, 0
+        points.log_mass[lane] = 0
     if redshifts is None:
         draw_normal(&source.z, u, model.slab_edges, points.z, points)
     else:
@@ -252,8 +267,6 @@ cdef inline void draw_points(
         draw_normal(&source.mass, u + LANES, model.mass_edges, points.log_mass, points)
     else:
         masses.draw(index, u + LANES, points.log_mass, points)
-    if model.scatter:
-        draw_scatter(model.scatter, u + 4 * LANES, points)
 
 
 cdef inline void shift_lattice(
@@ -288,7 +301,7 @@ def integrate(
     cdef Py_ssize_t index, batch, rows = sources.shape[0], count = lattice.shape[1]
     if sources.shape[1] * sizeof(double) != sizeof(Source) or count % LANES:
         raise ValueError("the sources or the lattice are not laid out as the kernel expects")
-    cdef Py_ssize_t most = min(columns, COPIES * count + 1)
+    cdef Py_ssize_t most = columns if model.blur is not None else min(columns, COPIES * count + 1)
     ends, scales = np.zeros(rows + 1, np.intc), np.empty(rows)
     cells, replicates = np.empty(rows * most, np.intc), np.empty((rows * most, COPIES), np.float32)
     cdef int[::1] end = ends, cell = cells

@@ -9,7 +9,7 @@ from xcore._vector cimport const_doubles, doubles, vector_exp, vector_log
 
 cdef enum:
     LANES = 32  # points handled at a time
-    AXES = 5  # of the lattice: redshift, mass, flux, background, black-hole scatter
+    AXES = 4  # of the lattice: redshift, mass, flux and background
 
 
 cdef struct Normal:
@@ -32,7 +32,6 @@ cdef struct Points:
     double z[LANES]
     double log_mass[LANES]
     double log_flux[LANES]
-    double offset[LANES]  # of log λ, by the black hole's scatter
     double weight[LANES]
     double ln_weight[LANES]
     int pick[LANES]  # the cell that z came from
@@ -108,12 +107,3 @@ cdef inline void draw_flux(
     for lane in range(LANES):
         mean = signal[lane] + background[lane]
         points.ln_weight[lane] += observed * (vector_log(mean / observed) + 1) - mean
-
-
-cdef inline void draw_scatter(double scatter, const_doubles u, Points* points) noexcept nogil:
-    """The black hole's offset from the median mass, under a normalised normal."""
-    cdef int lane
-    draw_logistic(u, 0, 0.65, -60, 60, points.offset, points.weight)
-    for lane in range(LANES):
-        points.ln_weight[lane] -= 0.5 * points.offset[lane] * points.offset[lane] + 0.9189385332
-        points.offset[lane] *= scatter

@@ -59,7 +59,9 @@ def test_counting_sources_gives_the_gamma_posterior(quadrature):
     rng, count = np.random.default_rng(0), 40
     z, log_lx = rng.uniform(0.5, 1, count), rng.uniform(44, 44.5, count)
     table = {"z": z, "flux": 10 ** (log_lx - quadrature["log_lx_per_flux"](z))}
-    survey = xcore.read_survey(table, {"flux": [1e-15, 1e-10], "area": [2, 2]}, band=(0.5, 2))
+    survey = xcore.read_survey(
+        table, {"flux": [1e-15, 1e-10], "area": [2, 2]}, band=(0.5, 2), area_flux="true"
+    )
     options = {"within_cells": "constant", "prior": "independent", "ess": 1000}
     draws = xcore.fit_xlf(survey, z_bins=[0.5, 1], lx_bins=[44, 44.5], **options).density.draws
     volume = np.diff(quadrature["UNIVERSE"].comoving_volume([0.5, 1]).value)[0] * 2 / 41252.96
@@ -93,6 +95,19 @@ def test_catalogue_fluxes_with_a_sharp_limit_are_freed_of_eddington_bias():
     fit = xcore.fit_xlf(xcore.read_survey(table, curve, band=field.band))
     assert not fit.warnings
     assert_standard_normal(pulls(fit.density, mock.truth.luminosity_function(fit.bins)), 20)
+
+
+def test_a_catalogue_that_stops_above_its_area_curve_keeps_its_faint_end(mock):
+    field, table = mock.fields[1], mock.catalogues[1]["true_z", "true_log_lx"]
+    conversion = xcore.Spectrum(band=field.band).flux_per_luminosity(
+        table["true_z"], xcore.Cosmology()
+    )
+    table["flux"], table["z"] = 10 ** table["true_log_lx"] * conversion, table["true_z"]
+    fit = xcore.fit_xlf(
+        xcore.read_survey(table[table["flux"] > 4e-15], field.area_curve(), band=field.band)
+    )
+    assert fit.census[0]["log_flux_min"] == pytest.approx(np.log10(4e-15), abs=0.01)
+    assert_standard_normal(pulls(fit.density, mock.truth.luminosity_function(fit.bins)), 15)
 
 
 def test_a_users_bins_are_those_of_the_whole_fit(surveys, fit):
@@ -154,7 +169,9 @@ def test_a_parametric_amplitude_and_its_evidence_are_exact(quadrature):
     rng, count = np.random.default_rng(0), 50
     z, log_lx = rng.uniform(0.5, 2, count), rng.uniform(43.5, 44.5, count)
     table = {"z": z, "flux": 10 ** (log_lx - quadrature["log_lx_per_flux"](z))}
-    survey = xcore.read_survey(table, {"flux": [5e-16, 1e-10], "area": [0.05] * 2}, band=(0.5, 2))
+    survey = xcore.read_survey(
+        table, {"flux": [5e-16, 1e-10], "area": [0.05] * 2}, band=(0.5, 2), area_flux="true"
+    )
 
     def scaled(offset, *, log_lx, z):
         return offset + LADE(log_lx=log_lx, z=z)

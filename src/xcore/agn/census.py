@@ -20,6 +20,7 @@ def take_census(
             "band": "{:g}-{:g}".format(*survey.spectrum.band),
             "photon_index": survey.spectrum.photon_index,
             "fluxes": survey.fluxes.kind,
+            "log_flux_min": round(float(survey.selection.faintest), 2),
             "sources": len(survey),
             "uncertain_z": int((survey.hosts.z.above > 0).sum()),
             "no_z": int(np.isnan(survey.hosts.z.value).sum()),

@@ -36,7 +36,7 @@ def lattice(count: int) -> Floats:
         [[pow(int(g), k, count) for k in range(_accretion.DIMENSIONS)] for g in generators]
     )
     lattices = powers[..., None] * np.arange(count) % count / count
-    importance = np.array([1, 1, 1, 0.1, 0.3])[:, None]
+    importance = np.array([1, 1, 1, 0.1])[:, None]
     errors = (1 + 6 * importance * (lattices**2 - lattices + 1 / 6)).prod(axis=1).mean(axis=1)
     return np.ascontiguousarray(lattices[errors.argmin()])
 
@@ -74,7 +74,7 @@ def _shared_tables(population: Population) -> dict[str, Any]:
     ]
     return {
         "with_mass": grid.with_mass,
-        "scatter": assumptions.accretion_rate.scatter,
+        "blur": _blur(grid.edges, assumptions.accretion_rate.scatter * grid.with_mass),
         "slab_edges": population.slab_edges.clip(min=NEAREST),
         "slab_bins": population.slab_bins.astype(np.intc),
         "mass_edges": grid.mass_edges,
@@ -86,6 +86,17 @@ def _shared_tables(population: Population) -> dict[str, Any]:
         "sequence_slope": slope,
         "sequence_width": HOST_SCATTER,
     }
+
+
+def _blur(edges: Floats, scatter: float) -> _accretion.Lookup | None:
+    if not scatter:
+        return None
+    from scipy.special import ndtr
+
+    log_lambda = np.arange(edges[0] - 7 * scatter - 0.01, edges[-1] + 7 * scatter + 0.01, 0.005)
+    return _accretion.Lookup(
+        log_lambda, np.diff(ndtr((edges[:, None] - log_lambda) / scatter), axis=0)
+    )
 
 
 def source_rows(survey: Survey, population: Population) -> Floats:

@@ -98,7 +98,7 @@ def extended(edges: Floats, whole: ArrayLike, gap: float = 0.2) -> Floats:
     """
     outer = np.asarray(whole, dtype=float)
     clear = (outer < edges[0] - gap) | (outer > edges[-1] + gap)
-    clear[[0, -1]] = outer[0] < edges[0] - 1e-6, outer[-1] > edges[-1] + 1e-6
+    clear[[0, -1]] = outer[0] < edges[0] - 1e-3, outer[-1] > edges[-1] + 1e-3
     return np.union1d(edges, outer[clear])
 
 

@@ -129,13 +129,24 @@ def read_survey(
         fluxes=fluxes,
         hosts=read_hosts(table, mass_maps),
         area_curve=curve,
-        selection=_selection(curve, fluxes, measured),
+        selection=_selection(curve, fluxes, spectrum, measured),
     )
 
 
-def _selection(curve: AreaCurve, fluxes: Fluxes, measured: bool) -> AreaCurve:
+def _selection(curve: AreaCurve, fluxes: Fluxes, spectrum: Spectrum, measured: bool) -> AreaCurve:
     """Far below the faintest source lie only spurious detections, which are not modelled."""
     faintest = float(np.log10(fluxes.flux.min()))
+    # The catalogue's own limit is about as far below its faintest source as the next ones above.
+    limit = 2 * faintest - np.log10(np.sort(fluxes.flux)[:3].max()) - 1e-3
+    if measured and limit > curve.faintest:
+        # A curve that runs on below it would have its empty tail read as a
+        # lack of faint AGN. Ending it there costs information at worst, and no accuracy.
+        cut = curve.above(limit)
+        if (
+            len(fluxes.flux) * (_sky_sources(curve, spectrum) / _sky_sources(cut, spectrum) - 1)
+            > 10
+        ):
+            curve = cut
     if measured and fluxes.error.any():
         return against_true_flux(curve, fluxes, faintest - 0.5)
     return curve.above(max(curve.faintest, faintest - 1.0))
@@ -161,13 +172,17 @@ def _check_fluxes(table: Columns, fluxes: Fluxes, curve: AreaCurve, measured: bo
     )
 
 
-def _check_number(table: Columns, curve: AreaCurve, spectrum: Spectrum) -> None:
-    """Against the 0.5–2 keV number counts of Georgakakis et al. (2008)."""
-    log_flux = np.arange(-17.5, -9.0, 0.02)
+def _sky_sources(curve: AreaCurve, spectrum: Spectrum) -> float:
+    """What the 0.5–2 keV number counts of Georgakakis et al. (2008) put within a curve."""
+    log_flux = np.arange(-18.0, -6.0, 0.02)
     above_break = log_flux + 14.04
     per_dex = 367 * 10 ** np.minimum(-0.58 * above_break, -1.5 * above_break)
     to_band = np.log10(spectrum.energy_flux(spectrum.band) / spectrum.energy_flux((0.5, 2.0)))
-    expected = 0.02 * per_dex @ curve(log_flux + to_band)
+    return float(0.02 * per_dex @ curve(log_flux + to_band))
+
+
+def _check_number(table: Columns, curve: AreaCurve, spectrum: Spectrum) -> None:
+    expected = _sky_sources(curve, spectrum)
     if not expected / _WRONG_UNITS < len(table) < (expected + 0.01) * _WRONG_UNITS:
         raise InputError(
             f"{table.origin}: has {len(table):,} sources, but the X-ray sky has about "

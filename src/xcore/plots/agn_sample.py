@@ -25,7 +25,7 @@ from xcore.plots.agn_bands import (
     plain_panels,
     redshift_panels,
 )
-from xcore.plots.style import BLUE, GREEN, GREY, LOG_LX, LOG_MASS, ORANGE, PALETTE, RED, plain, ramp
+from xcore.plots.style import BLUE, GREEN, GREY, LOG_LX, LOG_MASS, PALETTE, PURPLE, RED, plain, ramp
 
 _MOST_POINTS = 5000  # of one survey
 
@@ -82,13 +82,13 @@ def luminosity_function(
         if parametric:
             curves.append(np.median(parametric.log_density(log_lx, at)[:200], axis=0))
         for curve, (colour, style) in zip(
-            curves, [(RED, "-"), (GREEN, "--"), (ORANGE, "-")], strict=False
+            curves, [(RED, "-"), (GREEN, "--"), (PURPLE, "-")], strict=False
         ):
             mean = shares[index] @ 10 ** curve.clip(min=-30)
             ax.plot(log_lx, np.log10(mean), style, color=colour, lw=1)
         if truth is not None:
             draw_truth(ax, fit.bins.edges, truth[index])
-    entries += [(f"fitted {parametric.name}", ORANGE, "-")] if parametric else []
+    entries += [(f"fitted {parametric.name}", PURPLE, "-")] if parametric else []
     legend(figure, entries + truth_entry(truth))
     return figure
 
