@@ -215,6 +215,9 @@ def test_the_commands(tmp_path, mock, fit, xlf, xcore_command):
         "phi_95",
         "constrained",
     ]
+    code, printed = xcore_command("xlf", path, "--out", tmp_path / "accretion")
+    assert code == 2
+    assert "--overwrite" in printed
     page = (tmp_path / "accretion" / "report.html").read_text()
     assert all(f"Fig. {n}" in page for n in (1, 2, 4, *range(7, 21), 23, 24))
     duty = Table.read(tmp_path / "accretion" / "derived" / "duty_cycle.ecsv")

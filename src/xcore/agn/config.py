@@ -52,6 +52,12 @@ def read_surveys(path: PathLike) -> list[Survey]:
     return surveys
 
 
+def survey_files(path: PathLike) -> list[Path]:
+    """The files that a TOML file names, once `read_surveys` has accepted it."""
+    entries = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))["survey"]
+    return [Path(path).parent / entry[key] for entry in entries for key in _PATHS if key in entry]
+
+
 def as_surveys(surveys: Any) -> list[Survey]:
     """A list of surveys, from one, several or their TOML file."""
     if isinstance(surveys, Survey):

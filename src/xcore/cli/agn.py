@@ -6,7 +6,17 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from xcore.cli.console import say, show_table
-from xcore.cli.options import H0, JobCount, OmegaM, OutFolder, Seed, WantReport, number_list
+from xcore.cli.folder import claim
+from xcore.cli.options import (
+    H0,
+    JobCount,
+    OmegaM,
+    OutFolder,
+    Overwrite,
+    Seed,
+    WantReport,
+    number_list,
+)
 
 
 def _edges(what: str, default: str) -> Any:
@@ -62,8 +72,10 @@ def accretion(
     seed: Seed = 0,
     jobs: JobCount = None,
     report: WantReport = True,
+    overwrite: Overwrite = False,
 ) -> None:
     """Fit the accretion-rate distribution of X-ray selected AGN."""
+    given = dict(locals())
     from xcore.agn import AccretionRate, Assumptions
     from xcore.physics.cosmology import Cosmology
 
@@ -76,7 +88,8 @@ def accretion(
     shared = {"assumptions": assumptions, "seed": seed, "jobs": jobs}
     options = {"within_cells": within_cells, "prior": prior, "ess": ess, **_bins(z_bins=z_bins)}
     bins = _bins(lambda_bins=lambda_bins, mass_bins=mass_bins)
-    _run_accretion(surveys, out, shared, options, bins, model=model, report=report)
+    listed = _read_and_claim(given, [Path(mass_function)] if Path(mass_function).is_file() else [])
+    _run_accretion(listed, out, shared, options, bins, model=model, report=report)
 
 
 def xlf(
@@ -96,15 +109,17 @@ def xlf(
     seed: Seed = 0,
     jobs: JobCount = None,
     report: WantReport = True,
+    overwrite: Overwrite = False,
 ) -> None:
     """Fit the binned X-ray luminosity function of AGN."""
-    from xcore.agn import Assumptions, fit_xlf, read_surveys
+    given = dict(locals())
+    from xcore.agn import Assumptions, fit_xlf
     from xcore.physics.cosmology import Cosmology
 
     cosmology = Cosmology(h0=h0, omega_m=omega_m)
     assumptions = Assumptions(cosmology=cosmology, normal_galaxies=normal_galaxies)
     shared: dict[str, Any] = {"assumptions": assumptions, "seed": seed, "jobs": jobs}
-    bins, listed = _bins(z_bins=z_bins, lx_bins=lx_bins), read_surveys(surveys)
+    bins, listed = _bins(z_bins=z_bins, lx_bins=lx_bins), _read_and_claim(given, [])
     fit = fit_xlf(listed, within_cells=within_cells, prior=prior, ess=ess, **bins, **shared)
     _save(fit, out)
     parametric = _parametric(listed, model, out, shared)
@@ -116,12 +131,25 @@ def xlf(
 
 def demo_accretion(out: Path, seed: int, jobs: int | None, report: bool) -> None:
     """Simulate four surveys in ``out``, and analyse them with the truth overplotted."""
+    from xcore.agn import read_surveys
     from xcore.simulate.agn import simulate_surveys
 
     mock = simulate_surveys(seed)
     path = mock.write(out / "surveys")
     say(f"Simulated {sum(map(len, mock.catalogues)):,} X-ray sources: {path}")
-    _run_accretion(path, out, {"seed": seed, "jobs": jobs}, {}, {}, report=report, truth=mock.truth)
+    surveys = read_surveys(path)
+    _run_accretion(
+        surveys, out, {"seed": seed, "jobs": jobs}, {}, {}, report=report, truth=mock.truth
+    )
+
+
+def _read_and_claim(given: dict[str, Any], inputs: list[Path]) -> Any:
+    """The surveys, once the output folder is known to hold no other analysis."""
+    from xcore.agn.config import read_surveys, survey_files
+
+    surveys = read_surveys(given["surveys"])
+    claim(given["out"], given, [*inputs, *survey_files(given["surveys"])])
+    return surveys
 
 
 def _bins(**options: str | None) -> dict[str, Any]:
@@ -130,7 +158,7 @@ def _bins(**options: str | None) -> dict[str, Any]:
 
 
 def _run_accretion(
-    path: Path,
+    surveys: Any,
     out: Path,
     shared: dict[str, Any],
     options: dict[str, Any],
@@ -141,11 +169,10 @@ def _run_accretion(
     truth: Any = None,
 ) -> None:
     """``shared`` is for every fit, ``options`` for the binned ones, and ``bins`` for P alone."""
-    from xcore.agn import fit_accretion, fit_xlf, read_surveys
+    from xcore.agn import fit_accretion, fit_xlf
     from xcore.agn.tables import derived_tables
     from xcore.io.files import write_table
 
-    surveys = read_surveys(path)
     fit = fit_accretion(surveys, **shared, **options, **bins)
     _save(fit, out)
     for name, table in derived_tables(fit).items():

@@ -10,6 +10,7 @@ from xcore.errors import InputError
 
 _RECORD = "analysis.json"
 # What the commands write. Nothing else in the folder is ever removed.
+_AGN = ("accretion", "xlf", "lade", "ldde", "broken")  # each a table and its draws
 _TABLES = [
     "peaks",
     "peaks_quiescent",
@@ -23,9 +24,10 @@ _TABLES = [
     "predictive_check",
     "duty_cycles",
     "per_galaxy",
+    *_AGN,
 ]
-_FILES = ("report.html", "sequence.fits", "p_lambda.dat")
-_FOLDERS = ("draws", "figures", "latex")
+_FILES = ("report.html", "sequence.fits", "p_lambda.dat", *(f"{name}.fits" for name in _AGN))
+_FOLDERS = ("draws", "figures", "latex", "derived")
 # Options that change no number.
 _HOW = {"out", "jobs", "scheduler", "report", "pdf", "overwrite", "per_galaxy"}
 
