@@ -74,6 +74,19 @@ def report_recovery():
             )
 
 
+def report_coverage(repeats=40):
+    print("galaxies, samples that gave a measurement, rms of (fitted − true) / error for each")
+    for count in (300, 3000):
+        cases = [(TRUTHS[i % 3], list(TAILS.values())[i % 7], 100 + i) for i in range(repeats)]
+        results = [recovery(*case, count, check=False) for case in cases]
+        pulls = [
+            offsets / fit.to_table()["error"].data for offsets, fit in results if not fit.problems
+        ]
+        print(
+            count, f"{len(pulls)} of {repeats}", np.sqrt(np.mean(np.square(pulls), axis=0)).round(2)
+        )
+
+
 def report_evidence():
     bent = BROKEN_SEQUENCE.with_values(b_low=0.8, b_high=0.45)
     for name, truth in [("straight", MAIN_SEQUENCE_A17), ("broken", bent)]:
@@ -85,4 +98,5 @@ def report_evidence():
 
 if __name__ == "__main__":
     report_recovery()
+    report_coverage()
     report_evidence()

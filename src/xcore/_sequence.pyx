@@ -55,7 +55,8 @@ def ln_likelihoods(
     width, reach, cost), bump k lies at first + k spacing + t₂, with odds of odds[k] exp(t₀ + k t₁).
     A smooth step, rising over `width` from `start` above the sequence, is the part of it that
     stands out. The rest joins the peak, and raises it by (Δ + reach)² / 4 reach for a bump Δ above
-    the sequence; `cost` times that hidden share is taken off the result. The third covariate is added to the likelihood.
+    the sequence; `cost` times that hidden share is taken off the result.
+    The third covariate is added to the likelihood.
     """
     cdef Py_ssize_t i, d, k, t, node, low, high, last = sharp.shape[1] - 1, bumps = odds.shape[0]
     cdef int spacing = layout[1]

@@ -1,5 +1,6 @@
 """The ``xcore`` command. Each command imports the library only once it runs."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -8,6 +9,8 @@ import typer
 from xcore import __version__, instruction_set
 from xcore.cli import agn, demo, fit, sequence
 from xcore.errors import InputError
+
+_INTERRUPTED = 130
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -60,6 +63,12 @@ def main() -> None:
     """Run the command line. Bad input exits with 2, a failure of the system with 1."""
     try:
         app(prog_name="xcore")
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:
+            # Files are written by rename, so there is no need to wait for the threads' kernels.
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise
     except (InputError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -67,9 +67,14 @@ def claim(out: Path, options: Mapping[str, Any], inputs: Iterable[Path] = ()) ->
 
 
 def _results(out: Path) -> list[Path]:
-    named = [out / name for name in (*_FILES, *(f"{table}.ecsv" for table in _TABLES))]
-    inside = [path for folder in _FOLDERS for path in (out / folder).rglob("[!.]*")]
-    return [path for path in named + inside if path.is_file()]
+    """xcore's own files. A user's, even among the figures, is none of them."""
+    from xcore.io.files import FIGURE_MARK
+
+    patterns = [*_FILES, *(f"{t}.ecsv" for t in _TABLES), *(f"latex/{t}.tex" for t in _TABLES)]
+    patterns += ["draws/**/z_*_log_mass_*.fits", "derived/*.ecsv"]
+    found = [path for pattern in patterns for path in out.glob(pattern)]
+    figures = [path for path in out.glob("figures/[!.]*") if path.is_file()]
+    return found + [path for path in figures if FIGURE_MARK.encode() in path.read_bytes()]
 
 
 def _digest(path: Path) -> str:

@@ -14,7 +14,8 @@ from xcore.io.counts import MAX_COUNTS
 
 #: Dex between the values that an uncertain gain can take.
 GAIN_STEP = 0.1
-_HOST_NODES = np.arange(-3.0, 4.0)
+# The host's log-normal is split into narrower ones, at these standard deviations of their centres.
+_HOST_NODES, _NARROW = np.linspace(-3.25, 3.25, 11), 0.125  # each keeps this share of the variance
 _HOST_SHARES = np.exp(-(_HOST_NODES**2) / 2) / np.exp(-(_HOST_NODES**2) / 2).sum()
 
 
@@ -131,11 +132,11 @@ class Apertures:
         if self.host is None or self.host_scatter is None:
             return _integrate(self.counts, background, self.background_ratio, *arguments)
         variance = (np.log(10) * self.host_scatter) ** 2
-        terms = []
+        narrow, terms = _NARROW * variance, []
         for node, share in zip(_HOST_NODES, _HOST_SHARES, strict=True):
-            host = self.host * np.exp(node * np.sqrt(0.75 * variance) + variance / 8)
+            host = self.host * np.exp(node * np.sqrt(variance - narrow) + narrow / 2)
             mean = background + host
-            excess = background / self.background_ratio + host**2 * np.expm1(variance / 4)
+            excess = background / self.background_ratio + host**2 * np.expm1(narrow)
             ratio = np.divide(mean, excess, out=np.full(len(self), np.inf), where=excess > 0)
             terms.append(np.log(share) + _integrate(self.counts, mean, ratio, *arguments))
         largest = reduce(np.maximum, terms)

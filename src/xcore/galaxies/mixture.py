@@ -13,7 +13,7 @@ from xcore.galaxies.apertures import Apertures
 from xcore.galaxies.grid import Grid
 from xcore.galaxies.individuals import galaxy_posteriors
 from xcore.inference.executors import serial_blas
-from xcore.inference.posterior import Diagnostics, Posterior
+from xcore.inference.posterior import Diagnostics, Posterior, to_arviz
 from xcore.inference.priors import smoothness_prior
 from xcore.inference.sampling import Sampler, sample_posterior
 from xcore.inference.seeds import stream
@@ -174,6 +174,10 @@ class MixtureFit:
             columns = galaxy_posteriors(self.apertures, self.grid, self.weights, threshold)
         names = [self.QUANTITY, f"{self.QUANTITY}_err", "p_agn", "agn_above"]
         return Table([*columns, np.full(self.n_galaxies, threshold)], names=names)
+
+    def to_arviz(self) -> Any:
+        """The draws of ``weights`` for ArviZ, or for corner, which reads the same."""
+        return to_arviz({"weights": self.weights}, self.diagnostics)
 
     def write(self, path: PathLike) -> None:
         """Save as FITS, for `xcore.read_result`."""

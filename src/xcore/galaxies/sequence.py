@@ -15,7 +15,7 @@ from xcore.galaxies.sample import as_galaxies
 from xcore.galaxies.sequence_model import TAIL_PARAMETERS, SequenceModel
 from xcore.galaxies.sequence_sampling import sample_sequence
 from xcore.inference.executors import serial_blas
-from xcore.inference.posterior import Diagnostics, Posterior
+from xcore.inference.posterior import Diagnostics, Posterior, to_arviz
 from xcore.inference.seeds import stream
 from xcore.io.files import PathLike
 from xcore.io.store import Stored
@@ -101,6 +101,12 @@ class SequenceFit:
         }
         meta |= {"n_galaxies": self.n_galaxies, "ln_evidence": self.ln_evidence, "seed": self.seed}
         return Table(columns, meta=meta | self.assumptions)
+
+    def to_arviz(self) -> Any:
+        """The draws of the relation and its scatter for ArviZ, or for corner."""
+        return to_arviz(
+            {name: self[name] for name in self.to_table()["parameter"]}, self.diagnostics
+        )
 
     def write(self, path: PathLike) -> None:
         """Save as FITS, for `xcore.read_result`."""

@@ -32,7 +32,7 @@ _FADE = (-0.3, 0.7)
 # galaxies with a fainter sequence show how common they are, so the prior holds them few: it falls
 # by e for each _FEW_HIDDEN of the sample that they make up.
 _REACH, _FEW_HIDDEN = 1.3, 0.03
-_CONFUSION = 0.2
+_CONFUSION = 0.1
 _STRAYS = 1e-4  # a share spread over all nodes, so that one odd source cannot pull the fit
 
 # Each bump's ln odds against the peak; then how the odds, their tilt per dex about 10^42.5 erg/s,
@@ -193,7 +193,7 @@ class SequenceModel:
         """The systematic error of the relation's parameters and of the scatter, with signs.
 
         No tail can be sure of AGN that are within 1 dex of their hosts' luminosity. Simulations
-        show that they leave log L_X uncertain by about 0.2 dex times their share of the galaxies.
+        show that they leave log L_X uncertain by about 0.1 dex times their share of the galaxies.
         """
         count, some = len(self.box) - 1, slice(None, None, 1 + len(self.sharp) // 5000)
         odds, above = self._odds(point, some)

@@ -1,6 +1,8 @@
 """What every sampler returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -53,6 +55,14 @@ class Posterior:
 
     draws: Floats
     diagnostics: Diagnostics
+
+
+def to_arviz(draws: Mapping[str, Floats], diagnostics: Diagnostics) -> Any:
+    """Named draws, split back into their chains. It needs the ``notebook`` extra."""
+    from arviz import convert_to_dataset
+
+    shape = (diagnostics.chains, -1)
+    return convert_to_dataset({str(n): d.reshape(*shape, *d.shape[1:]) for n, d in draws.items()})
 
 
 def resample(ln_weights: Floats, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -9,6 +9,8 @@ from pathlib import Path
 from astropy.table import Table
 
 PathLike = str | os.PathLike[str]
+#: In the metadata of each report figure, so that a stale one can be told from a user's.
+FIGURE_MARK = "xcore-report"
 
 
 @contextmanager

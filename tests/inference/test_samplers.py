@@ -1,0 +1,125 @@
+import logging
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import signal, special, stats
+
+from xcore.inference import compression, hmc
+from xcore.inference.diagnostics import convergence
+from xcore.inference.importance import importance_sample
+from xcore.inference.likelihood import LinearLikelihood
+from xcore.inference.nested import nested_in_box
+from xcore.inference.priors import Prior, dirichlet_prior, smoothness_prior
+from xcore.inference.sampling import sample_posterior
+
+NUMBERS = np.array([3000, 700, 90, 12, 2, 0])
+DIRICHLET = NUMBERS + 1.5
+
+
+def categorical():
+    """With a Dirichlet prior, its posterior and evidence are known exactly."""
+    rows = np.eye(len(NUMBERS)).repeat(NUMBERS, axis=0)
+    return LinearLikelihood.from_weights(rows), dirichlet_prior(np.full(len(NUMBERS), 1.5))
+
+
+def assert_is_the_dirichlet(draws, ess):
+    for column, shape in zip(draws.T, DIRICHLET, strict=True):
+        distance = stats.kstest(column, stats.beta(shape, DIRICHLET.sum() - shape).cdf).statistic
+        assert distance < 2.0 / np.sqrt(ess)  # Kolmogorov's 99.9 % point
+
+
+def test_hmc_samples_an_exact_posterior():
+    posterior = sample_posterior(*categorical(), np.random.default_rng(0), ess=10_000)
+    assert posterior.diagnostics.converged
+    assert posterior.diagnostics.exact_rows < NUMBERS.sum()
+    assert_is_the_dirichlet(posterior.draws, 10_000)
+
+
+def test_a_poor_compression_is_noticed_and_mended(monkeypatch):
+    monkeypatch.setattr(compression, "_FEWEST_EXACT", 1)
+    monkeypatch.setattr(compression, "_SPREAD", np.inf)
+    posterior = sample_posterior(*categorical(), np.random.default_rng(0), ess=3000)
+    assert posterior.diagnostics.exact_rows > 1
+    assert_is_the_dirichlet(posterior.draws, 3000)
+
+
+def test_ultranest_gives_the_exact_evidence_and_leaves_no_trace(capsys):
+    state, handlers = np.random.get_state()[1].copy(), logging.getLogger("ultranest").handlers[:]  # noqa: NPY002
+    posterior = sample_posterior(*categorical(), np.random.default_rng(0), sampler="ultranest")
+    exact = special.gammaln(DIRICHLET).sum() - special.gammaln(DIRICHLET.sum())
+    exact -= 6 * special.gammaln(1.5) - special.gammaln(9.0)
+    assert posterior.diagnostics.ln_evidence == pytest.approx(exact, abs=0.25)
+    assert_is_the_dirichlet(posterior.draws, posterior.diagnostics.ess / 2)
+    assert capsys.readouterr() == ("", "")
+    assert_array_equal(np.random.get_state()[1], state)  # noqa: NPY002
+    assert logging.getLogger("ultranest").handlers == handlers
+
+
+def test_free_components_with_expected_counts_follow_their_gammas():
+    numbers, expected = np.array([400, 30, 1]), np.array([2e7, 5e3, 0.2])
+    likelihood = LinearLikelihood.from_weights(np.eye(3).repeat(numbers, axis=0), 0.0, expected)
+    prior = Prior(group_size=3, simplex=False, power=1.0)
+    draws = sample_posterior(likelihood, prior, np.random.default_rng(0), ess=5000).draws
+    for column, number, rate in zip(draws.T, numbers, expected, strict=True):
+        assert stats.kstest(column * rate, stats.gamma(number + 1).cdf).statistic < 2 / np.sqrt(
+            5000
+        )
+
+
+def test_without_information_the_smoothness_prior_comes_back():
+    flat = LinearLikelihood.from_weights(np.ones((10, 12)))
+    draws = sample_posterior(flat, smoothness_prior(12), np.random.default_rng(0), ess=5000).draws
+    assert stats.kstest(draws[:, 0], stats.uniform.cdf).statistic < 2 / np.sqrt(5000)
+    assert_allclose(np.diff(np.log10(draws[:, 1:])).std(axis=0), 0.3, rtol=0.05)
+
+
+def test_chains_that_run_out_of_time_say_so(monkeypatch):
+    monkeypatch.setattr(hmc, "_MOST_GRADIENTS", 0)
+    monkeypatch.setattr(hmc, "_DURATION", 0.01)
+    monkeypatch.setattr(hmc, "_ACCEPTANCE", 0.9999)
+    diagnostics = sample_posterior(*categorical(), np.random.default_rng(0)).diagnostics
+    assert not diagnostics.converged
+    assert "NOT CONVERGED" in str(diagnostics)
+
+
+@pytest.mark.parametrize("correlation", [0.3, 0.9])
+def test_ess_of_an_autoregressive_chain(correlation):
+    noise = np.random.default_rng(0).normal(size=(4, 20_000, 3))
+    sizes, r_hats = convergence(signal.lfilter([1], [1, -correlation], noise, axis=1))
+    assert_allclose(sizes, 80_000 * (1 - correlation) / (1 + correlation), rtol=0.15)
+    assert r_hats.max() < 1.005
+
+
+def test_r_hat_sees_a_stray_chain_and_a_drift():
+    chains = np.random.default_rng(0).normal(size=(4, 500, 2))
+    chains[0, :, 0] += 1
+    chains[:, :, 1] += np.linspace(0, 2, 500)
+    sizes, r_hats = convergence(chains)
+    assert r_hats.min() > 1.05
+    assert sizes.max() < 100
+
+
+def test_nested_sampling_of_a_box_with_an_excluded_corner():
+    def ln_likelihood(points):
+        return np.where(points.sum(axis=1) > 8, -np.inf, stats.norm.logpdf(points).sum(axis=1))
+
+    rng = np.random.default_rng(0)
+    run = nested_in_box(ln_likelihood, [(-8, 8), (-8, 12)], rng, live_points=200)
+    assert run.posterior(rng).diagnostics.ln_evidence == pytest.approx(-np.log(320), abs=0.4)
+
+
+def test_importance_sampling_from_a_poor_start():
+    target = stats.loggamma(4.0)
+    posterior = importance_sample(
+        lambda x: target.logpdf(x).sum(axis=1) + 7.0,
+        np.full(6, 0.8),
+        0.2 * np.eye(6),
+        np.random.default_rng(0),
+        ess=2000,
+        rounds=30,
+    )
+    assert posterior.diagnostics.converged
+    assert posterior.diagnostics.ln_evidence == pytest.approx(7.0, abs=0.06)
+    assert_allclose(posterior.draws.mean(axis=0), target.mean(), atol=0.05)
+    assert_allclose(posterior.draws.std(axis=0), target.std(), rtol=0.08)
