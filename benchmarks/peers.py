@@ -84,3 +84,12 @@ def run_numpy_ultranest(weights, seed=0):
         viz_callback=False,
     )
     return time.perf_counter() - start, result
+
+
+def numpyro_on(fit, seed=0):
+    """NumPyro's seconds and smallest ESS on the weights of one of our fits, which it gets free."""
+    import jax.numpy as jnp
+
+    weights = jnp.asarray(scaled_weights(fit.apertures.ln_weights(fit.log_scales)))
+    seconds, draws = run_numpyro(distribution_model, weights, seed=seed)
+    return seconds, smallest_ess(np.log(draws["theta"]))

@@ -49,7 +49,7 @@ def duty_cycles(agn, seed, count=100_000):
 
 
 def photometric_sample(seed, count=7000):
-    """True redshifts drawn from each PDF: 5 % errors in 1 + z, and 5 % outliers at a second peak."""
+    """True redshifts are drawn from each PDF: 5 % errors in 1 + z, and 5 % at a second peak."""
     rng = stream(seed, "photometric")
     table = xcore.simulate_galaxies(count, seed=seed, z_range=(0.5, 1.0), mass_range=(10, 10.5))
     peaks = np.array([table["z"], rng.uniform(0.15, 3.5, count)])[..., None]

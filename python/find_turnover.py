@@ -19,5 +19,5 @@ straight, broken = (
 )
 print(straight, broken, sep="\n")
 print(
-    f"ln Z of the broken law over the straight one: {broken.ln_evidence - straight.ln_evidence:+.1f}"
+    f"ln Z, broken less straight: {broken.ln_evidence - straight.ln_evidence:+.1f}"
 )

@@ -39,7 +39,8 @@ def test_hosts_alone_are_not_taken_for_agn(tmp_path):
         table, host=HostEmission(relation=MAIN_SEQUENCE_A17.with_values(a=30))
     )
     assert np.median(fit.duty_cycle(1e-3)) < 0.1 < 0.5 < np.median(ignored.duty_cycle(1e-3))
-    assert fit.contaminated_below == pytest.approx(41.0 - 9.75 - 34 + 0.6, abs=0.1)
+    own_rate = np.median(table["true_log_lx"] - table["log_mass"]) - 34
+    assert fit.contaminated_below == pytest.approx(own_rate + 2 * 0.3, abs=0.03)
     fit.write(tmp_path / "fit.fits")
     copy = xcore.read_result(tmp_path / "fit.fits")
     assert_array_equal(copy.mean_rate(), fit.mean_rate())

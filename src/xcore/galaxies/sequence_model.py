@@ -194,12 +194,13 @@ class SequenceModel:
 
         No tail can be sure of AGN that are within 1 dex of their hosts' luminosity. Simulations
         show that they leave log L_X uncertain by about 0.1 dex times their share of the galaxies.
+        A wider scatter can also swallow them whole, so for it that share counts as at least 20 %.
         """
         count, some = len(self.box) - 1, slice(None, None, 1 + len(self.sharp) // 5000)
         odds, above = self._odds(point, some)
         close = (odds * (1.5 - np.abs(above)).clip(0, 1)).sum(axis=1) / (1 + odds.sum(axis=1))
         shift = np.linalg.lstsq(self.slopes(point[:count], some), _CONFUSION * close, rcond=1e-6)[0]
-        return np.append(shift, _CONFUSION * close.mean())
+        return np.append(shift, _CONFUSION * max(close.mean(), 0.2))
 
     def _odds(self, point: Floats, rows: slice) -> tuple[Floats, Floats]:
         """Each bump's odds and its height above the sequence, as [galaxy, bump]."""
