@@ -24,7 +24,9 @@ def timed_fits(benchmark, table, rounds=15, **options):
     """Each round has its own seed, so the median is not one lucky chain's."""
     seeds = itertools.count()
     fit = benchmark.pedantic(
-        lambda: xcore.fit_distribution(table, seed=next(seeds), **options), rounds=rounds, warmup_rounds=1
+        lambda: xcore.fit_distribution(table, seed=next(seeds), **options),
+        rounds=rounds,
+        warmup_rounds=1,
     )
     assert fit.converged
     return fit
@@ -55,5 +57,7 @@ def test_uncertain_redshifts(benchmark, report, stopwatch, column):
         table = plain.copy()
         table["z_err"] = 0.05 * (1 + table["z"])
     timed_fits(benchmark, table)
-    plain_seconds = [stopwatch(lambda s=s: xcore.fit_distribution(plain, seed=s)) for s in range(15)]
+    plain_seconds = [
+        stopwatch(lambda s=s: xcore.fit_distribution(plain, seed=s)) for s in range(15)
+    ]
     report("times the plain fit", benchmark.stats.stats.median / np.median(plain_seconds), "x")

@@ -25,7 +25,9 @@ def limits(stopwatch):
     """Single-precision flop/s of BLAS's matrix product, and bytes/s of a read from memory."""
     square, long = np.ones((1500, 1500), np.float32), np.ones(50_000_000, np.float32)
     with serial_blas():
-        return 2 * 1500**3 / stopwatch(lambda: square @ square, 3), long.nbytes / stopwatch(lambda: long @ long, 3)
+        return 2 * 1500**3 / stopwatch(lambda: square @ square, 3), long.nbytes / stopwatch(
+            lambda: long @ long, 3
+        )
 
 
 def apertures(count):
@@ -39,7 +41,12 @@ def numpy_weights(data):
     for counts in np.unique(data.counts):
         rows, source = data.counts == counts, np.arange(max(counts - 120, 0), counts + 1)
         x = np.outer(data.gain[rows], 10**LOG_SCALES)
-        terms = stats.poisson.pmf(counts - source, data.background[rows, None]) * (source + 1) * (source + 2) / 2
+        terms = (
+            stats.poisson.pmf(counts - source, data.background[rows, None])
+            * (source + 1)
+            * (source + 2)
+            / 2
+        )
         total = np.polynomial.polynomial.polyval(x / (1 + x), terms.T[..., None], tensor=False)
         out[rows] = np.log(total) - source[0] * np.log1p(1 / x) - 3 * np.log1p(x)
     return out

@@ -58,7 +58,8 @@ def ln_likelihoods(
     the sequence; `cost` times that hidden share is taken off the result.
     The third covariate is added to the likelihood.
     """
-    cdef Py_ssize_t i, d, k, t, node, low, high, last = sharp.shape[1] - 1, bumps = odds.shape[0]
+    cdef Py_ssize_t i, d, k, t, node, low, high, clear
+    cdef Py_ssize_t last = sharp.shape[1] - 1, bumps = odds.shape[0]
     cdef int spacing = layout[1]
     cdef float start = layout[2], per_node = 1 / layout[3], reach = layout[4]
     cdef float peak[DRAWS]
@@ -85,7 +86,10 @@ def ln_likelihoods(
                 growth[d] = vector_exp(min(trends[2, d] * x + trends[3, d] * y, 3.0))
                 total[d] = bulk[d] = 1
                 summed[d] = lift[d] = 0
-            for k in range(bumps):
+            for d in range(DRAWS):
+                here[d] = within(peak[d] - tail[d] + layout[2] + layout[3], last)
+            clear = min((nodes_reached(here)[1] + spacing - 2) // spacing, bumps)
+            for k in range(clear):
                 weight = k * spacing
                 for d in range(DRAWS):
                     above = tail[d] - peak[d] + weight
@@ -98,6 +102,11 @@ def ln_likelihoods(
                     bulk[d] += share
                     above = within(above + reach, 2 * reach)
                     lift[d] += share * above * above
+                    factor[d] = within(factor[d] * growth[d], 1e15)
+            for k in range(clear, bumps):  # these stand out wholly, in every draw
+                for d in range(DRAWS):
+                    shares[k][d] = odds[k, d] * factor[d]
+                    total[d] += shares[k][d]
                     factor[d] = within(factor[d] * growth[d], 1e15)
             for d in range(DRAWS):
                 peak[d] = within(peak[d] + lift[d] / (4 * reach * bulk[d]), last)

@@ -1,7 +1,8 @@
 """A posterior predictive check: do counts drawn from the fit look like the real ones?"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from astropy.table import Table
@@ -11,7 +12,7 @@ from xcore.galaxies.apertures import Apertures
 from xcore.inference.executors import run_jobs
 from xcore.inference.seeds import stream
 
-_REPLICAS = 49
+_DRAWS, _EACH = 7, 7  # posterior draws, and replicas from each
 _EDGES = np.array([-np.inf, -1, 0, 1, 2, 3, 5, 10, 30, 100, np.inf])
 
 
@@ -46,11 +47,11 @@ class PredictiveCheck:
 def check_counts(
     apertures: Apertures,
     columns: dict[str, Floats],
-    luminosities: Callable[[np.random.Generator], Floats],
+    luminosities: Callable[[np.random.Generator], Iterator[Floats]],
     seed: int,
     jobs: int | None,
 ) -> PredictiveCheck:
-    """Compare the counts with replicas, each from one call of ``luminosities``."""
+    """Compare the counts with replicas, for which ``luminosities`` draws from the posterior."""
     z, log_mass = columns["z"], columns["log_mass"]
     group = 2 * np.digitize(z, np.quantile(z, [1 / 3, 2 / 3]))
     for third in np.unique(group):
@@ -63,9 +64,9 @@ def check_counts(
         cell = group * classes + np.digitize(excess, _EDGES[1:-1])
         return np.bincount(cell, minlength=6 * classes).reshape(6, classes)
 
-    def replica(index: int) -> Integers:
+    def replicas(index: int) -> list[Integers]:
         rng = stream(seed, "replica", index)
-        return tally(apertures.observing(luminosities(rng), rng))
+        return [tally(apertures.observing(each, rng)) for each in islice(luminosities(rng), _EACH)]
 
-    replicas = run_jobs(replica, range(_REPLICAS), jobs=jobs)
-    return PredictiveCheck(_EDGES, tally(apertures), np.array(replicas))
+    replicated = np.concatenate(run_jobs(replicas, range(_DRAWS), jobs=jobs))
+    return PredictiveCheck(_EDGES, tally(apertures), replicated)

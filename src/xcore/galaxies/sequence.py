@@ -1,5 +1,6 @@
 """The main sequence straight from the counts, without bins."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, Literal, Self
@@ -190,8 +191,8 @@ def fit_sequence(
     )
 
 
-def _replicate(model: SequenceModel, draws: Floats, rng: np.random.Generator) -> Floats:
-    return 10 ** model.draw_luminosities(draws[rng.integers(len(draws))], rng)
+def _replicate(model: SequenceModel, draws: Floats, rng: np.random.Generator) -> Iterator[Floats]:
+    return model.luminosities(draws[rng.integers(len(draws))], rng)
 
 
 def _problems(model: SequenceModel, posterior: Posterior, tail_share: float) -> tuple[str, ...]:

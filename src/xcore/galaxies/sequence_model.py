@@ -1,6 +1,9 @@
 """Every galaxy at its own mass, redshift and SFR: a log-normal about a relation, and a tail."""
 
+from collections.abc import Iterator
+from copy import copy
 from functools import partial
+from typing import Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -80,7 +83,6 @@ class SequenceModel:
             np.log10(1 + columns["z"]),
         )
         self.covariates -= self.covariates.mean(axis=0)
-        self.chunks = [slice(i, i + _CHUNK) for i in range(0, len(apertures), _CHUNK)]
         self.sharp, self.broad = np.empty((2, len(apertures), len(_NODES)), np.float32)
         scales = run_jobs(partial(self._tabulate, apertures), self.chunks, jobs=jobs)
         self.ln_scale = sum(scales) + len(apertures) * np.log1p(-_STRAYS)
@@ -209,9 +211,26 @@ class SequenceModel:
         above = _BUMPS + shift[:, None] - self.sequence(point[: count - 1, None], rows)
         return np.exp(point[count:-6] + level[:, None] + np.outer(tilt, _TILT)), above
 
-    def draw_luminosities(self, point: Floats, rng: np.random.Generator) -> Floats:
-        """log L_X for each galaxy, from the population that ``point`` describes."""
+    def luminosities(self, point: Floats, rng: np.random.Generator) -> Iterator[Floats]:
+        """Endless draws of every galaxy's L_X, from the population that ``point`` describes."""
         shares, centres = self.parts(point)
-        part = (shares.cumsum(axis=1)[:, :-1] < rng.random((len(shares), 1))).sum(axis=1)
-        spread = np.where(part == 0, point[len(self.box) - 1], _BUMP_WIDTH)
-        return np.minimum(rng.normal(centres[np.arange(len(part)), part], spread), _NODES[-1])
+        cumulative, rows = shares.cumsum(axis=1)[:, :-1], np.arange(len(shares))
+        while True:
+            chance, part = rng.random(len(rows)), np.zeros(len(rows), int)
+            tail = chance > cumulative[:, 0]
+            part[tail] = (cumulative[tail] < chance[tail, None]).sum(axis=1)
+            spread = np.where(tail, _BUMP_WIDTH, point[len(self.box) - 1])
+            yield 10 ** np.minimum(rng.normal(centres[rows, part], spread), _NODES[-1])
+
+    def thinned(self, most: int) -> Self:
+        """The model of at most this many of the galaxies, evenly chosen: a cheap guide."""
+        thin, rows = copy(self), slice(None, None, -(-len(self.sharp) // most))
+        thin.sharp, thin.broad, thin.covariates = (
+            np.ascontiguousarray(table[rows]) for table in (self.sharp, self.broad, self.covariates)
+        )
+        thin.columns = {name: column[rows] for name, column in self.columns.items()}
+        return thin
+
+    @property
+    def chunks(self) -> list[slice]:
+        return [slice(start, start + _CHUNK) for start in range(0, len(self.sharp), _CHUNK)]

@@ -16,6 +16,7 @@ from xcore.inference.posterior import Posterior
 
 # The tail is tried first at a fixed L_X, at a fixed L_X / M, and following a typical sequence.
 _FRAMES = ((0.0, 0.0), (1.0, 0.0), (0.6, 3.0))
+_GUIDE = 25_000  # galaxies, on which the first steps to the mode are taken
 _LIVE_POINTS = 128
 _HAND_OVER_UP_TO = 10_000  # galaxies; with more, UltraNest runs for minutes and must be asked for
 
@@ -50,9 +51,11 @@ def sample_sequence(model: SequenceModel, sampler: str, rng: np.random.Generator
 def find_mode(model: SequenceModel) -> tuple[Floats, Floats]:
     """The mode and the Fisher information there, from a scan in level and the best frame."""
     start = np.concatenate([model.relation.values, [0.3], TAIL_MEAN])
-    point = _climb(model, start + np.outer(np.linspace(-2.5, 2.5, 21), _level(model, start)), 3)[1]
-    frames = [_climb(model, np.append(point[:-2], frame)[None], 4, held=2) for frame in _FRAMES]
-    return _climb(model, max(frames, key=lambda frame: frame[0])[1][None], 40)[1:]
+    guide = model.thinned(_GUIDE)
+    point = _climb(guide, start + np.outer(np.linspace(-2.5, 2.5, 21), _level(guide, start)), 3)[1]
+    frames = [_climb(guide, np.append(point[:-2], frame)[None], 4, held=2) for frame in _FRAMES]
+    point = _climb(guide, max(frames, key=lambda frame: frame[0])[1][None], 20)[1]
+    return _climb(model, point[None], 30)[1:]
 
 
 def _level(model: SequenceModel, start: Floats) -> Floats:
@@ -71,7 +74,7 @@ def _climb(
     for step in range(steps + 1):
         trials[:, :count] = trials[:, :count].clip(low, high)
         values = model.ln_posterior(trials)
-        if values.max() < value + 0.1:
+        if values.max() < value + 0.3:
             break
         point, value = trials[values.argmax()], values.max()
         if step == steps:
