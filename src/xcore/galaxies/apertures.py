@@ -73,12 +73,15 @@ class Apertures:
             return self.background
         return self.background + self.background_prior / self.background_ratio
 
-    def likelihood(self, log_scales: Floats, alpha: float) -> LinearLikelihood:
+    def likelihood(
+        self, log_scales: Floats, alpha: float, threads: int | None = 1
+    ) -> LinearLikelihood:
         """A17 eq. 20 over Gamma components at ``log_scales``."""
         return LinearLikelihood.from_ln_weights(
             lambda rows: self[rows].ln_weights(log_scales, alpha, LN_WEIGHT_DEPTH),
             len(self),
             len(log_scales),
+            threads,
         )
 
     def ln_weights(

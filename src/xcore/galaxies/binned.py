@@ -106,7 +106,7 @@ class _Task:
 
 def _run(task: _Task) -> MixtureFit | Exception:
     try:
-        fit = task.kind.of(task.apertures, task.method, task.seed, **task.fields)
+        fit = task.kind.of(task.apertures, task.method, task.seed, task.threads, **task.fields)
         if isinstance(fit, DistributionFit):
             fit.background()
             fit.peak()

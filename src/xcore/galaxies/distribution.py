@@ -20,6 +20,7 @@ from xcore.inference.sampling import Sampler
 from xcore.inference.seeds import derived_seed, stream
 from xcore.io.store import Stored
 
+_MOST_BLANKS = 1_000_000  # simulated; fewer than the galaxies only make the limit more cautious
 _POOLED_DRAWS = 400  # from each jack-knife sample, so that all weigh the same
 
 
@@ -57,7 +58,8 @@ class DistributionFit(MixtureFit):
     def background(self) -> "DistributionFit":
         """The same fit to background alone: at the shifted positions, or else simulated."""
         if "background" not in self._known:
-            blank = self.shifted or self.apertures.observing(0.0, stream(self.seed, "blank"))
+            some = slice(None, None, -(-self.n_galaxies // _MOST_BLANKS))
+            blank = self.shifted or self.apertures[some].observing(0.0, stream(self.seed, "blank"))
             method = replace(self.method, grid=None, sampler="hmc", ess=400)
             grid = method.grid_for(blank, (self.log_scales[0], self.log_scales[-1]))
             method = replace(method, grid=(grid.log_scales[0], grid.log_scales[-1]))
@@ -159,6 +161,7 @@ def fit_distribution(
     sampler: Sampler = "hmc",
     ess: float = 400,
     shifted: Any = None,
+    jobs: int | None = None,
 ) -> DistributionFit:
     """Fit p(log L_X) to the counts of every galaxy in a sample (A17 Appendix B).
 
@@ -171,6 +174,8 @@ def fit_distribution(
     shifted
         The same galaxies with their counts taken at shifted positions, for the background-only
         comparison. Without it, that is simulated from the table's own backgrounds.
+    jobs
+        Threads, for a sample of over 130,000 galaxies. By default one for each usable core.
     """
     method = Method(grid=grid, alpha=alpha, smoothness=smoothness, sampler=sampler, ess=ess)
     galaxies = as_galaxies(galaxies)
@@ -178,6 +183,7 @@ def fit_distribution(
         luminosity_apertures(galaxies),
         method,
         seed,
+        jobs,
         assumptions=galaxies.assumptions(),
         shifted=None if shifted is None else luminosity_apertures(as_galaxies(shifted)),
     )

@@ -67,8 +67,9 @@ class Method:
         grid: Grid,
         rng: np.random.Generator,
         start: Floats | None = None,
+        threads: int | None = 1,
     ) -> Posterior:
-        likelihood = apertures.likelihood(grid.log_scales, grid.alpha)
+        likelihood = apertures.likelihood(grid.log_scales, grid.alpha, threads)
         prior = smoothness_prior(likelihood.size, self.smoothness)
         return sample_posterior(
             likelihood, prior, rng, sampler=self.sampler, ess=self.ess, start=start
@@ -104,10 +105,12 @@ class MixtureFit:
     apertures: Apertures
 
     @classmethod
-    def of(cls, apertures: Apertures, method: Method, seed: int, **fields: Any) -> Self:
+    def of(
+        cls, apertures: Apertures, method: Method, seed: int, threads: int | None = 1, **fields: Any
+    ) -> Self:
         """Fit ``apertures``."""
         grid = method.grid_for(apertures, cls.DEFAULT_GRID)
-        posterior = method.sample(apertures, grid, stream(seed, "fit"))
+        posterior = method.sample(apertures, grid, stream(seed, "fit"), None, threads)
         return cls(
             weights=posterior.draws,
             log_scales=grid.log_scales,

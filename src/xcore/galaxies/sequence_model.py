@@ -225,9 +225,8 @@ class SequenceModel:
     def thinned(self, most: int) -> Self:
         """The model of at most this many of the galaxies, evenly chosen: a cheap guide."""
         thin, rows = copy(self), slice(None, None, -(-len(self.sharp) // most))
-        thin.sharp, thin.broad, thin.covariates = (
-            np.ascontiguousarray(table[rows]) for table in (self.sharp, self.broad, self.covariates)
-        )
+        thin.sharp, thin.broad = self.sharp[rows].copy(), self.broad[rows].copy()
+        thin.covariates = self.covariates[rows].copy()
         thin.columns = {name: column[rows] for name, column in self.columns.items()}
         return thin
 

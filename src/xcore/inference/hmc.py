@@ -20,6 +20,7 @@ _ACCEPTANCE = 0.8
 _DURATION = 1.6
 _WORST_SPREAD = 0.4  # of the ln correction weights; beyond it more rows are kept exact
 _HEAVIEST = 12.0  # likewise for one draw's weight over the mean
+_ROWS_PER_DRAW = 50_000
 _MOST_DRAWS = 100  # times the ESS asked for
 _MOST_GRADIENTS = 20_000  # likewise
 
@@ -137,9 +138,11 @@ def sample_hmc(
     chains.threads = threads
     thetas = np.empty((CHAINS, 0, prior.size))
     remainders = np.empty((CHAINS, 0))
-    length = max(50, int(0.6 * ess))
+    # Correcting a draw of a large sample costs more than making it, so correct independent ones.
+    thinning = min(1 + likelihood.rows // _ROWS_PER_DRAW, 40)
+    length = max(50, int((0.6 if thinning == 1 else 0.45) * ess))
     while True:
-        draws = chains.advance(length)
+        draws = chains.advance(length * thinning)[:, ::thinning]
         new = prior.thetas(draws)
         thetas = np.concatenate([thetas, new], axis=1)
         correction = chains.model.remainder(new.reshape(-1, prior.size)).reshape(CHAINS, -1)

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from xcore import _kernels
 from xcore.arrays import Floats, Integers
+from xcore.inference.executors import run_jobs
 
 LANES = _kernels.BLOCK_ROWS
 #: Weights this far below their row's largest, in ln, are stored as zero.
 LN_WEIGHT_DEPTH = _kernels.LN_WEIGHT_DEPTH
 _CHUNK = 32 * LANES  # rows made and packed at a time: they stay in cache
-_WORK_PER_CALL = 1 << 22  # blocks × draws in one kernel call, about 0.2 s: Ctrl-C waits for it
+_SLAB = 64 * _CHUNK  # rows that one thread takes at a time, and that Ctrl-C waits for
 
 
 class Blocks(NamedTuple):
@@ -56,19 +57,23 @@ class LinearLikelihood:
     """W, o and m of a model, ready for the kernels.
 
     Rows are kept in single precision and sums in double. θ is resolved between 1e-20 and 1e30,
-    and a row's entries down to 1e-15 of its largest, so scale the columns to suit.
+    and a row's entries down to 1e-15 of its largest, so scale the columns to suit. ``threads``
+    share the passes over a large sample, and change no result.
     """
 
     blocks: Blocks
     rows: int
     expected: Floats
     ln_scale: float
+    threads: int | None = 1
 
     @classmethod
-    def from_ln_weights(cls, ln_weights: Callable[[slice], Floats], rows: int, size: int) -> Self:
+    def from_ln_weights(
+        cls, ln_weights: Callable[[slice], Floats], rows: int, size: int, threads: int | None = 1
+    ) -> Self:
         """A mixture, with no o or m, whose ln W is made one slice of rows at a time."""
         none = np.full(_CHUNK, -np.inf)
-        return cls._pack(lambda part: (ln_weights(part), none), rows, np.zeros(size))
+        return cls._pack(lambda part: (ln_weights(part), none), rows, np.zeros(size), threads)
 
     @classmethod
     def from_weights(
@@ -91,17 +96,26 @@ class LinearLikelihood:
 
     @classmethod
     def _pack(
-        cls, make: Callable[[slice], tuple[Floats, Floats]], rows: int, expected: Floats
+        cls,
+        make: Callable[[slice], tuple[Floats, Floats]],
+        rows: int,
+        expected: Floats,
+        threads: int | None = 1,
     ) -> Self:
         blocks = Blocks.empty(rows, len(expected))
-        ln_scale = 0.0
-        for start in range(0, rows, _CHUNK):
-            ln_weights, ln_offsets = make(slice(start, min(start + _CHUNK, rows)))
-            part = blocks.part(slice(start // LANES, (start + _CHUNK) // LANES))
-            ln_scale += _kernels.pack(np.ascontiguousarray(ln_weights), ln_offsets, *part)
+
+        def fill(slab: slice) -> float:
+            total = 0.0
+            for start in range(slab.start * LANES, min(slab.stop * LANES, rows), _CHUNK):
+                ln_weights, ln_offsets = make(slice(start, min(start + _CHUNK, rows)))
+                part = blocks.part(slice(start // LANES, (start + _CHUNK) // LANES))
+                total += _kernels.pack(np.ascontiguousarray(ln_weights), ln_offsets, *part)
+            return total
+
+        ln_scale = _summed_over_slabs(fill, rows, threads)
         if not np.isfinite(ln_scale):
             raise ValueError("every row needs a finite weight or offset above zero")
-        return cls(blocks, rows, expected, ln_scale)
+        return cls(blocks, rows, expected, ln_scale, threads)
 
     @property
     def size(self) -> int:
@@ -137,8 +151,13 @@ class LinearLikelihood:
 
         With ``inverse_sums`` as the factors, these are the gradient and minus the Hessian of ln L.
         """
-        out = np.zeros((self.size + 1, self.size))
-        _kernels.moments(self.blocks, factors, out)
+
+        def part(slab: slice) -> Floats:
+            sums = np.zeros((self.size + 1, self.size))
+            _kernels.moments(self.blocks.part(slab), factors[slab], sums)
+            return sums
+
+        out = _summed_over_slabs(part, self.rows, self.threads)
         upper = out[:-1]
         return out[-1] - self.expected, upper + upper.T - np.diag(upper.diagonal())
 
@@ -146,15 +165,24 @@ class LinearLikelihood:
         """ln(1 + u) − u + u²/2 for u = R_i·step: summed over rows, and its size over steps."""
         even = np.zeros((len(steps) + len(steps) % 2, self.size), np.float32)
         even[: len(steps)] = steps
-        by_step, by_row = np.zeros(len(even)), np.zeros_like(factors)
-        stride = max(1, _WORK_PER_CALL // len(even))
-        for start in range(0, len(factors), stride):
-            part = slice(start, start + stride)
-            _kernels.remainders(self.blocks.part(part), factors[part], even, by_step, by_row[part])
+        by_row = np.zeros_like(factors)
+
+        def part(slab: slice) -> Floats:
+            sums = np.zeros(len(even))
+            _kernels.remainders(self.blocks.part(slab), factors[slab], even, sums, by_row[slab])
+            return sums
+
+        by_step = _summed_over_slabs(part, self.rows, self.threads)
         return by_step[: len(steps)], by_row.ravel()[: self.rows]
 
     def thinned(self, stride: int) -> "LinearLikelihood":
         """Every ``stride``-th block of rows: a cheap stand-in with about the same maximum."""
         blocks = self.blocks.part(slice(0, self.rows // LANES, stride))
         rows = blocks.offsets.size
-        return LinearLikelihood(blocks, rows, self.expected * rows / self.rows, 0.0)
+        return LinearLikelihood(blocks, rows, self.expected * rows / self.rows, 0.0, self.threads)
+
+
+def _summed_over_slabs(part: Callable[[slice], Any], rows: int, threads: int | None) -> Any:
+    """The sum of ``part`` of each slice of blocks, in a fixed order."""
+    slabs = [slice(i // LANES, (i + _SLAB) // LANES) for i in range(0, max(rows, 1), _SLAB)]
+    return sum(run_jobs(part, slabs, jobs=threads) if slabs[1:] else map(part, slabs))
