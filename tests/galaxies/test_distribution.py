@@ -219,3 +219,12 @@ def test_each_galaxy_has_the_posterior_of_direct_integration(bright):
     assert_allclose(
         table["p_agn"], (chance @ tails.T / (chance @ fit.density(x).T)).mean(axis=1), atol=1e-4
     )
+
+
+def test_a_large_sample_gives_the_same_draws_on_any_number_of_threads():
+    table = one_bin(300_000, 0)
+    one, two = (xcore.fit_distribution(table, jobs=jobs) for jobs in (1, 2))
+    assert_array_equal(one.weights, two.weights)
+    assert one.converged
+    above = one.fraction_above(42.5)
+    assert above.mean() == pytest.approx(np.mean(table["true_log_lx"] > 42.5), rel=0.05)

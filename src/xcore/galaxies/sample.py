@@ -66,6 +66,8 @@ class Galaxies:
             text = key in ("field", "id")
             self._whole_columns[key] = self.table.text(key) if text else _numbers(self.table, key)
         whole = self._whole_columns[key]
+        if len(self.rows) == len(whole) and np.all(self.rows[1:] > self.rows[:-1]):
+            return np.broadcast_to(whole, whole.shape)  # a read-only view, not a large copy
         return whole[self.rows]
 
     def __repr__(self) -> str:

@@ -142,7 +142,7 @@ def sample_hmc(
     thinning = min(1 + likelihood.rows // _ROWS_PER_DRAW, 40)
     length = max(50, int((0.6 if thinning == 1 else 0.45) * ess))
     while True:
-        draws = chains.advance(length * thinning)[:, ::thinning]
+        draws = np.ascontiguousarray(chains.advance(length * thinning)[:, ::thinning])
         new = prior.thetas(draws)
         thetas = np.concatenate([thetas, new], axis=1)
         correction = chains.model.remainder(new.reshape(-1, prior.size)).reshape(CHAINS, -1)
