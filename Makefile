@@ -3,10 +3,10 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 COMPILED := pyproject.toml setup.py $(wildcard src/xcore/*.pyx src/xcore/*.pxd)
 
-.PHONY: demo test lint benchmark clean
+.PHONY: demo test lint docs benchmark clean
 
 demo: .venv/has-test
-	$(BIN)/xcore demo --out demo
+	$(BIN)/xcore demo --out demo --overwrite
 
 test: .venv/has-test
 	$(BIN)/pytest -q
@@ -17,11 +17,14 @@ lint: .venv/has-lint
 	$(BIN)/cython-lint src/xcore/*.pyx src/xcore/*.pxd
 	$(BIN)/mypy
 
+docs: .venv/has-docs
+	$(BIN)/mkdocs build --strict --quiet
+
 benchmark: .venv/has-peers
 	$(BIN)/pytest benchmarks
 
 clean:
-	rm -rf .venv build demo src/*.egg-info src/xcore/*.so src/xcore/_avx2 src/xcore/_avx512
+	rm -rf .venv build demo site src/*.egg-info src/xcore/*.so src/xcore/_avx2 src/xcore/_avx512
 
 .venv/has-test: $(COMPILED)
 	$(PYTHON) -m venv .venv

@@ -91,9 +91,9 @@ def report_evidence():
     bent = BROKEN_SEQUENCE.with_values(b_low=0.8, b_high=0.45)
     for name, truth in [("straight", MAIN_SEQUENCE_A17), ("broken", bent)]:
         factors = [ln_bayes_factor(truth, seed) for seed in range(3)]
-        nested = ln_bayes_factor(truth, 0, sampler="ultranest")
+        small = [ln_bayes_factor(truth, 0, 10_000, each) for each in ("importance", "ultranest")]
         print(f"{name} truth: ln Z(broken) − ln Z(straight) =", np.round(factors, 1), end=" ")
-        print(f"and the first by UltraNest {nested:.1f}")
+        print("and on 10,000 galaxies, by both samplers,", np.round(small, 1))
 
 
 if __name__ == "__main__":

@@ -15,12 +15,12 @@ from xcore.galaxies.mixture import Method, MixtureFit
 from xcore.galaxies.peak import FEWEST_GALAXIES, Peak, disagreement, find_modes, objection
 from xcore.galaxies.sample import as_galaxies
 from xcore.galaxies.stacking import Stack, detected_luminosities, stack
-from xcore.inference.executors import Jobs, run_jobs, serial_blas
+from xcore.inference.executors import Jobs, local_threads, run_jobs, serial_blas
 from xcore.inference.sampling import Sampler
 from xcore.inference.seeds import derived_seed, stream
 from xcore.io.store import Stored
 
-_MOST_BLANKS = 1_000_000  # simulated; fewer than the galaxies only make the limit more cautious
+_LARGE = 1_000_000  # galaxies
 _POOLED_DRAWS = 400  # from each jack-knife sample, so that all weigh the same
 
 
@@ -58,7 +58,8 @@ class DistributionFit(MixtureFit):
     def background(self) -> "DistributionFit":
         """The same fit to background alone: at the shifted positions, or else simulated."""
         if "background" not in self._known:
-            some = slice(None, None, -(-self.n_galaxies // _MOST_BLANKS))
+            # Fewer blanks than galaxies only make the limit more cautious.
+            some = slice(None, None, -(-self.n_galaxies // _LARGE))
             blank = self.shifted or self.apertures[some].observing(0.0, stream(self.seed, "blank"))
             method = replace(self.method, grid=None, sampler="hmc", ess=400)
             grid = method.grid_for(blank, (self.log_scales[0], self.log_scales[-1]))
@@ -95,7 +96,10 @@ class DistributionFit(MixtureFit):
             raise InputError(f"parts has shape {labels.shape}: give one label for each galaxy.")
         if self.peak().status != "measured":
             return self
-        inputs = [(self, labels != part, str(part)) for part in np.unique(labels)]
+        threads: int | None = 1
+        if self.n_galaxies > _LARGE and jobs == local_threads(jobs):
+            jobs, threads = 1, local_threads(jobs)  # one set of weights in memory at a time
+        inputs = [(self, labels != part, str(part), threads) for part in np.unique(labels)]
         modes = [m for m in run_jobs(_refit_modes, inputs, jobs=jobs) if m is not None]
         if len(modes) < 2:
             return self
@@ -139,13 +143,13 @@ class DistributionFit(MixtureFit):
         return Peak(status="upper_limit", limit=limit, reason=reason)
 
 
-def _refit_modes(job: tuple[DistributionFit, np.ndarray, str]) -> Floats | None:
-    fit, kept, label = job
+def _refit_modes(job: tuple[DistributionFit, np.ndarray, str, int | None]) -> Floats | None:
+    fit, kept, label, threads = job
     if np.count_nonzero(kept) < FEWEST_GALAXIES:
         return None
     rng = stream(fit.seed, "jackknife", label)
     method = replace(fit.method, sampler="hmc", ess=_POOLED_DRAWS)
-    posterior = method.sample(fit.apertures[kept], fit.grid, rng, fit.weights.mean(axis=0))
+    posterior = method.sample(fit.apertures[kept], fit.grid, rng, fit.weights.mean(axis=0), threads)
     chosen = np.linspace(0, len(posterior.draws) - 1, _POOLED_DRAWS).astype(int)
     modes = find_modes(posterior.draws[chosen], fit.grid)
     return modes if posterior.diagnostics.converged and not disagreement(modes, fit.grid) else None

@@ -14,6 +14,7 @@ _RESOLUTION = 0.05  # dex; a parabola through three such points places a mode to
 _CLEARANCE = 0.5  # dex above the lowest component's own peak, about two of its widths
 _AGREEMENT = 0.9  # of the draws must peak that clear of it
 _BIAS = 0.15  # dex by which the components' shape and the prior can shift a mode
+_FINEST = 0.03  # dex; components 0.27 dex wide place a mode no better, however large the sample
 _WIDEST = 0.5  # dex, half the modes' 68 % interval
 
 
@@ -25,7 +26,7 @@ class Peak:
     ----------
     log_lx, err_lo, err_hi
         For ``"measured"``: the median of the draws' modes, and the distances to their 16th and
-        84th percentiles.
+        84th percentiles, or 0.03 if that is more.
     limit
         For ``"upper_limit"``: the 95 % upper limit on log L_X.
     reason
@@ -54,7 +55,12 @@ class Peak:
     @classmethod
     def from_modes(cls, modes: Floats) -> "Peak":
         low, middle, high = np.percentile(modes, [15.87, 50, 84.13]).tolist()
-        return cls(status="measured", log_lx=middle, err_lo=middle - low, err_hi=high - middle)
+        return cls(
+            status="measured",
+            log_lx=middle,
+            err_lo=max(middle - low, _FINEST),
+            err_hi=max(high - middle, _FINEST),
+        )
 
 
 def find_modes(weights: Floats, grid: Grid) -> Floats:
