@@ -1,9 +1,8 @@
 """`xcore fit`: distributions in bins, and all that follows from their peaks."""
 
 from collections.abc import Mapping
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Option
@@ -15,16 +14,6 @@ from xcore.cli.folder import claim
 from xcore.errors import InputError
 
 _MOST_ROWS_SHOWN = 100
-
-
-class Quantity(StrEnum):
-    lx = "lx"
-    rate = "lambda"
-
-
-class Sampler(StrEnum):
-    hmc = "hmc"
-    ultranest = "ultranest"
 
 
 def _edges(help: str) -> Any:
@@ -42,8 +31,8 @@ def fit(
         list[str] | None, Option(metavar="COLUMN=EDGES", help="Bin by another column. Repeatable.")
     ] = None,
     quantity: Annotated[
-        Quantity, Option(help="Luminosity, or specific accretion rate.")
-    ] = Quantity.lx,
+        Literal["lx", "lambda"], Option(help="Luminosity, or specific accretion rate.")
+    ] = "lx",
     population: galaxy.WhichPopulation = None,
     mass_limit: galaxy.MassLimits = None,
     shifted: Annotated[
@@ -64,7 +53,9 @@ def fit(
     grid: Annotated[
         str | None, Option(metavar="LOW,HIGH", help="Fixed ends of the components' log scales.")
     ] = None,
-    sampler: Annotated[Sampler, Option(help="UltraNest is slower and gives ln Z.")] = Sampler.hmc,
+    sampler: Annotated[
+        Literal["hmc", "ultranest"], Option(help="UltraNest is slower and gives ln Z.")
+    ] = "hmc",
     ess: Annotated[float, Option(help="Effective sample size to run to.")] = 400,
     host_scatter: Annotated[float, Option(help="For lambda: of a galaxy's own L_X, dex.")] = 0.3,
     column: options.ColumnNames = None,
@@ -87,7 +78,7 @@ def fit(
     Running it again resumes it: fits that are finished are read back from DIR/draws.
     """
     given = dict(locals())
-    if quantity is Quantity.rate and (full or evidence or shifted):
+    if quantity == "lambda" and (full or evidence or shifted):
         raise InputError("--full, --evidence and --shifted apply to --quantity lx only.")
     texts = {"z": z_bins, "log_mass": mass_bins, "log_sfr": sfr_bins, "sfr_offset": offset_bins}
     texts |= options.name_map("--bins", bins)
@@ -96,13 +87,13 @@ def fit(
         "grid": options.number_pair("--grid", grid) if grid else None,
         "ess": ess,
     }
-    settings |= {"sampler": sampler.value, "seed": seed, "keep": out / "draws"}
+    settings |= {"sampler": sampler, "seed": seed, "keep": out / "draws"}
     galaxies, limits = galaxy.read(table, given), galaxy.mass_limits(mass_limit)
     blanks = galaxy.read(shifted, given) if shifted else None
     claim(out, {"command": "fit", **given})
     with options.workers(jobs, scheduler) as workers, progress_bar("Fitting") as progress:
         settings |= {"jobs": workers, "progress": progress}
-        if quantity is Quantity.rate:
+        if quantity == "lambda":
             binned, failures = _fit_rates(galaxies, edges, limits, given, settings)
         else:
             from xcore.galaxies.survey import analyse_survey
@@ -110,7 +101,7 @@ def fit(
             analysis = analyse_survey(
                 galaxies,
                 edges,
-                population=population.value if population else None,
+                population=population,
                 mass_limits=limits,
                 shifted=blanks,
                 jackknife=jackknife,
@@ -173,7 +164,7 @@ def _fit_rates(
     from xcore.io.latex import write_tables
 
     out = given["out"]
-    population: Any = (given["population"] or galaxy.Population.all).value
+    population: Any = given["population"] or "all"
     # A host that its AGN outshines has no usable colours, but it counts among all galaxies.
     keep = population == "all"
     galaxies = select_galaxies(galaxies, population, mass_limits=limits, keep_agn_dominated=keep)

@@ -1,22 +1,14 @@
 """The options with which `xcore fit` and `xcore sequence` read and select galaxies."""
 
 from collections.abc import Mapping
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from xcore.cli.console import say
 from xcore.cli.options import name_map, number_pair
 from xcore.errors import InputError
-
-
-class Population(StrEnum):
-    star_forming = "star-forming"
-    quiescent = "quiescent"
-    all = "all"
-
 
 GalaxyTable = Annotated[
     Path, Argument(metavar="TABLE", help="One row per galaxy, detected or not.")
@@ -32,7 +24,7 @@ UseFlag = Annotated[
     bool, Option("--flag/--ignore-flag", help="Leave out rows whose flag is not 0.")
 ]
 WhichPopulation = Annotated[
-    Population | None,
+    Literal["star-forming", "quiescent", "all"] | None,
     Option(help="By the UVJ cut.  [default: star-forming for L_X if there are colours, else all]"),
 ]
 MassLimits = Annotated[

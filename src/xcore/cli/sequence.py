@@ -57,7 +57,7 @@ def sequence(
     if unknown := [name for name in names if name not in BY_NAME]:
         raise InputError(f"There is no relation {unknown[0]!r}: choose from {', '.join(BY_NAME)}.")
     galaxies = galaxy.read(table, given)
-    chosen = population.value if population else default_population(galaxies)
+    chosen = population or default_population(galaxies)
     if relation == "quiescent" and chosen == "star-forming" and not population:
         chosen = "quiescent"
     galaxies = select_galaxies(galaxies, chosen, mass_limits=galaxy.mass_limits(mass_limit))
