@@ -18,4 +18,4 @@ straight, broken = (
     for relation in (MAIN_SEQUENCE_A17, BROKEN_SEQUENCE)
 )
 print(straight, broken, sep="\n")
-print(f"ln Z, broken less straight: {broken.ln_evidence - straight.ln_evidence:+.1f}")
+print(f"ln Z, broken less straight: {broken.ln_bayes_factor(straight):+.1f}")

@@ -61,12 +61,21 @@ def test_accretion_rates_by_offset_from_the_main_sequence(xcore_command, survey,
 
 def test_the_unbinned_command_compares_relations(xcore_command, survey, tmp_path):
     code, printed = xcore_command(
-        "sequence", survey, "--compare", "quiescent", "--pdf", "--out", tmp_path
+        "sequence",
+        survey,
+        "--relation",
+        "model3",
+        "--compare",
+        "straight",
+        "--pdf",
+        "--out",
+        tmp_path,
     )
     relations = Table.read(tmp_path / "relations.ecsv")
     assert code == 0
-    assert relations["ln_bayes_factor"][-1] < 0  # the true law wins
-    assert f"{xcore.read_result(tmp_path / 'sequence.fits').relation['a']:.3f}" in printed
+    assert list(relations["relation"]) == 3 * ["Model 3"] + 4 * ["main sequence"]
+    assert relations["ln_bayes_factor"][-1] < 0  # the SFR explains most of the mock's scatter
+    assert f"{xcore.read_result(tmp_path / 'sequence.fits').relation['A']:.3f}" in printed
     assert (tmp_path / "figures/sequence.pdf").read_bytes().startswith(b"%PDF")
 
 

@@ -228,3 +228,32 @@ def test_a_large_sample_gives_the_same_draws_on_any_number_of_threads():
     assert one.converged
     above = one.fraction_above(42.5)
     assert above.mean() == pytest.approx(np.mean(table["true_log_lx"] > 42.5), rel=0.05)
+
+
+def measured_sample(level, ratio, spread, count=10_000):
+    """Two depths, with a background that was measured from few counts."""
+    rng = np.random.default_rng(0)
+    table = one_bin(count, 0)["z", "log_mass", "ecf", "eef"]
+    table["exposure"] = rng.choice([2e5, 8e5], count)
+    table["background"] = level * table["exposure"] / 5e5 * rng.lognormal(0, spread, count)
+    table["counts"] = observe(table, rng.normal(41.0, 0.25, count), rng)
+    measured = table.copy()
+    measured["background_counts"] = rng.poisson(table["background"] * ratio)
+    measured["background_ratio"] = ratio
+    return table, measured
+
+
+@pytest.mark.parametrize(
+    ("level", "ratio", "spread"),
+    [(0.05, 5, 0), (2, 0.3, 0), (0.5, 2, 0.5), (0.1, 10, 1), (1, 6, 0.3)],
+)
+def test_a_background_measured_from_few_counts_gives_the_same_peak(level, ratio, spread):
+    known, measured = (
+        xcore.fit_distribution(t).peak() for t in measured_sample(level, ratio, spread)
+    )
+    assert measured.log_lx == pytest.approx(known.log_lx, abs=0.07)
+
+
+def test_a_grid_above_the_sample_is_refused(reference):
+    with pytest.raises(xcore.InputError, match="fainter than the grid"):
+        xcore.fit_distribution(reference / "faint_bin.csv", grid=(41, 45))

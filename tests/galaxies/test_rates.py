@@ -39,7 +39,10 @@ def test_hosts_alone_are_not_taken_for_agn(tmp_path):
         table, host=HostEmission(relation=MAIN_SEQUENCE_A17.with_values(a=30))
     )
     assert np.median(fit.duty_cycle(1e-3)) < 0.1 < 0.5 < np.median(ignored.duty_cycle(1e-3))
-    own_rate = np.median(table["true_log_lx"] - table["log_mass"]) - 34
+    own_rate = (
+        np.median(MAIN_SEQUENCE_A17(log_mass=table["log_mass"], z=table["z"]) - table["log_mass"])
+        - 34
+    )
     assert fit.contaminated_below == pytest.approx(own_rate + 2 * 0.3, abs=0.03)
     fit.write(tmp_path / "fit.fits")
     copy = xcore.read_result(tmp_path / "fit.fits")
@@ -81,3 +84,11 @@ def test_weights_are_averaged_over_the_errors(column):
 
 def test_the_distribution_is_recovered_through_photometric_redshifts():
     assert np.mean([fractions_covered(photometric_sample(seed), seed) for seed in range(12)]) > 0.78
+
+
+def test_a_spectroscopic_redshift_goes_before_a_pdf():
+    table = photometric_sample(0, 50)
+    table["z_err"] = 0.0
+    ours = luminosity_apertures(xcore.read_galaxies(table))
+    mean_node = ours.gain_shares @ np.arange(ours.gain_shares.shape[1])
+    assert_allclose(ours.lowest_gain * 10 ** (0.1 * mean_node), ours.gain, rtol=1e-4)

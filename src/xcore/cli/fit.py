@@ -90,6 +90,7 @@ def fit(
     settings |= {"sampler": sampler, "seed": seed, "keep": out / "draws"}
     galaxies, limits = galaxy.read(table, given), galaxy.mass_limits(mass_limit)
     blanks = galaxy.read(shifted, given) if shifted else None
+    _check(galaxies, edges, limits, given, settings)
     claim(out, {"command": "fit", **given})
     with options.workers(jobs, scheduler) as workers, progress_bar("Fitting") as progress:
         settings |= {"jobs": workers, "progress": progress}
@@ -120,6 +121,23 @@ def fit(
         typer.echo(f"Error: the fit of the bin {bin} failed: {error or repr(error)}", err=True)
     if failures:
         raise typer.Exit(2 if all(isinstance(error, InputError) for _, error in failures) else 1)
+
+
+def _check(
+    galaxies: Any, edges: Any, limits: Any, given: Mapping[str, Any], settings: Mapping[str, Any]
+) -> None:
+    """Raise any error in the options, before an earlier analysis is removed for this one."""
+    from xcore.galaxies.bins import A17_MASSES, A17_REDSHIFTS, split
+    from xcore.galaxies.conversion import HostEmission
+    from xcore.galaxies.mixture import Method
+    from xcore.galaxies.selection import select_galaxies
+
+    Method(grid=settings["grid"], ess=settings["ess"])
+    HostEmission(scatter=given["host_scatter"])
+    if given["overwrite"]:
+        population: Any = given["population"] or "all"
+        chosen = select_galaxies(galaxies, population, mass_limits=limits, keep_agn_dominated=True)
+        split(chosen, {"z": A17_REDSHIFTS, "log_mass": A17_MASSES, **edges})[0].require_some()
 
 
 def present(analysis: Any, given: Mapping[str, Any], workers: Any, truth: Any = None) -> None:

@@ -36,6 +36,7 @@ def claim(out: Path, options: Mapping[str, Any], inputs: Iterable[Path] = ()) ->
     """Record an analysis in ``out``, or refuse if that holds the results of another.
 
     ``options`` are the command's own. Files among them and in ``inputs`` count by their content.
+    Check the options first: with ``overwrite``, this removes the other analysis.
     """
     from xcore.io.files import replacing
 
@@ -45,8 +46,7 @@ def claim(out: Path, options: Mapping[str, Any], inputs: Iterable[Path] = ()) ->
     wanted = {n: v for n, v in options.items() if n not in _HOW and not isinstance(v, Path)}
     wanted["inputs"] = [_digest(path) for path in files]
     text, record = json.dumps(wanted, indent=1, sort_keys=True), out / _RECORD
-    ours = record.is_file()
-    if not (ours and record.read_text(encoding="utf-8") == text):
+    if not (record.is_file() and record.read_text(encoding="utf-8") == text):
         results = _results(out)
         if results and not options["overwrite"]:
             raise InputError(
@@ -54,7 +54,7 @@ def claim(out: Path, options: Mapping[str, Any], inputs: Iterable[Path] = ()) ->
                 "--overwrite to replace them."
             )
         kept = {path.resolve() for path in files}
-        for path in results if ours else []:
+        for path in results:
             if path.resolve() not in kept:
                 path.unlink()
     for leftover in [
@@ -68,13 +68,15 @@ def claim(out: Path, options: Mapping[str, Any], inputs: Iterable[Path] = ()) ->
 
 def _results(out: Path) -> list[Path]:
     """xcore's own files. A user's, even among the figures, is none of them."""
-    from xcore.io.files import FIGURE_MARK
+    from xcore.io.files import MARK
 
     patterns = [*_FILES, *(f"{t}.ecsv" for t in _TABLES), *(f"latex/{t}.tex" for t in _TABLES)]
-    patterns += ["draws/**/z_*_log_mass_*.fits", "derived/*.ecsv"]
+    patterns += ["draws/**/z_*_log_mass_*.fits"]
     found = [path for pattern in patterns for path in out.glob(pattern)]
-    figures = [path for path in out.glob("figures/[!.]*") if path.is_file()]
-    return found + [path for path in figures if FIGURE_MARK.encode() in path.read_bytes()]
+    others = [*out.glob("figures/[!.]*"), *out.glob("derived/[!.]*")]
+    return found + [
+        path for path in others if path.is_file() and MARK.encode() in path.read_bytes()
+    ]
 
 
 def _digest(path: Path) -> str:

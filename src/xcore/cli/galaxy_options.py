@@ -68,5 +68,9 @@ def say_sample(count: int, population: str, left_out: Mapping[str, int]) -> None
 
 
 def say_parameters(title: str, table: Any) -> None:
-    terms = (f"{row['parameter']} = {row['value']:.3f} ± {row['error']:.3f}" for row in table)
+    terms = [
+        f"{row['parameter']} = {row['value']:.3f} ± {row['error']:.3f}"
+        + ("" if dict(row).get("reliable", True) else " (unreliable)")
+        for row in table
+    ]
     say(f"{title}: {', '.join(terms)}")

@@ -49,7 +49,7 @@ def sequence(
     from astropy.table import Table
 
     from xcore.galaxies.selection import default_population, select_galaxies
-    from xcore.galaxies.sequence import fit_sequence
+    from xcore.galaxies.sequence import check_size, fit_sequence
     from xcore.io.latex import write_tables
     from xcore.physics.relations import BY_NAME
 
@@ -63,6 +63,7 @@ def sequence(
     galaxies = select_galaxies(galaxies, chosen, mass_limits=galaxy.mass_limits(mass_limit))
     # Evidences compare only on the same galaxies.
     galaxies = galaxies.having(*(column for name in names for column in BY_NAME[name].inputs))
+    check_size(galaxies)
     claim(out, {"command": "sequence", **given})
     sampler: Any = "ultranest" if ultranest else "importance"
     fits = [
@@ -80,7 +81,7 @@ def sequence(
             (
                 each.name,
                 *row,
-                each.ln_evidence - fit.ln_evidence,
+                each.ln_bayes_factor(fit),
                 each.diagnostics.ln_evidence_error,
             )
             for each in fits
@@ -93,8 +94,8 @@ def sequence(
     galaxy.say_sample(len(galaxies), chosen, galaxies.left_out)
     for each in fits:
         galaxy.say_parameters(each.name, each.to_table())
-        if each is not fit:
-            say(f"  ln Z is {each.ln_evidence - fit.ln_evidence:+.1f} against the {fit.name}.")
+        if each is not fit and not (each.problems or fit.problems):
+            say(f"  ln Z is {each.ln_bayes_factor(fit):+.1f} against the {fit.name}.")
         for problem in each.problems:
             say(f"  NOT A MEASUREMENT: {problem}.")
     if report:

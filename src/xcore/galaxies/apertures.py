@@ -14,6 +14,7 @@ from xcore.io.counts import MAX_COUNTS
 
 #: Dex between the values that an uncertain gain can take.
 GAIN_STEP = 0.1
+_FEW_COUNTS = 5.0
 # The host's log-normal is split into narrower ones, at these standard deviations of their centres.
 _HOST_NODES, _NARROW = np.linspace(-3.25, 3.25, 11), 0.125  # each keeps this share of the variance
 _HOST_SHARES = np.exp(-(_HOST_NODES**2) / 2) / np.exp(-(_HOST_NODES**2) / 2).sum()
@@ -32,7 +33,8 @@ class Apertures:
     background_ratio
         r, the background region's area × exposure over the aperture's; infinite where b is known.
     background_prior
-        a, where the background was measured: its posterior is Gamma of shape C + a and rate r.
+        Where b was measured, three columns: the shape a of a vague prior b^(a − 1), and the mean
+        and Gamma shape of b among like apertures.
     gain
         k, the expected source counts per unit of the fitted quantity (A17 eq. 12).
     gain_shares, lowest_gain
@@ -64,14 +66,23 @@ class Apertures:
     @property
     def background_variance(self) -> Floats:
         """Of the background counts in the aperture, the error of a measured one included."""
-        return self.mean_background * (1 + 1 / self.background_ratio)
+        mean, rate = self.background_posterior()
+        return mean * (1 + 1 / rate)
 
-    @property
-    def mean_background(self) -> Floats:
-        """The posterior mean of b."""
+    def background_posterior(self, pooled_below: float = _FEW_COUNTS) -> tuple[Floats, Floats]:
+        """The mean of b, and the rate of its Gamma distribution: infinite where b is known.
+
+        Where fewer than ``pooled_below`` background counts are expected, any vague prior would
+        outweigh them, and the prior is that of like apertures instead.
+        """
         if self.background_prior is None:
-            return self.background
-        return self.background + self.background_prior / self.background_ratio
+            return self.background, self.background_ratio
+        vague, typical, shape = self.background_prior.T
+        pooled = typical * self.background_ratio < pooled_below
+        rate = self.background_ratio + pooled * shape / typical
+        return (
+            self.background * self.background_ratio + np.where(pooled, shape, vague)
+        ) / rate, rate
 
     def likelihood(
         self, log_scales: Floats, alpha: float, threads: int | None = 1
@@ -110,18 +121,20 @@ class Apertures:
     def observing(self, values: Floats | float, rng: np.random.Generator) -> Self:
         """The same apertures with new counts, from sources whose fitted quantity is ``values``.
 
-        Measured backgrounds are drawn afresh too, about the old ones.
+        Measured backgrounds are drawn afresh too, about a draw of their true level.
         """
         gain = self.gain
         if self.gain_shares is not None and self.lowest_gain is not None:
             node = (self.gain_shares.cumsum(axis=1) < rng.random((len(self), 1))).sum(axis=1)
             gain = self.lowest_gain * 10 ** (GAIN_STEP * node)
-        mean = self.background + gain * values
+        level = background = self.background
+        if self.background_prior is not None:
+            level, rate = self.background_posterior(pooled_below=np.inf)
+            level = rng.gamma(level * rate) / rate
+            background = rng.poisson(level * self.background_ratio) / self.background_ratio
+        mean = level + gain * values
         if self.host is not None and self.host_scatter is not None:
             mean += self.host * 10 ** rng.normal(0.0, self.host_scatter)
-        measured = np.isfinite(self.background_ratio)
-        ratio, background = self.background_ratio[measured], self.background.copy()
-        background[measured] = rng.poisson(background[measured] * ratio) / ratio
         counts = rng.poisson(mean.clip(max=MAX_COUNTS)).astype(float)
         return replace(self, counts=counts, background=background)
 
@@ -131,15 +144,15 @@ class Apertures:
         Background and host together are given the Gamma distribution of their mean and variance.
         """
         arguments = (gain, 10**log_scales, alpha, depth)
-        background = self.mean_background
+        background, rate = self.background_posterior()
         if self.host is None or self.host_scatter is None:
-            return _integrate(self.counts, background, self.background_ratio, *arguments)
+            return _integrate(self.counts, background, rate, *arguments)
         variance = (np.log(10) * self.host_scatter) ** 2
         narrow, terms = _NARROW * variance, []
         for node, share in zip(_HOST_NODES, _HOST_SHARES, strict=True):
             host = self.host * np.exp(node * np.sqrt(variance - narrow) + narrow / 2)
             mean = background + host
-            excess = background / self.background_ratio + host**2 * np.expm1(narrow)
+            excess = background / rate + host**2 * np.expm1(narrow)
             ratio = np.divide(mean, excess, out=np.full(len(self), np.inf), where=excess > 0)
             terms.append(np.log(share) + _integrate(self.counts, mean, ratio, *arguments))
         largest = reduce(np.maximum, terms)

@@ -44,6 +44,8 @@ def split(galaxies: Galaxies, edges: Edges) -> tuple[Galaxies, list[tuple[Bin, G
     total = math.prod(len(axis) - 1 for axis in axes.values())
     if total > MAX_BINS:
         raise InputError(f"These edges make {total:,} bins; the limit is {MAX_BINS:,}.")
+    for name in {"field", "id"} & axes.keys():
+        raise InputError(f"{name!r} holds labels, so it cannot be binned; give a numeric column.")
     galaxies = galaxies.having(*axes)
     index = np.zeros(len(galaxies), np.int16)
     for name, axis in axes.items():

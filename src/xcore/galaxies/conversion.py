@@ -8,6 +8,7 @@ import numpy as np
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.galaxies.apertures import Apertures
+from xcore.galaxies.background import typical_backgrounds, vague_shape
 from xcore.galaxies.sample import Galaxies
 from xcore.galaxies.selection import has_colours, is_quiescent
 from xcore.galaxies.uncertain import gain_distribution
@@ -80,7 +81,8 @@ def _apertures(galaxies: Galaxies, gain: Floats, *, with_mass: bool) -> Aperture
     spread = gain_distribution(galaxies, with_mass=with_mass)
     prior = None
     if np.isfinite(ratio).any():
-        prior = np.full(len(galaxies), _background_prior(background, ratio, gain))
+        vague = np.full(len(galaxies), vague_shape(background, ratio, gain))
+        prior = np.column_stack([vague, galaxies.derived("typical b", typical_backgrounds)])
         background = np.maximum(background - 0.5 / ratio, 0.0)  # the reader's is (C + ½) / r
     return Apertures(
         counts=galaxies["counts"],
@@ -91,18 +93,3 @@ def _apertures(galaxies: Galaxies, gain: Floats, *, with_mass: bool) -> Aperture
         gain_shares=spread[0] if spread else None,
         lowest_gain=gain * spread[1] if spread else None,
     )
-
-
-def _background_prior(background: Floats, ratio: Floats, gain: Floats) -> float:
-    """The shape a of the prior b^(a − 1) on measured backgrounds: Jeffreys' ½, rising to a flat 1.
-
-    On blank sky, Jeffreys' prior gives each aperture a mean score of 1 / 2T for having a source,
-    where T is the counts in both regions. That adds up over a sample, to a false population.
-    The flat prior gives none. So where the false signal would pass 1σ, a moves towards 1.
-    """
-    gain = gain / gain.max()
-    usable = background > 0
-    gain, background, ratio = gain[usable], background[usable], ratio[usable]
-    false_score = (gain / (2 * np.maximum(background * (1 + ratio), 1.0))).sum()
-    sigmas_squared = false_score**2 / (gain**2 / (background * (1 + 1 / ratio))).sum()
-    return 1 - 0.5 / max(sigmas_squared, 1.0)

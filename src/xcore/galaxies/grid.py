@@ -54,13 +54,21 @@ class Grid:
         return cls.spanning(low, high, alpha)
 
     def check_holds(self, apertures: Apertures) -> None:
-        """Refuse a source that even the highest component cannot account for."""
+        """Refuse a source above the highest component, and a sample far under the lowest."""
         least = _least_brightness(apertures)
         above = gammaincc(self.alpha, least.clip(min=0) / 10 ** self.log_scales[-1]) < 1e-6
         if above.any():
             raise InputError(
                 f"{np.count_nonzero(above):,} of the galaxies lie above the grid, the brightest at "
                 f"over 10^{np.log10(least.max()):.1f}. Raise its top, or leave `grid` out."
+            )
+        fewest = apertures.background + apertures.gain * 10 ** self.log_peaks[0]
+        variance = fewest + (fewest - apertures.background) ** 2 / self.alpha
+        missing = fewest.sum() - apertures.counts.clip(max=fewest + 5 * variance**0.5 + 5).sum()
+        if missing > max(6 * np.sqrt(variance.sum()), 0.3 * fewest.sum()):
+            raise InputError(
+                "The galaxies are fainter than the grid's lowest component. Lower its bottom, or "
+                "leave `grid` out."
             )
 
     @property

@@ -15,7 +15,7 @@ from xcore.galaxies.individuals import galaxy_posteriors
 from xcore.inference.executors import serial_blas
 from xcore.inference.posterior import Diagnostics, Posterior, to_arviz
 from xcore.inference.priors import smoothness_prior
-from xcore.inference.sampling import Sampler, sample_posterior
+from xcore.inference.sampling import Sampler, check_sampling, sample_posterior
 from xcore.inference.seeds import stream
 from xcore.io.files import PathLike
 from xcore.io.store import Stored
@@ -49,9 +49,11 @@ class Method:
     def __post_init__(self) -> None:
         if not 0.01 <= self.smoothness <= 3:
             raise InputError(f"smoothness is {self.smoothness}: give 0.01 to 3 dex; A17 use 0.3.")
+        check_sampling(self.sampler, self.ess)
         if self.grid is not None:
             if np.shape(self.grid) != (2,):
                 raise InputError(f"grid is {self.grid}: give its two ends, as (38, 45).")
+            Grid.spanning(*self.grid, self.alpha)
             object.__setattr__(self, "grid", (float(self.grid[0]), float(self.grid[1])))
 
     def grid_for(self, apertures: Apertures, default: tuple[float, float]) -> Grid:

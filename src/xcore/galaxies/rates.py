@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from xcore.arrays import Floats
 from xcore.galaxies.conversion import HostEmission, rate_apertures
@@ -44,6 +45,14 @@ class RateFit(MixtureFit):
         if data.host is None or data.host_scatter is None:
             return np.nan
         return float(np.median(np.log10(data.host / data.gain) + 2 * data.host_scatter))
+
+    def host_confusion(self, threshold: float = DUTY_THRESHOLD) -> float:
+        """The duty cycle that hosts would mimic, were their scatter half as large again."""
+        data = self.apertures
+        if data.host is None or data.host_scatter is None:
+            return np.nan
+        sigmas = np.log10(data.host / data.gain / threshold) / data.host_scatter.clip(min=1e-3)
+        return float(np.mean(ndtr(sigmas / 1.5) - ndtr(sigmas)))
 
     @property
     def sensitive_above(self) -> float:

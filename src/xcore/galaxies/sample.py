@@ -1,6 +1,6 @@
 """A galaxy table, read and checked."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -96,10 +96,22 @@ class Galaxies:
             raise InputError(f"{self.table.origin}: no galaxy is left to fit. {reasons}")
         return self
 
+    def derived(self, name: str, compute: Callable[["Galaxies"], Floats]) -> Floats:
+        """These galaxies' rows of an array that is computed once, from all that were read."""
+        if name not in self._whole_columns:
+            usable = self._whole_columns["usable rows"]
+            values = compute(replace(self, rows=usable))
+            self._whole_columns[name] = np.zeros((len(self.table), *values.shape[1:]))
+            self._whole_columns[name][usable] = values
+        return self._whole_columns[name][self.rows]
+
     def redshift_pdfs(self) -> RedshiftPdfs | None:
         """The whole table's tabulated redshift probabilities, if it has any."""
         if "z_pdf" in self.table and "z_pdf" not in self._whole_columns:
-            self._whole_columns["z_pdf"] = read_redshift_pdfs(self.table, as_likelihood=False)
+            # An error of zero marks a spectroscopic redshift, which goes before any PDF.
+            exact = self.table.numbers("z_err") == 0 if "z_err" in self.table else None
+            pdfs = read_redshift_pdfs(self.table, skip=exact, as_likelihood=False)
+            self._whole_columns["z_pdf"] = pdfs
         return self._whole_columns.get("z_pdf")
 
     def counts_per_luminosity(self) -> Floats:
@@ -175,7 +187,7 @@ def read_galaxies(
     _refuse_repeats(table)
     spectrum = _spectrum(table, band=band, photon_index=photon_index)
     cosmology = Cosmology(h0=h0, omega_m=omega_m)
-    rows = np.flatnonzero(~dropped)
+    rows = whole["usable rows"] = np.flatnonzero(~dropped)
     return Galaxies(table, rows, spectrum, cosmology, left_out, whole).require_some()
 
 

@@ -12,8 +12,8 @@ from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.galaxies.conversion import luminosity_apertures
 from xcore.galaxies.predictive import PredictiveCheck, check_counts
-from xcore.galaxies.sample import as_galaxies
-from xcore.galaxies.sequence_model import TAIL_PARAMETERS, SequenceModel
+from xcore.galaxies.sample import Galaxies, as_galaxies
+from xcore.galaxies.sequence_model import SCATTER_BOUNDS, TAIL_PARAMETERS, SequenceModel
 from xcore.galaxies.sequence_sampling import sample_sequence
 from xcore.inference.executors import serial_blas
 from xcore.inference.posterior import Diagnostics, Posterior, to_arviz
@@ -85,16 +85,26 @@ class SequenceFit:
         covariance = np.cov(draws.T) + np.outer(self.systematic[:-1], self.systematic[:-1])
         return replace(self.form, values=tuple(draws.mean(axis=0).tolist()), covariance=covariance)
 
+    def ln_bayes_factor(self, other: "SequenceFit") -> float:
+        """ln Z less that of another fit to the same galaxies; NaN if either has problems."""
+        if self.n_galaxies != other.n_galaxies:
+            raise InputError("Evidences compare only between fits to the same galaxies.")
+        return np.nan if self.problems or other.problems else self.ln_evidence - other.ln_evidence
+
     def to_table(self) -> Table:
-        """``parameter``, ``value`` and ``error`` of the relation and its scatter."""
+        """``parameter``, ``value`` and ``error`` of the relation and its scatter.
+
+        A row is not ``reliable`` if the fit has problems, or the scatter leans on a bound.
+        """
         count = self.parameters.index("scatter") + 1
-        columns = {
+        columns: dict[str, Any] = {
             "parameter": self.parameters[:count],
             "value": self.draws[:, :count].mean(axis=0),
             "error": np.hypot(self.draws[:, :count].std(axis=0), self.systematic),
             "error_statistical": self.draws[:, :count].std(axis=0),
             "reliable": np.full(count, not self.problems),
         }
+        columns["reliable"][-1] &= not any(_near_bound(self["scatter"], b) for b in SCATTER_BOUNDS)
         meta: dict[str, Any] = {
             "relation": self.name,
             "method": "unbinned",
@@ -162,11 +172,7 @@ def fit_sequence(
     if sampler not in ("importance", "ultranest"):
         raise InputError(f"sampler is {sampler!r}: choose 'importance' or 'ultranest'.")
     galaxies = as_galaxies(galaxies).having(*relation.inputs).require_some()
-    if not _FEWEST_GALAXIES <= len(galaxies) <= MAX_GALAXIES:
-        raise InputError(
-            f"{galaxies.table.origin}: the unbinned fit takes {_FEWEST_GALAXIES} to "
-            f"{MAX_GALAXIES:,} galaxies, not {len(galaxies):,}."
-        )
+    check_size(galaxies)
     apertures = luminosity_apertures(galaxies)
     columns = {name: galaxies[name] for name in ("log_mass", "z", *relation.inputs)}
     with serial_blas():
@@ -191,8 +197,21 @@ def fit_sequence(
     )
 
 
+def check_size(galaxies: Galaxies) -> None:
+    """Refuse a sample too small or too large for the unbinned fit."""
+    if not _FEWEST_GALAXIES <= len(galaxies) <= MAX_GALAXIES:
+        raise InputError(
+            f"{galaxies.table.origin}: the unbinned fit takes {_FEWEST_GALAXIES} to "
+            f"{MAX_GALAXIES:,} galaxies, not {len(galaxies):,}."
+        )
+
+
 def _replicate(model: SequenceModel, draws: Floats, rng: np.random.Generator) -> Iterator[Floats]:
     return model.luminosities(draws[rng.integers(len(draws))], rng)
+
+
+def _near_bound(draws: Floats, bound: Any) -> Any:
+    return np.abs(draws.mean(axis=0) - bound) < 2.5 * draws.std(axis=0)
 
 
 def _problems(model: SequenceModel, posterior: Posterior, tail_share: float) -> tuple[str, ...]:
@@ -202,9 +221,15 @@ def _problems(model: SequenceModel, posterior: Posterior, tail_share: float) -> 
     some = slice(None, None, 1 + len(model.sharp) // 500)
     if np.median(model.sequence(draws[:200].T, some).std(axis=1)) > 0.25:
         problems.append("the counts do not locate the sequence to 0.25 dex")
-    margin = np.minimum(draws.mean(axis=0) - low, high - draws.mean(axis=0)) / draws.std(axis=0)
-    for name in np.array(model.relation.parameters)[margin < 2.5]:
+    for name in np.array(model.relation.parameters)[
+        _near_bound(draws, low) | _near_bound(draws, high)
+    ]:
         problems.append(f"{name} is limited by its bounds, not by the counts")
+    if (
+        _near_bound(posterior.draws[:, count], SCATTER_BOUNDS[1])
+        and posterior.draws[:, count].mean() > 0.6
+    ):
+        problems.append("the scatter is limited by its upper bound")
     if tail_share > 0.5:
         problems.append("the tail holds most of the galaxies")
     return tuple(problems)

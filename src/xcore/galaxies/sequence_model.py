@@ -201,7 +201,11 @@ class SequenceModel:
         count, some = len(self.box) - 1, slice(None, None, 1 + len(self.sharp) // 5000)
         odds, above = self._odds(point, some)
         close = (odds * (1.5 - np.abs(above)).clip(0, 1)).sum(axis=1) / (1 + odds.sum(axis=1))
-        shift = np.linalg.lstsq(self.slopes(point[:count], some), _CONFUSION * close, rcond=1e-6)[0]
+        projection = np.linalg.pinv(self.slopes(point[:count], some), rcond=1e-6)
+        shift = projection @ (_CONFUSION * close)
+        # Their trends are uncertain too, so half of it may lie along any parameter.
+        loose = _CONFUSION / 2 * close.mean() * np.sqrt(len(close) * (projection**2).sum(axis=1))
+        shift = np.copysign(np.hypot(shift, loose), shift)
         return np.append(shift, _CONFUSION * max(close.mean(), 0.2))
 
     def _odds(self, point: Floats, rows: slice) -> tuple[Floats, Floats]:

@@ -23,7 +23,7 @@ def detected(apertures: Apertures) -> np.ndarray:
     """Which galaxies are significant detections on their own."""
     found = apertures.counts > apertures.background + 4 * np.sqrt(apertures.background_variance)
     bright = apertures[found]
-    chance = false_probability(bright.counts, bright.mean_background, bright.background_ratio)
+    chance = false_probability(bright.counts, *bright.background_posterior())
     found[found] = chance < DETECTION_THRESHOLD
     return found
 

@@ -87,7 +87,8 @@ def _rate_columns(fit: RateFit) -> dict[str, Any]:
     row: dict[str, Any] = {"status": "measured", "reason": "-"}
     for name, draws in [("duty", fit.duty_cycle()), ("mean_lambda", fit.mean_rate())]:
         row |= {f"{name}_{level}": np.percentile(draws, int(level)) for level in _LEVELS}
-    if fit.contaminated_below > np.log10(DUTY_THRESHOLD):
+    confused = fit.host_confusion() > (row["duty_95"] - row["duty_05"]) / 2
+    if confused or fit.contaminated_below > np.log10(DUTY_THRESHOLD):
         row.update(status="contaminated", reason="the galaxies' own emission reaches λ = 0.01")
     elif fit.sensitive_above > np.log10(DUTY_THRESHOLD):
         row.update(status="extrapolated", reason="the counts do not reach down to λ = 0.01")

@@ -181,8 +181,9 @@ def analyse_survey(
     ):
         analysis.quiescent = fit("quiescent", wide, "quiescent", jackknife=False)
         relate(analysis.quiescent, relations.QUIESCENT_A17)
-    if full and "log_sfr" in catalogue and "log_sfr" not in edges:
-        analysis.by_sfr = fit("all", {**wide, "log_sfr": _SFR_EDGES}, "by_sfr", jackknife=False)
+    by_sfr = {**wide, "log_sfr": _SFR_EDGES}
+    if full and "log_sfr" in catalogue and "log_sfr" not in edges and split(catalogue, by_sfr)[0]:
+        analysis.by_sfr = fit("all", by_sfr, "by_sfr", jackknife=False)
         relate(analysis.by_sfr, LX_SFR_A17[5])
     return analysis
 

@@ -19,6 +19,14 @@ Sampler = Literal["hmc", "ultranest"]
 _SCOUTING = 500  # HMC draws per chain that place UltraNest's reference distribution
 
 
+def check_sampling(sampler: str, ess: float) -> None:
+    """Refuse options that `sample_posterior` cannot use."""
+    if sampler not in ("hmc", "ultranest"):
+        raise InputError(f"sampler is {sampler!r}: choose 'hmc' or 'ultranest'.")
+    if not 10 <= ess <= 100_000:
+        raise InputError(f"ess is {ess}: give an effective sample size from 10 to 100,000.")
+
+
 def sample_posterior(
     likelihood: LinearLikelihood,
     prior: Prior,
@@ -35,10 +43,7 @@ def sample_posterior(
     the mode is sought; by default every component is equal. HMC's chains share ``threads``,
     which do not change the draws.
     """
-    if sampler not in ("hmc", "ultranest"):
-        raise InputError(f"sampler is {sampler!r}: choose 'hmc' or 'ultranest'.")
-    if not 10 <= ess <= 100_000:
-        raise InputError(f"ess is {ess}: give an effective sample size from 10 to 100,000.")
+    check_sampling(sampler, ess)
     if prior.size != likelihood.size:
         raise ValueError(f"the prior has {prior.size} components, the likelihood {likelihood.size}")
     if start is None:

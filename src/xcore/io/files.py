@@ -9,8 +9,8 @@ from pathlib import Path
 from astropy.table import Table
 
 PathLike = str | os.PathLike[str]
-#: In the metadata of each report figure, so that a stale one can be told from a user's.
-FIGURE_MARK = "xcore-report"
+#: In the metadata of each figure and ECSV table, to tell a stale one from a user's.
+MARK = "written-by-xcore"
 
 
 @contextmanager
@@ -28,5 +28,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 def write_table(table: Table, path: PathLike) -> None:
     """Write a table in the format that the file's ending names."""
+    if Path(path).suffix == ".ecsv":
+        table = Table(table, copy=False, meta={**table.meta, "mark": MARK})
     with replacing(path) as scratch:
         table.write(scratch)

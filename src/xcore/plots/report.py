@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
 from xcore import __version__
-from xcore.io.files import FIGURE_MARK, PathLike, replacing
+from xcore.io.files import MARK, PathLike, replacing
 
 _DPI = 150
 
@@ -47,12 +47,12 @@ class Report:
             figure.savefig(
                 scratch,
                 dpi=_DPI,
-                metadata={"Software": FIGURE_MARK},
+                metadata={"Software": MARK},
                 pil_kwargs={"compress_level": 3},
             )
         if self.pdf:
             with replacing(path.with_suffix(".pdf")) as scratch:
-                figure.savefig(scratch, dpi=2 * _DPI, metadata={"Creator": FIGURE_MARK})
+                figure.savefig(scratch, dpi=2 * _DPI, metadata={"Creator": MARK})
         image = base64.b64encode(path.read_bytes()).decode()
         width = round(figure.get_figwidth() * 100)
         self.blocks.append({"kind": "figure", "image": image, "width": width, "text": caption})
