@@ -1,6 +1,7 @@
 """A galaxy table, read and checked."""
 
 from collections.abc import Callable, Mapping
+import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from xcore.arrays import Booleans, Floats, Integers
 from xcore.errors import InputError
-from xcore.io.counts import COUNT_COLUMNS, read_counts
+from xcore.io.counts import COUNT_COLUMNS, SPECTRUM_KEYWORDS, read_counts, recorded_spectrum
 from xcore.io.redshifts import RedshiftPdfs, read_redshift_pdfs
 from xcore.io.tables import SENTINELS, Columns, read_table
 from xcore.physics.cosmology import MAX_REDSHIFT, Cosmology
@@ -17,6 +18,8 @@ from xcore.physics.spectrum import Spectrum
 
 MAX_GALAXIES = 50_000_000
 
+_EXPECTED = (*COUNT_COLUMNS, "z", "log_mass", *SPECTRUM_KEYWORDS, *SPECTRUM_KEYWORDS.values())
+_LEAST_TYPICAL_LOG_MASS = 5.0  # masses in units of 1e10 M☉ have a median below it
 _UNITS = {"log_mass": "dex(Msun)", "log_sfr": "dex(Msun / yr)", "ra": "deg", "dec": "deg"}
 _SENTINELS = (*SENTINELS, 99.0, 99.9, 99.99, 999.0, 9999.0)
 _NEVER_99 = {"z", "z_err", "log_mass", "log_mass_err", "log_sfr", "u_v", "v_j"}
@@ -163,7 +166,7 @@ def read_galaxies(
         For a missing column or an impossible value. Rows that merely lack a value are left out,
         and counted in ``left_out``.
     """
-    table = read_table(source, columns=columns, expect=(*COUNT_COLUMNS, "z", "log_mass"))
+    table = read_table(source, columns=columns, expect=_EXPECTED, lazy=True)
     if len(table) > MAX_GALAXIES:
         raise InputError(f"{table.origin}: has over {MAX_GALAXIES:,} rows; split it.")
     for name in table.aliases:
@@ -185,7 +188,9 @@ def read_galaxies(
             left_out[reason] = count
             dropped |= rows
     _refuse_repeats(table)
-    spectrum = _spectrum(table, band=band, photon_index=photon_index)
+    _refuse_scaled_masses(table, whole["log_mass"])
+    _refuse_respelled_fields(table)
+    spectrum = Spectrum(**recorded_spectrum(table, band=band, photon_index=photon_index))
     cosmology = Cosmology(h0=h0, omega_m=omega_m)
     rows = whole["usable rows"] = np.flatnonzero(~dropped)
     return Galaxies(table, rows, spectrum, cosmology, left_out, whole).require_some()
@@ -227,14 +232,25 @@ def _refuse_repeats(table: Columns) -> None:
     )
 
 
-def _spectrum(table: Columns, **given: Any) -> Spectrum:
-    options = {name: value for name, value in given.items() if value is not None}
-    for name in given.keys() - options.keys():
-        if (value := table.meta(name)) is not None:
-            options[name] = value
-    try:
-        return Spectrum(**options)
-    except TypeError:
-        raise InputError(
-            f"{table.origin}: cannot use {options} as a spectrum; give --band and --photon-index."
-        ) from None
+def _refuse_scaled_masses(table: Columns, log_mass: Floats) -> None:
+    low = (log_mass > 0) & (log_mass < _LEAST_TYPICAL_LOG_MASS)
+    if 2 * np.count_nonzero(low) > np.count_nonzero(log_mass > 0):
+        remedy = "Give log10 of the mass in solar masses, not the mass in larger units."
+        table.refuse("log_mass", low, f"is below {_LEAST_TYPICAL_LOG_MASS:g}", remedy)
+
+
+def _refuse_respelled_fields(table: Columns) -> None:
+    """Two spellings of one field would be jackknifed, and given mass limits, as two fields."""
+    if "field" not in table or table.column("field").dtype.kind not in "SU":
+        return
+    labels = np.asarray(np.ma.getdata(table.column("field")))
+    used = ~np.ma.getmaskarray(table.column("field")) & np.r_[True, labels[1:] != labels[:-1]]
+    spellings: dict[str, str] = {}
+    for label in sorted(set(labels[used].tolist())):
+        name = (label.decode() if isinstance(label, bytes) else label).strip()
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (other := spellings.setdefault(plain, name)) != name:
+            raise InputError(
+                f"{table.origin}: column {table.find('field')!r} has both {other!a} and {name!a}. "
+                "Spell each field in one way."
+            )

@@ -1,11 +1,16 @@
 """The aperture-photometry columns of a table, read and checked."""
 
+import os
+import re
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from astropy.table import Table
 
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
+from xcore.io.files import PathLike, replacing, write_table
 from xcore.io.tables import Columns
 
 MAX_COUNTS = 10_000_000
@@ -13,6 +18,8 @@ MAX_COUNTS = 10_000_000
 APETOOL = {"counts": "ape_cts", "background": "ape_bkg", "exposure": "ape_exp", "eef": "ape_eef"}
 #: Names to hand to `read_table` as `expect`.
 COUNT_COLUMNS = (*APETOOL, *APETOOL.values(), "background_counts", "background_ratio", "ecf")
+#: The metadata that say what `ecf` was worked out for, and their FITS keywords.
+SPECTRUM_KEYWORDS = {"band": "band", "photon_index": "phoindex"}
 
 _ECF_RANGE = (1e-15, 1e-7)  # wider than from the largest planned telescope to the smallest flown
 _MEANING = {
@@ -73,6 +80,49 @@ def read_counts(
     return Counts(counts, background, ratio, exposure * factors["eef"] / factors["ecf"], unusable)
 
 
+def recorded_spectrum(table: Columns, **given: Any) -> dict[str, Any]:
+    """``band`` and ``photon_index``: each as ``given``, else from the metadata, else left out."""
+    found = {}
+    for name, keyword in SPECTRUM_KEYWORDS.items():
+        values = (given.get(name), table.meta(name), table.meta(keyword))
+        if (value := next((v for v in values if v is not None), None)) is None:
+            continue
+        try:
+            found[name] = _band(value) if name == "band" else float(value)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{table.origin}: cannot use {name} = {value!r}; give --{name.replace('_', '-')}, "
+                f"as {'0.5,2' if name == 'band' else '1.9'}."
+            ) from None
+    return found
+
+
+def spectrum_keywords(spectrum: dict[str, Any]) -> dict[str, Any]:
+    """Metadata that `recorded_spectrum` reads back, in a form that a FITS header can hold."""
+    return {
+        SPECTRUM_KEYWORDS[name].upper(): ",".join(map(str, value)) if name == "band" else value
+        for name, value in spectrum.items()
+    }
+
+
+def write_galaxy_table(table: Table, path: PathLike) -> None:
+    """`write_table`, with the spectrum's keywords as comments in CSV, which has no metadata."""
+    recorded = [key for key in table.meta if key.lower() in SPECTRUM_KEYWORDS.values()]
+    if not recorded or not os.fspath(path).endswith(".csv"):
+        write_table(table, path)
+        return
+    comments = [f"{key} = {table.meta[key]}" for key in recorded]
+    with replacing(path) as scratch:
+        Table(table, meta={"comments": comments}, copy=False).write(scratch, comment="# ")
+
+
+def _band(value: Any) -> tuple[float, float]:
+    if isinstance(value, str):
+        value = re.split(r"[-–,\s]+", value.removesuffix("keV").strip("[]() "))
+    low, high = map(float, value)
+    return low, high
+
+
 def _amount(table: Columns, name: str, skip: Booleans | None, unit: str | None = None) -> Floats:
     values = table.numbers(name, unit)
     if values.ndim != 1:
@@ -105,6 +155,7 @@ def _whole_counts(table: Columns, name: str, skip: Booleans | None) -> Floats:
 def _background(table: Columns, skip: Booleans) -> tuple[Floats, Floats]:
     measured = "background_counts" in table or "background_ratio" in table
     if "background" in table.aliases or not measured:
+        _refuse_density(table, "background")
         return _amount(table, "background", skip), np.full(len(table), np.inf)
     if "background" in table and not ("background_counts" in table and "background_ratio" in table):
         raise InputError(
@@ -114,6 +165,15 @@ def _background(table: Columns, skip: Booleans) -> tuple[Floats, Floats]:
     ratio = _amount(table, "background_ratio", skip)
     ratio[ratio == 0] = np.nan
     return (_whole_counts(table, "background_counts", skip) + 0.5) / ratio, ratio
+
+
+def _refuse_density(table: Columns, name: str) -> None:
+    unit = table.unit(name)
+    if any(power < 0 for power in getattr(unit, "powers", ())):
+        raise InputError(
+            f"{table.origin}: column {table.find(name)!r} is in {unit}. Give the counts expected "
+            "in the whole aperture over the whole exposure."
+        )
 
 
 def _conversion(table: Columns, name: str, given: float | None, skip: Booleans) -> Floats:

@@ -223,7 +223,7 @@ def _check_bands(table: Columns, bands: list[Band]) -> None:
 def _fluxes(table: Columns, name: str, zeropoint: float) -> Floats:
     """A column in the catalogue's units, which must agree with any unit that it carries."""
     exact = Columns(table.table, table.origin, {name: name})
-    unit = exact.column(name).unit
+    unit = exact.unit(name)
     if exact.column(name).ndim > 1:
         raise InputError(f"{table.origin}: column {name!r} has several values a row; keep one.")
     if isinstance(unit, units.MagUnit) or unit == units.mag:

@@ -2,42 +2,29 @@
 
 import csv
 import os
-import warnings
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+import re
+import zlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from lzma import LZMAError
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy import units
-from astropy.io import fits
+from astropy.io.fits import VerifyError
 from astropy.table import Table
-from astropy.utils.data import get_readable_fileobj
-from astropy.utils.exceptions import AstropyWarning
 
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
-from xcore.io.text import BLANKS, parse_text
+from xcore.io.formats import Unread, read_file
+from xcore.io.text import BLANKS
+from xcore.io.units import is_known, parse_unit, plain_name, split_name
 
 #: What catalogues write for "no value".
 SENTINELS = (-99.0, -99.9, -99.99, -999.0, -999.9, -9999.0, -99999.0)
-
-_FITS = {".fits", ".fit", ".fts"}
-_FORMATS = {
-    ".vot": "votable",
-    ".votable": "votable",
-    ".xml": "votable",
-    ".parquet": "parquet",
-    ".h5": "hdf5",
-    ".hdf5": "hdf5",
-}
-_UNIT_SPELLINGS = {
-    **dict.fromkeys(["sec", "secs", "second", "seconds"], units.s),
-    **dict.fromkeys(["ksec"], units.ks),
-    **dict.fromkeys(["degree", "degrees", "DEG", "Degrees"], units.deg),
-    **dict.fromkeys(["counts", "cts"], units.count),
-    **dict.fromkeys(["ergs"], units.erg),
-}
+_MAX_LOG = 20  # no galaxy has so few solar masses, and no logarithm of its properties is larger
 
 
 @dataclass(frozen=True)
@@ -45,11 +32,13 @@ class Columns:
     """A user's table, whose columns are found in any letter case and read with checks.
 
     ``origin`` names it in messages. ``aliases`` maps our column names to the table's.
+    ``unread`` holds the columns that join ``table`` only when they are first asked for.
     """
 
     table: Table
     origin: str
     aliases: Mapping[str, str] = field(default_factory=dict)
+    unread: Unread = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -57,15 +46,22 @@ class Columns:
     def __contains__(self, name: str) -> bool:
         return self.find(name) is not None
 
+    @property
+    def names(self) -> list[str]:
+        """The table's own names for its columns."""
+        return list(self.unread or self.table.colnames)
+
     def find(self, name: str) -> str | None:
         """The table's own name for a column, or None."""
-        wanted = self.aliases.get(name, name)
-        if name in self.aliases and wanted in self.table.colnames:
+        wanted, names = self.aliases.get(name, name), self.names
+        if name in self.aliases and wanted in names:
             return wanted
-        found = [c for c in self.table.colnames if c.strip().lower() == wanted.strip().lower()]
+        wanted = wanted.strip().lower()
+        found = [c for c in names if c.strip().lower() == wanted]
+        found = found or [c for c in names if not c.isidentifier() and plain_name(c) == wanted]
         if len(found) > 1:
             raise InputError(
-                f"{self.origin}: columns {found} differ only in case or spaces; rename one."
+                f"{self.origin}: columns {found} differ only in case, spaces or unit; rename one."
             )
         return found[0] if found else None
 
@@ -75,14 +71,30 @@ class Columns:
         if found is None:
             raise InputError(
                 f"{self.origin}: has no column {self.aliases.get(name, name)!r}. Its columns are "
-                f"{', '.join(self.table.colnames[:40])}. Add it, or say which column holds it "
+                f"{', '.join(self.names[:40])}. Add it, or say which column holds it "
                 f"with --column {name}=NAME (in Python, columns={{{name!r}: 'NAME'}})."
             )
-        return self.table[found]
+        if found not in self.table.columns:
+            with _reading(self.origin):
+                self.table.add_column(self.unread[found](), name=found, copy=False)
+        column = self.table[found]
+        bracket = split_name(found)[1]
+        if bracket and not column.unit and is_known(unit := parse_unit(bracket)):
+            column = column.copy(copy_data=False)
+            column.unit = unit
+        return column
+
+    def unit(self, name: str) -> Any:
+        """A column's unit, from its metadata or a name such as ``exposure (ks)``; or None."""
+        unit = self.column(name).unit
+        return unit if not unit or is_known(unit) else parse_unit(unit.name)
 
     def meta(self, name: str) -> Any:
-        """A metadata value or FITS keyword in any letter case, or None."""
-        return next((v for k, v in self.table.meta.items() if str(k).lower() == name), None)
+        """A metadata value, or a FITS or IPAC keyword, in any letter case; or None."""
+        entries, keywords = dict(self.table.meta), self.table.meta.get("keywords")
+        if isinstance(keywords, Mapping):
+            entries |= {k: v.get("value") for k, v in keywords.items() if isinstance(v, Mapping)}
+        return next((v for k, v in entries.items() if str(k).lower() == name), None)
 
     def numbers(
         self, name: str, unit: str | None = None, *, sentinels: Collection[float] = SENTINELS
@@ -108,14 +120,15 @@ class Columns:
                 np.maximum(values[suspect], -1e30).astype("f4"), np.array(list(sentinels), "f4")
             )
             values[suspect] = np.nan
-        return self._convert(name, values, unit) if unit and column.unit else values
+        return self._convert(name, values, unit) if unit and self.unit(name) else values
 
     def text(self, name: str) -> np.ndarray:
         """A column as stripped strings, empty where blank."""
         column = self.column(name)
         raw = np.asarray(np.ma.getdata(column))
         strings = np.char.decode(raw, "utf-8") if raw.dtype.kind == "S" else raw.astype(str)
-        return np.where(getattr(column, "mask", False), "", np.char.strip(strings))
+        blank = np.equal(raw, np.array(None)) | (raw != raw) if raw.dtype == object else False
+        return np.where(getattr(column, "mask", False) | blank, "", np.char.strip(strings))
 
     def refuse(self, name: str, bad: Booleans, problem: str, remedy: str) -> None:
         """Raise an InputError naming the column and its first ``bad`` rows, if there are any."""
@@ -137,25 +150,40 @@ class Columns:
         except ValueError:
             bad = np.array([not _is_number(cell) for cell in cells])
             remedy = "Correct the cell, or leave it blank."
-            if "," in cells[bad][0]:
+            if re.fullmatch(r"[-+]?\d+[:hd ]\s*\d+[:m ]\s*[\d.]+s?", cells[bad][0]):
+                remedy = "Give decimal degrees, not sexagesimal."
+            elif re.search(r"\d[,\s]\d", cells[bad][0]):
                 remedy = "Write decimal points, not decimal commas, and no thousands separators."
             self.refuse(name, bad, "is not a number", remedy)
             raise
 
     def _convert(self, name: str, values: Floats, unit: str) -> Floats:
-        given, wanted = self.column(name).unit, units.Unit(unit)
-        if given == units.dex and isinstance(wanted, units.DexUnit):
+        given, wanted = self.unit(name), units.Unit(unit)
+        if isinstance(wanted, units.DexUnit) and self._holds_logs(name, values, wanted):
             return values
         try:
-            with units.set_enabled_aliases(_UNIT_SPELLINGS), np.errstate(all="ignore"):
-                if isinstance(given, units.UnrecognizedUnit):
-                    given = units.Unit(given.name)
+            with np.errstate(all="ignore"):
                 return (values * given).to_value(wanted)
         except (ValueError, TypeError) as error:
             raise InputError(
                 f"{self.origin}: column {self.find(name)!r} is in {given}, which does not convert "
                 f"to {unit}. Convert the values, or correct the unit."
             ) from error
+
+    def _holds_logs(self, name: str, values: Floats, wanted: units.DexUnit) -> bool:
+        """Catalogues often label a logarithm with the unit of the quantity itself."""
+        given = self.unit(name)
+        if given != wanted.physical_unit or np.any(values > _MAX_LOG):
+            return bool(given == units.dex)
+        if given == units.Msun:
+            return True
+        says_log = "log" in (self.find(name) or "").lower()
+        if says_log and not np.any(values < 0):
+            raise InputError(
+                f"{self.origin}: column {self.find(name)!r} is named as a logarithm but is in "
+                f"{given}. Set its unit to {wanted} if it is one, or else take log10 of it."
+            )
+        return says_log
 
 
 def read_table(
@@ -164,62 +192,59 @@ def read_table(
     columns: Mapping[str, str] | None = None,
     expect: Collection[str] = (),
     names: Sequence[str] = (),
+    allow_empty: bool = False,
+    lazy: bool = False,
 ) -> Columns:
     """Open a file, ``Table``, DataFrame, structured array or dict of columns.
 
     ``columns`` maps our names to the table's. ``expect`` lists lower-case names that the caller
     will ask for; they pick out the header among title lines, and the table among FITS extensions.
-    ``names`` are given to a text table that has that many columns and no header.
+    ``names`` are given to a text table that has that many columns and no header. With ``lazy``,
+    a file that is stored by column gives up only those columns that are asked for by name.
     """
     if isinstance(source, Columns):
-        return Columns(source.table, source.origin, {**source.aliases, **(columns or {})})
-    aliases = dict(columns or {})
+        opened = replace(source, aliases={**source.aliases, **(columns or {})})
+    else:
+        opened = _open(source, dict(columns or {}), expect, names)
+    if len(opened) == 0 and not allow_empty:
+        raise InputError(f"{opened.origin}: has no rows.")
+    if lazy or not opened.unread:
+        return opened
+    whole = {name: replace(opened, aliases={name: name}).column(name) for name in opened.names}
+    return Columns(Table(whole, meta=opened.table.meta, copy=False), opened.origin, opened.aliases)
+
+
+def _open(
+    source: Any, aliases: dict[str, str], expect: Collection[str], names: Sequence[str]
+) -> Columns:
     is_file = isinstance(source, str | os.PathLike)
     origin = os.fspath(source) if is_file else "the table"
-    try:
+    unread: Unread = {}
+    with _reading(origin):
         if is_file:
             wanted = {*expect, *(name.lower() for name in aliases.values())}
-            table = _read_file(Path(source), wanted, names)
+            table, unread = read_file(Path(source), wanted, names)
         elif hasattr(source, "to_records"):
             table = Table.from_pandas(source)
         else:
-            table = source if isinstance(source, Table) else Table(source, copy=False)
+            # A QTable's columns become plain ones, which keep their units.
+            table = source if type(source) is Table else Table(source, copy=False)
+    return Columns(table, origin, aliases, unread)
+
+
+@contextmanager
+def _reading(origin: str) -> Iterator[None]:
+    try:
+        yield
     except UnicodeError as error:
         raise InputError(f"{origin}: is not UTF-8 text; save it as UTF-8, or as FITS.") from error
-    except (OSError, EOFError, ValueError, TypeError, csv.Error) as error:
+    except (EOFError, zlib.error, LZMAError) as error:
+        raise InputError(
+            f"{origin}: is cut short or damaged; copy or download it again."
+        ) from error
+    except (OSError, ValueError, TypeError, csv.Error, VerifyError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"{origin}: cannot be read as a table: {cause}") from error
-    if len(table) == 0:
-        raise InputError(f"{origin}: has no rows.")
-    return Columns(table, origin, aliases)
-
-
-def _read_file(path: Path, expect: Collection[str], names: Sequence[str]) -> Table:
-    ending = Path(path.name.lower().removesuffix(".gz")).suffix
-    with warnings.catch_warnings():
-        # Odd units and keywords in columns that we never read are no concern of the user's.
-        warnings.simplefilter("ignore", AstropyWarning)
-        if ending in _FITS:
-            return _read_fits(path, expect)
-        if ending in _FORMATS:
-            return Table.read(path, format=_FORMATS[ending])
-        with get_readable_fileobj(path, encoding="binary") as stream:
-            return parse_text(stream.read().decode("utf-8-sig"), expect, names)
-
-
-def _read_fits(path: Path, expect: Collection[str]) -> Table:
-    with fits.open(path) as hdus:
-        matches = {
-            index: sum(name.strip().lower() in expect for name in hdu.columns.names)
-            for index, hdu in enumerate(hdus)
-            if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)
-        }
-    if not matches:
-        raise ValueError("it has no table extension")
-    best = [index for index, count in matches.items() if count == max(matches.values())]
-    if len(best) > 1 and matches[best[0]]:
-        raise ValueError(f"extensions {best} all fit; save the one you mean as its own file")
-    return Table.read(path, format="fits", hdu=best[0], memmap=True)
 
 
 def _is_number(cell: str) -> bool:

@@ -4,12 +4,18 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from astropy.io import ascii
 from astropy.table import Table
 
+from xcore.io.units import is_known, parse_unit, plain_name
+
 BLANKS = ("", "-", "--", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "none")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eEdD][-+]?\d+)?|nan", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|median|average):?", re.IGNORECASE)
+_SETTING = re.compile(r"#\s*(\w+)\s*[=:]\s*([-+.,\deE ]+?)\s*(keV)?[,;\s]*")
+_RULE = re.compile(r"[-=+|,;\s]*|```\w*")  # an empty row, or a line drawn under the header
 _PREAMBLE = 500  # lines searched for the header
 
 
@@ -23,40 +29,91 @@ def parse_text(text: str, expect: Collection[str], names: Sequence[str] = ()) ->
         return ascii.read(lines, format="ecsv")
     if any(line.startswith("Byte-by-byte Description") for line in lines[:_PREAMBLE]):
         return ascii.read(lines, format="cds")
-    lines = [line for line in lines if line.strip(" \t,;")]
+    lines = [line for line in lines if not _RULE.fullmatch(line)]
     content = [line for line in lines[:_PREAMBLE] if not _is_comment(line)]
     if not content:
         raise ValueError("it has no rows")
     if next((line for line in content if line[0] != "\\"), "").startswith("|"):
         return ascii.read(lines, format="ipac")
-    if all(len(line.split()) == len(names) for line in content):
-        # Such tables are often typed by hand, with tabs in some rows and spaces in others.
+    delimiter = _delimiter(content[-20:])
+    if delimiter == " ":
         lines, content = ([line.replace("\t", " ") for line in part] for part in (lines, content))
-    return _parse_delimited(lines, content[-20:], expect, names)
+    return _parse_delimited(lines, delimiter, content[-20:], expect, names)
+
+
+def _delimiter(sample: list[str]) -> str:
+    found = next((d for d in "\t;,|" if 2 * sum(d in s for s in sample) > len(sample)), " ")
+    if found != "\t" or len({len(line.split()) for line in sample}) > 1:
+        return found
+    # Tables that were aligned by hand have tabs between some columns and spaces between others.
+    ragged = len({line.count("\t") for line in sample}) > 1
+    return " " if ragged or any(re.search(r"\d  +[-+.\d]", line) for line in sample) else found
 
 
 def _parse_delimited(
-    lines: list[str], sample: list[str], expect: Collection[str], unnamed: Sequence[str]
+    lines: list[str],
+    delimiter: str,
+    sample: list[str],
+    expect: Collection[str],
+    unnamed: Sequence[str],
 ) -> Table:
-    delimiter = next((d for d in "\t;,|" if 2 * sum(d in s for s in sample) > len(sample)), " ")
     header, names = _find_header(lines[:_PREAMBLE], delimiter, sample, expect, unnamed)
     heading = lines[header] if header >= 0 else None
     repeated = [name for name, times in Counter(names).items() if name and times > 1]
     if repeated:
         raise ValueError(f"two columns are named {repeated[0]!r}; rename one")
+    names = [name or f"unnamed_{i}" for i, name in enumerate(names)]
+    below = lines[header + 1 :]
+    units = _units_row(below[0], delimiter, sample[-1]) if below and heading else None
     rows = [
         line
-        for line in lines[header + 1 :]
+        for line in below[units is not None :]
         if line != heading and not (line[0] in "# " and _is_comment(line))
     ]
-    if not rows:
-        raise ValueError("it has a header but no rows")
+    _refuse_summary(rows, delimiter)
+    table = _parse_rows(rows, names, delimiter) if rows else Table(names=names)
+    for column, unit in zip(table.itercols(), units or (), strict=False):
+        column.unit = unit
+    for line in lines[: max(header, 0)]:
+        if (setting := _SETTING.fullmatch(line)) and setting[1].lower() in expect:
+            table.meta[setting[1].lower()] = setting[2]
+    return table
+
+
+def _units_row(line: str, delimiter: str, data: str) -> list[Any] | None:
+    """The columns' units, if ``line`` has no numbers, and a unit where ``data`` has a number."""
+    cells = _fields(line.lstrip("# "), delimiter)
+    numeric = [bool(_NUMBER.fullmatch(cell)) for cell in _fields(data, delimiter)]
+    if len(cells) != len(numeric) or any(_NUMBER.fullmatch(cell) for cell in cells):
+        return None
+    units = [None if cell in BLANKS else parse_unit(cell) for cell in cells]
+    known = [unit if unit and is_known(unit) else None for unit in units]
+    if not any(unit and number for unit, number in zip(known, numeric, strict=True)):
+        return None
+    return known if _is_comment(line) else units
+
+
+def _refuse_summary(rows: list[str], delimiter: str) -> None:
+    """A spreadsheet's last rows may hold a label and then the sum or mean of each column."""
+    for number in range(max(len(rows) - 3, 1), len(rows)):
+        cells = [cell for cell in _fields(rows[number], delimiter) if cell not in BLANKS]
+        words = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
+        label = words[0] if len(words) == 1 and _SUMMARY.fullmatch(words[0]) else None
+        if label and not any(label in row for row in rows[:number]):
+            raise ValueError(
+                f"row {number + 1} ({label!r}) looks like a summary of the rows above; delete it"
+            )
+
+
+def _parse_rows(rows: list[str], names: list[str], delimiter: str) -> Table:
+    # astropy strips tabs as it does spaces, and would lose the empty cells between them.
+    stand_in = delimiter.replace("\t", "\x01")
     try:
         return ascii.read(
-            rows,
+            rows if stand_in == delimiter else [row.replace("\t", stand_in) for row in rows],
             format="no_header",
-            names=[name or f"unnamed_{i}" for i, name in enumerate(names)],
-            delimiter=delimiter,
+            names=names,
+            delimiter=stand_in,
             comment=None,
             guess=False,
             fill_values=[(blank, "0") for blank in BLANKS],
@@ -83,7 +140,7 @@ def _find_header(
     for index, line in enumerate(lines):
         names = _fields(line.lstrip("# "), delimiter)
         numbers = sum(bool(_NUMBER.fullmatch(name)) for name in names)
-        known = sum(name.lower() in expect for name in names)
+        known = sum(name.lower() in expect or plain_name(name) in expect for name in names)
         if numbers and not known and len(names) == width and not _is_comment(line):
             break
         if known > 1 or (len(names) == width and not numbers):

@@ -101,7 +101,7 @@ class Ladder:
         table, rows = photometry.matched(self.table, ("f24", "e24"))
         flux, error = (
             take(table.numbers(name, "mJy"), rows)
-            * (1 if table.column(name).unit else self._millijansky(photometry))
+            * (1 if table.unit(name) else self._millijansky(photometry))
             for name in ("f24", "e24")
         )
         return flux, np.where(error > 0, error, np.nan)
