@@ -1,6 +1,7 @@
 """A million apertures of varying radius on an 8,000² image, against photutils."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -36,6 +37,9 @@ def field_of(files):
     return xcore.Field(**files, radius_column="r", eef=0.7, ecf=1e-11)
 
 
+apertures_only = partial(xcore.extract, detections=None)
+
+
 def photutils_counts(catalog, counts, wcs):
     """Its fastest route, pixel apertures grouped by radius, on one map that is already read."""
     places = np.transpose(wcs.all_world2pix(catalog["ra"], catalog["dec"], 0))
@@ -51,17 +55,24 @@ def photutils_counts(catalog, counts, wcs):
 def test_extract(benchmark, versus, report, stopwatch, survey):
     """xcore reads three maps and measures them all; photutils sums the counts alone."""
     files, catalog, maps, wcs = survey
-    table = benchmark.pedantic(xcore.extract, (catalog, field_of(files)), rounds=3)
+    table = benchmark.pedantic(apertures_only, (catalog, field_of(files)), rounds=3)
     theirs = []
     seconds = stopwatch(lambda: theirs.append(photutils_counts(catalog, maps["image"], wcs)))
     assert np.array_equal(table["counts"], theirs[0])
     versus("photutils", seconds)
-    alone = stopwatch(lambda: xcore.extract(catalog, field_of(files), jobs=1), 2)
+    alone = stopwatch(lambda: apertures_only(catalog, field_of(files), jobs=1), 2)
     report("speed-up on one thread", seconds / alone, "x")
     annuli = field_of(files | {"background": None})
-    report("xcore with annuli", stopwatch(lambda: xcore.extract(catalog, annuli)), "s")
-    tracemalloc.start()
-    xcore.extract(catalog, field_of(files))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    report("peak memory over the maps'", peak / sum(m.nbytes for m in maps.values()), "x")
+    report("xcore with annuli", stopwatch(lambda: apertures_only(catalog, annuli)), "s")
+    default = stopwatch(lambda: xcore.extract(catalog, field_of(files)), 2)
+    report("xcore with detection", default, "s")
+    report("speed-up with detection", seconds / default, "x")
+    report("with detection and annuli", stopwatch(lambda: xcore.extract(catalog, annuli)), "s")
+    for name, extract in {"": apertures_only, ", with detection": xcore.extract}.items():
+        tracemalloc.start()
+        extract(catalog, field_of(files))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        report(
+            f"peak memory over the maps'{name}", peak / sum(m.nbytes for m in maps.values()), "x"
+        )

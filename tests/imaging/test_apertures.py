@@ -149,7 +149,7 @@ def test_cutouts_reproduce_the_dwarf_table(public_data, tmp_path):
     for number, name in enumerate(dwarfs["cutout"]):
         (path := tmp_path / f"{number}.fits").write_bytes(files[name])
         fields.append(xcore.Field(path, 1000, radius=20, eef=0.6, ecf=8.48e-13))
-    table = xcore.extract(dwarfs, fields, annulus=(35, 58))
+    table = xcore.extract(dwarfs, fields, annulus=(35, 58), detections=None)
     assert not table["flag"].any()
     assert np.array_equal(table["counts"], dwarfs["counts"])
     assert np.array_equal(table["background_counts"], dwarfs["background_counts"])

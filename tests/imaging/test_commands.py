@@ -20,7 +20,9 @@ def run(xcore_command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pointing = Pointing(size=256)
     ra, dec = pointing.random_positions(200)
-    Table({"RAJ2000": ra, "DEJ2000": dec, "z": np.ones(200)}).write("galaxies.csv")
+    Table({"RAJ2000": ra, "DEJ2000": dec, "z": np.ones(200), "log_mass": np.full(200, 10.0)}).write(
+        "galaxies.csv"
+    )
     pointing.observe(ra[:10], dec[:10], 5e-15).write(".")
     return lambda line: xcore_command(*line.split())
 
@@ -90,3 +92,19 @@ def test_the_picture_draws_each_aperture_and_keeps_names_as_text(scene, tmp_path
     assert usable.get_offsets().ravel().tolist() == pytest.approx([20, 30, 60, 70], abs=1e-6)
     assert edge.get_widths() == pytest.approx([6])
     figure.savefig(tmp_path / "field.png")
+
+
+def test_sources_are_found_unless_that_is_switched_off(run):
+    assert run(f"extract galaxies.csv {MAPS} --out a.fits")[0] == 0
+    assert run(f"extract galaxies.csv {MAPS} --no-detect --out b.fits")[0] == 0
+    found, ignored = Table.read("a.fits"), Table.read("b.fits")
+    assert list(np.flatnonzero(found["detected"])) == list(range(10))
+    assert (found["flag"] & 8).any()
+    assert not (ignored["flag"] & 8).any()
+
+
+@pytest.mark.parametrize("out", ["a.fits", "a.ecsv", "a.csv"])
+def test_the_band_reaches_the_fit(run, out):
+    assert run(f"extract galaxies.csv {MAPS} --band 2,7 --photon-index 1.4 --out {out}")[0] == 0
+    galaxies = xcore.read_galaxies(out)
+    assert galaxies.spectrum == xcore.Spectrum(band=(2, 7), photon_index=1.4)

@@ -11,7 +11,7 @@ import xcore
 from xcore.imaging.detection import merge_bands
 from xcore.imaging.maps import load_maps
 from xcore.imaging.search import Search, counts_needed
-from xcore.imaging.sky import directions
+from xcore.io.sky import directions
 from xcore.simulate.images import Pointing
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from xcore import __version__, instruction_set
-from xcore.cli import agn, demo, fit, sequence
+from xcore.cli import agn, demo, fit, images, join, sed, sequence
 from xcore.errors import InputError
 
 _INTERRUPTED = 130
@@ -45,16 +45,12 @@ app.command()(agn.accretion)
 app.command()(agn.xlf)
 
 # Images
-from xcore.cli import images  # noqa: E402
-
 app.command()(images.extract)
 app.command()(images.detect)
 app.command()(images.match)
 app.command()(images.ecf)
 
 # Host galaxies
-from xcore.cli import join, sed  # noqa: E402
-
 app.command()(sed.sed)
 app.command()(join.join)
 

@@ -45,7 +45,17 @@ def extract(
     annulus: Annotated[
         str | None, Option(metavar="IN,OUT", help="Background annulus, arcsec, if there is no map.")
     ] = None,
-    detections: Annotated[Path | None, _file("X-ray sources, from `match` or `detect`.")] = None,
+    detections: Annotated[
+        Path | None, _file("X-ray sources, from `match` or `detect`.  [default: find them]")
+    ] = None,
+    no_detect: Annotated[
+        bool, Option("--no-detect", help="Ignore other sources: flag and mask none of them.")
+    ] = False,
+    band: Annotated[
+        str | None,
+        Option(metavar="LOW,HIGH", help="The band of --ecf, keV, to record for the fits."),
+    ] = None,
+    photon_index: Annotated[float | None, Option(help="That of --ecf, likewise.")] = None,
     shifted: Annotated[Path | None, _file("Also write the background-only table here.")] = None,
     shift: Annotated[str, Option(metavar="MIN,MAX", help="Its shifts, arcsec.")] = "30,60",
     plot: Annotated[Path | None, _file("Picture of the first field: .png, .pdf or .svg.")] = None,
@@ -64,22 +74,30 @@ def extract(
     given.check_outputs([out, shifted, plot], inputs)
     if plot and plot.suffix not in {".png", ".pdf", ".svg"}:
         raise InputError(f"{plot}: end the name in .png, .pdf or .svg.")
+    if detections and no_detect:
+        raise InputError("Give --detections or --no-detect, not both.")
     from xcore.imaging import extraction
-    from xcore.imaging.sky import POSITION_NAMES
-    from xcore.io.files import write_table
+    from xcore.io.counts import write_galaxy_table
+    from xcore.io.sky import POSITION_NAMES
     from xcore.io.tables import read_table
 
     catalog = read_table(table, columns=options.name_map("--column", column), expect=POSITION_NAMES)
     ring = options.number_pair("--annulus", annulus) if annulus else None
-    settings: dict[str, Any] = {"detections": detections, "annulus": ring, "jobs": jobs}
+    settings: dict[str, Any] = {
+        "detections": None if no_detect else detections or "auto",
+        "annulus": ring,
+        "band": options.number_pair("--band", band) if band else None,
+        "photon_index": photon_index,
+        "jobs": jobs,
+    }
     distances = options.number_pair("--shift", shift)
     with progress_bar("Fields") as progress:
         result = extraction.extract(catalog, described, progress=progress, **settings)
         if shifted:
             blank = extraction.extract(catalog, described, shift=distances, seed=seed, **settings)
-            write_table(blank, shifted)
-    write_table(result, out)
-    _summarise_flags(result, had_detections=detections is not None)
+            write_galaxy_table(blank, shifted)
+    write_galaxy_table(result, out)
+    _summarise_flags(result)
     if plot:
         from xcore.io.files import replacing
         from xcore.plots.field import plot_field
@@ -89,7 +107,7 @@ def extract(
     say("Wrote " + ", ".join(str(path) for path in (out, shifted, plot) if path))
 
 
-def _summarise_flags(result: Any, *, had_detections: bool) -> None:
+def _summarise_flags(result: Any) -> None:
     from xcore.imaging.apertures import Flag
 
     flag = result["flag"].value
@@ -97,11 +115,8 @@ def _summarise_flags(result: Any, *, had_detections: bool) -> None:
     rows += [(str(bit.value), bit.words, (flag & bit.value > 0).sum()) for bit in Flag]
     show_table(["flag", "meaning", "rows"], [(*row[:2], f"{row[2]:,}") for row in rows if row[2]])
     given.mention_inferred_unit(result.meta)
-    if not had_detections:
-        say(
-            "No --detections were given, so only --mask keeps other sources out of the apertures "
-            "and the background. `xcore detect` lists them."
-        )
+    if "detected" in result.colnames:
+        say(f"{result['detected'].sum():,} galaxies are detected sources.")
 
 
 def detect(
@@ -124,7 +139,9 @@ def detect(
     exposure_unit: given.ExposureUnits = None,
     effective_area: given.Areas = None,
     min_exposure: given.MinExposures = None,
-    threshold: Annotated[float, Option(help="Poisson false probability.")] = 4e-6,
+    threshold: Annotated[
+        float | None, Option(help="Poisson false probability.  [default: 4e-6]")
+    ] = None,
     background_scale: Annotated[
         float | None, Option(metavar="ARCSEC", help="Gaussian σ that smooths the background.")
     ] = None,
@@ -148,7 +165,8 @@ def detect(
     outputs = [folder / file for folder in folders for file in _DETECTION_FILES]
     given.check_outputs(outputs, [fields, *(path for band in bands for path in band.files())])
     settings: dict[str, Any] = {"background_scale": background_scale, "seed": seed, "jobs": jobs}
-    found = [detect_sources(band, threshold=threshold, **settings) for band in bands]
+    settings |= {} if threshold is None else {"threshold": threshold}
+    found = [detect_sources(band, **settings) for band in bands]
     for detection, folder in zip(found, folders, strict=True):
         detection.write(folder)
     rows = [(label, *_describe(detection)) for label, detection in zip(labels, found, strict=True)]
@@ -235,6 +253,9 @@ def ecf(
     )
     say(f"{limits[0]:g}–{limits[1]:g} keV, photon index {photon_index:g}, N_H {n_h:g} cm⁻²")
     say(f"--ecf {conversion.ecf:.4e}  (erg/cm² per count, Galactic absorption removed)")
+    say(
+        f"--band {limits[0]:g},{limits[1]:g} --photon-index {photon_index:g}  (for `xcore extract`)"
+    )
     if conversion.effective_area is not None:
         say(f"--effective-area {conversion.effective_area:.5g}  (cm² at {map_energy:g} keV)")
     say(f"For comparison, absorbed flux gives {1 / conversion.absorbed_ecf:.4e} counts cm²/erg")

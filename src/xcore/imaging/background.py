@@ -1,10 +1,10 @@
 """A background map from the counts that lie away from sources."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.ndimage import gaussian_filter
 
 from xcore.arrays import Booleans, Floats
-from xcore.errors import InputError
 from xcore.imaging.maps import Maps
 
 # The default kernel holds at least this many apertures and counts, so that the map's noise is
@@ -24,12 +24,10 @@ def smoothing_scale(maps: Maps, usable: Booleans, radius: float) -> float:
 def smooth_background(maps: Maps, clean: Booleans, sigma: float) -> Floats:
     """Expected counts per pixel: the ``clean`` pixels' smoothed count rate, times exposure."""
     block = max(1, int(min(sigma / 3, min(maps.grid.shape) / 4)))
+    clean = clean if clean.any() else maps.usable()  # sources may cover a small image
     counts, time = (binned(layer, clean, block) for layer in (maps.counts, maps.exposure))
     if not counts.any():
-        raise InputError(
-            f"{maps.origin}: has no counts away from its sources and masked pixels, so the "
-            "background cannot be measured. Give a background map."
-        )
+        counts = time / time.sum()  # one count in all, which is the most that no counts suggest
 
     def smoothed(values: Floats) -> Floats:
         near, far = (gaussian_filter(values, k * sigma / block, mode="constant") for k in (1, 4))
@@ -42,13 +40,15 @@ def smooth_background(maps: Maps, clean: Booleans, sigma: float) -> Floats:
     return rate
 
 
-def binned(values: np.ndarray, keep: Booleans, block: int) -> Floats:
+def binned(values: np.ndarray, keep: Booleans, block: int, dtype: DTypeLike = float) -> np.ndarray:
     """Sums of the kept values over squares of side ``block``."""
-    rows = [
-        (values[start : start + block] * keep[start : start + block]).sum(axis=0, dtype=float)
-        for start in range(0, len(values), block)
-    ]
-    return np.add.reduceat(rows, np.arange(0, values.shape[1], block), axis=1)
+    sums = np.zeros([-(-size // block) for size in values.shape], dtype)
+    for row, start in zip(sums, range(0, len(values), block), strict=True):
+        rows = slice(start, start + block)
+        line = (values[rows] * keep[rows]).sum(axis=0, dtype=dtype)
+        for first in range(block):  # several times faster than np.add.reduceat for small blocks
+            row[: len(line[first::block])] += line[first::block]
+    return sums
 
 
 def _stretched(coarse: Floats, block: int, size: int, axis: int) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from astropy.io import fits
@@ -17,12 +18,12 @@ from xcore.imaging.background import smooth_background, smoothing_scale
 from xcore.imaging.columns import UNITS
 from xcore.imaging.field import Field
 from xcore.imaging.maps import SOURCE, Maps, load_maps
-from xcore.imaging.peaks import Peak, find_peaks
+from xcore.imaging.peaks import Peak, find_peaks, peak_columns
 from xcore.imaging.search import NEVER, Search
 from xcore.imaging.sensitivity import area_curve, flux_limits
-from xcore.imaging.sky import directions
 from xcore.io.files import PathLike, write_table
 from xcore.io.images import image_hdu, write_image
+from xcore.io.sky import directions
 from xcore.physics.detection import DETECTION_THRESHOLD
 
 # Sources are cut from the background at this looser threshold, or a marginal one would raise its
@@ -93,12 +94,18 @@ def detect_sources(
     maps = load_maps(field)
     ecf = float(maps.scale.convert_ecf(np.array([field.ecf], float))[0])
     search = Search.over(maps, jobs)
-    background, peaks, expected, needed = _search(search, threshold, background_scale)
+    peaks, expected, needed, blank_sky = locate_sources(search, threshold, background_scale)
+    background = maps.background
+    if background is None:
+        if not maps.counts[search.usable].any():
+            raise InputError(f"{maps.origin}: has no counts, so give a background map.")
+        # Candidates that failed go back in, since their light reaches the galaxies' apertures.
+        background = _background_without(peaks, search, background_scale)
     maps = replace(maps, background=background)
     search = replace(search, maps=maps)
     notes = {"CREATOR": f"xcore {__version__}", "THRESH": threshold} | maps.scale.notes()
     sources = _source_table(maps, peaks, ecf)
-    curve = area_curve(search, background, expected, needed, ecf, seed)
+    curve = area_curve(search, blank_sky, expected, needed, ecf, seed)
     sources.meta, curve.meta = notes, notes | {"SEED": seed}
     limits = flux_limits(search, expected, needed, ecf)
     return Detection(
@@ -120,50 +127,50 @@ def _check(field: Field, threshold: float, background_scale: float | None) -> No
         raise InputError("Give --ecf. `xcore ecf` works it out from an ARF.")
 
 
-def _search(
-    search: Search, threshold: float, scale: float | None
-) -> tuple[Floats, list[Peak], Floats, Integers]:
-    """The background map, and what `_find` returns."""
-    maps, radius = search.maps, float(np.median(search.radius[search.searched][::7]))
-    if maps.background is not None:
-        return maps.background, *_find(search, maps.background, threshold)
-    sigma = scale / maps.grid.scale if scale else smoothing_scale(maps, search.usable, radius)
+class Located(NamedTuple):
+    """The ``peaks``; per aperture, the background ``expected`` and the counts ``needed``; and the
+    ``background`` per pixel that those are for."""
 
-    def without(sources: list[Peak]) -> Floats:
-        return smooth_background(maps, search.usable & _away_from(sources, maps), sigma)
+    peaks: list[Peak]
+    expected: Floats
+    needed: Integers
+    background: Floats
 
+
+def locate_sources(search: Search, threshold: float, scale: float | None = None) -> Located:
+    """Search over the field's background map, or one smoothed by ``scale`` arcsec."""
+    if search.maps.background is not None:
+        return _find(search, search.maps.background, threshold)
     candidates: list[Peak] = []
     for _ in range(_PASSES):
-        candidates = _find(search, without(candidates), max(threshold, _CANDIDATE))[0]
-    peaks, expected, needed = _find(search, without(candidates), threshold)
-    # Candidates that failed go back in, since their light reaches the galaxies' apertures.
-    return without(peaks), peaks, expected, needed
+        background = _background_without(candidates, search, scale)
+        candidates = _find(search, background, max(threshold, _CANDIDATE)).peaks
+    return _find(search, _background_without(candidates, search, scale), threshold)
 
 
-def _find(
-    search: Search, background: Floats, threshold: float
-) -> tuple[list[Peak], Floats, Integers]:
-    """The sources, each aperture's background, and the counts that it needs."""
+def _background_without(sources: list[Peak], search: Search, scale: float | None) -> Floats:
+    maps, radius = search.maps, float(np.median(search.radius[search.searched][::7]))
+    sigma = scale / maps.grid.scale if scale else smoothing_scale(maps, search.usable, radius)
+    return smooth_background(maps, search.usable & _away_from(sources, maps), sigma)
+
+
+def _find(search: Search, background: Floats, threshold: float) -> Located:
     expected = search.sums(background)
     needed = search.needed(expected, threshold)
     if needed.min() == NEVER:
         raise InputError(f"{search.maps.origin}: the background is 0 wherever there is exposure.")
-    return find_peaks(search, background, expected, needed, threshold), expected, needed
-
-
-def _columns(peaks: list[Peak]) -> dict[str, Floats]:
-    values = np.reshape(peaks, (len(peaks), len(Peak._fields))).T.copy()
-    return dict(zip(Peak._fields, values, strict=True))
+    peaks = find_peaks(search, background, expected, needed, threshold)
+    return Located(peaks, expected, needed, background)
 
 
 def _away_from(peaks: list[Peak], maps: Maps) -> Booleans:
-    status, found = np.zeros(maps.grid.shape, np.uint8), _columns(peaks)
+    status, found = np.zeros(maps.grid.shape, np.uint8), peak_columns(peaks)
     _apertures.paint(status, found["x"], found["y"], found["mask_radius"], SOURCE)
     return status == 0
 
 
 def _source_table(maps: Maps, peaks: list[Peak], ecf: float) -> Table:
-    found = _columns(peaks)
+    found = peak_columns(peaks)
     x, y = found["x"], found["y"]
     ra, dec = maps.grid.to_sky(x, y)
     measured = measure(maps, x, y, maps.psf.radius(x, y))

@@ -2,31 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from astropy.table import Table
 from scipy.spatial import KDTree
 
 from xcore import __version__, _apertures
-from xcore.arrays import Floats, Integers
+from xcore.arrays import Booleans, Floats, Integers
 from xcore.errors import InputError
 from xcore.imaging.apertures import Flag, default_annulus, edge_distance, measure
 from xcore.imaging.columns import joined
+from xcore.imaging.contaminants import find_contaminants
 from xcore.imaging.field import Field, field_labels
-from xcore.imaging.maps import SOURCE, Maps, load_maps, read_counts
+from xcore.imaging.maps import MASKED, SOURCE, Maps, load_maps, read_counts
 from xcore.imaging.neighbours import SourceList, near_others
 from xcore.imaging.psf import EXCLUSION, MAX_RADIUS
-from xcore.imaging.sky import (
+from xcore.inference.executors import Progress
+from xcore.io.counts import recorded_spectrum, spectrum_keywords
+from xcore.io.images import Grid
+from xcore.io.sky import (
     POSITION_NAMES,
     directions,
     position_columns,
     read_positions,
     shift_positions,
 )
-from xcore.inference.executors import Progress
-from xcore.io.images import Grid
 from xcore.io.tables import Columns, read_table
+from xcore.physics.spectrum import Spectrum
 
 _BACKGROUNDS = ("background", "background_counts", "background_ratio")
 
@@ -39,7 +42,7 @@ class _Request:
     ra: Floats
     dec: Floats
     direction: Floats
-    sources: SourceList | None
+    sources: SourceList | Literal["auto"] | None
     annulus: tuple[float, float] | None
     shifted: bool
     jobs: int | None
@@ -49,10 +52,12 @@ def extract(
     catalog: Any,
     fields: Field | Sequence[Field],
     *,
-    detections: Any = None,
+    detections: Any = "auto",
     annulus: tuple[float, float] | None = None,
     shift: tuple[float, float] | None = None,
     seed: int = 0,
+    band: tuple[float, float] | None = None,
+    photon_index: float | None = None,
     columns: dict[str, str] | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
@@ -66,26 +71,33 @@ def extract(
     fields
         Where several cover a position, the deepest in which it is usable is taken.
     detections
-        A table of X-ray sources, best as `match_sources` leaves it. They are masked in annuli,
-        and galaxies near one that is not theirs are flagged.
+        X-ray sources are masked in annuli, and galaxies near one that is not theirs are flagged.
+        ``"auto"`` finds them in each image. A table of them, best as `match_sources` leaves it,
+        is used as it is. None ignores all sources.
     annulus
         Inner and outer radius in arcsec, for fields with no background map. By default it
         starts at 1.5 times the 90 % radius and has 30 times the aperture's area.
     shift, seed
         Move each position by a random distance in this range, such as (30, 60) arcsec, to make
         the background-only table.
+    band, photon_index
+        The observed band (keV) and Γ that ``ecf`` is for; by default the catalogue's metadata.
+        They are recorded, and `read_galaxies` then uses them.
 
     Returns
     -------
     Table
         Every row of the catalogue in order, with ``counts``, ``background`` (or
         ``background_counts`` and ``background_ratio``), ``exposure``, ``ecf``, ``eef``,
-        ``radius``, ``field``, ``flag`` (see `Flag`) and, given detections, ``detected``.
+        ``radius``, ``field``, ``flag`` (see `Flag`) and, with detections, ``detected``.
         A column of the catalogue with such a name is kept as ``input_<name>``.
     """
     fields = [fields] if isinstance(fields, Field) else list(fields)
     _check_backgrounds(fields, annulus)
     table = read_table(catalog, columns=columns, expect=POSITION_NAMES)
+    spectrum = recorded_spectrum(table, band=band, photon_index=photon_index)
+    Spectrum(**spectrum)
+    automatic = isinstance(detections, str) and detections == "auto"
     ra, dec = read_positions(table)
     if shift is not None:
         ra, dec = shift_positions(ra, dec, shift, seed)
@@ -94,7 +106,7 @@ def extract(
         ra=ra,
         dec=dec,
         direction=directions(ra, dec),
-        sources=None if detections is None else SourceList.read(detections),
+        sources=detections if automatic or detections is None else SourceList.read(detections),
         annulus=annulus,
         shifted=shift is not None,
         jobs=jobs,
@@ -108,7 +120,7 @@ def extract(
     if shift is not None or "ra" in table.aliases or position_columns(table) != ("ra", "dec"):
         best = {"ra": ra, "dec": dec} | best
     result = joined(table.table, best, "input_", reserved=_BACKGROUNDS)
-    result.meta = {"CREATOR": f"xcore {__version__}"} | notes
+    result.meta = {"CREATOR": f"xcore {__version__}"} | notes | spectrum_keywords(spectrum)
     if shift is not None:
         result.meta |= {"SHIFTMIN": shift[0], "SHIFTMAX": shift[1], "SEED": seed}
     return result
@@ -182,13 +194,18 @@ def _extract_field(
     if not len(rows):
         return rows, {}, x, {}
     ecf = maps.scale.convert_ecf(_ecf(field, request.catalog, rows))
-    near, owned = _mask_sources(maps, request, rows, radius)
+    sources = request.sources
+    if isinstance(sources, str):
+        sources = find_contaminants(maps, radius, request.jobs)
+    near, own_zone = _mask_sources(maps, sources, request, rows, radius)
     annulus = None if maps.background is not None else _annulus(request, radius, radius_90)
     found = measure(maps, x, y, radius, annulus, jobs=request.jobs)
+    if annulus is not None:
+        _measure_engulfed(maps, found, x, y, annulus, own_zone)
     found["flag"][near] |= Flag.NEAR_SOURCE
     found["ecf"] = ecf
-    if request.sources is not None:
-        found["detected"] = owned
+    if sources is not None:
+        found["detected"] = own_zone > 0
     return rows, found, _merit(maps, found, x, y), maps.scale.notes()
 
 
@@ -235,27 +252,51 @@ def _annulus(request: _Request, radius: Floats, radius_90: Floats) -> tuple[Floa
     return np.full(len(radius), request.annulus[0]), np.full(len(radius), request.annulus[1])
 
 
+def _measure_engulfed(
+    maps: Maps,
+    found: dict[str, np.ndarray],
+    x: Floats,
+    y: Floats,
+    annulus: tuple[Floats, Floats],
+    own_zone: Floats,
+) -> None:
+    """Unmask the annuli that a galaxy's own source covers, or the brightest would all be lost.
+
+    The source's light in the default annulus lowers its net counts by under 1 %.
+    """
+    rows = np.flatnonzero((found["flag"] & Flag.NO_BACKGROUND > 0) & (own_zone > annulus[0]))
+    if len(rows):
+        maps.status[...] &= MASKED
+        ring = annulus[0][rows], annulus[1][rows]
+        for name, values in measure(maps, x[rows], y[rows], found["radius"][rows], ring).items():
+            found[name][rows] = values
+
+
 def _mask_sources(
-    maps: Maps, request: _Request, rows: Integers, radii: Floats
-) -> tuple[np.ndarray, np.ndarray]:
-    """Mark detections in the status map; say which rows are near another's, and which own one."""
-    sources, owned = request.sources, np.zeros(len(rows), bool)
-    if sources is None:
-        return owned, owned
+    maps: Maps, sources: SourceList | None, request: _Request, rows: Integers, radii: Floats
+) -> tuple[Booleans, Floats]:
+    """Mark detections in the status map.
+
+    Returns which rows are near another's, and the radius masked around each row's own, or 0.
+    """
+    own_zone = np.zeros(len(rows))
+    if sources is None or not len(sources.ra):
+        return own_zone > 0, own_zone
     seen, x, y = _place(maps.grid, sources.ra, sources.dec, sources.direction)
-    galaxies = KDTree(request.direction[rows], balanced_tree=False)
+    galaxies = KDTree(request.direction[rows], balanced_tree=False, compact_nodes=False)
     radius, radius_90 = maps.psf.radius(x, y), maps.psf.radius_90(x, y)
     unknown, sized = np.isnan(radius), np.flatnonzero(radii > 0)
     if unknown.any() and len(sized):
         # Radii come from a column, or the source is off the PSF map: take the nearest galaxy's.
-        tree = KDTree(galaxies.data[sized], balanced_tree=False)
+        tree = galaxies if len(sized) == len(rows) else KDTree(galaxies.data[sized])
         radius[unknown] = radii[sized[tree.query(sources.direction[seen[unknown]])[1]]]
         radius_90[unknown] = maps.psf.profile.radius_90(radius[unknown])
     zone = np.fmax(EXCLUSION * radius_90, sources.mask_radius[seen])
     _apertures.paint(maps.status, x, y, np.minimum(zone / maps.grid.scale, 1e5), SOURCE)
     owners = np.full(len(seen), -1) if request.shifted else sources.owners(seen, galaxies, radius)
-    owned[owners[owners >= 0]] = True
-    return near_others(galaxies, sources.direction[seen], zone, owners), owned
+    np.maximum.at(own_zone, owners[owners >= 0], zone[owners >= 0])
+    photons = None if sources.photons is None else sources.photons[seen]
+    return near_others(galaxies, sources.direction[seen], zone, owners, photons), own_zone
 
 
 def _merit(maps: Maps, found: dict[str, np.ndarray], x: Floats, y: Floats) -> Floats:

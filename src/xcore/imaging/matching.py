@@ -12,8 +12,8 @@ from xcore import __version__
 from xcore.arrays import Booleans, Floats, Integers
 from xcore.errors import InputError
 from xcore.imaging.columns import joined
-from xcore.imaging.sky import POSITION_NAMES, directions, read_positions
 from xcore.io.files import PathLike, write_table
+from xcore.io.sky import POSITION_NAMES, directions, read_positions
 from xcore.io.tables import Columns, read_table
 
 _SEARCH = 5.0  # σ: leaves out 4e-6 of true counterparts

@@ -7,26 +7,32 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from xcore.arrays import Booleans, Floats, Integers
-from xcore.imaging.sky import POSITION_NAMES, directions, read_positions
+from xcore.io.sky import POSITION_NAMES, directions, read_positions
 from xcore.io.tables import read_table
 
 _SAME_OBJECT = 0.2  # arcsec: room for a position that was rounded, or kept in single precision
+_OWN_ERRORS = 4.0  # σ: a faint source can be placed further off than an aperture's radius
 
 
 @dataclass(frozen=True)
 class SourceList:
-    """Detections. ``counterpart`` holds their hosts' directions, NaN for none, if matched."""
+    """Detections. ``counterpart`` holds their hosts' directions, NaN for none, if matched.
+
+    ``photons`` and ``position_err`` are known for the sources that extraction finds by itself.
+    """
 
     ra: Floats
     dec: Floats
     direction: Floats
     mask_radius: Floats
-    counterpart: Floats | None
+    counterpart: Floats | None = None
+    photons: Floats | None = None
+    position_err: Floats | None = None
 
     @classmethod
     def read(cls, source: Any) -> Self:
         """Read ``ra`` and ``dec``, and any ``mask_radius``, ``counterpart_ra`` and ``_dec``."""
-        table = read_table(source, expect=POSITION_NAMES)
+        table = read_table(source, expect=POSITION_NAMES, allow_empty=True)
         ra, dec = read_positions(table)
         table.refuse("ra", np.isnan(ra), "or dec is blank", "Every detection needs a position.")
         radius = np.zeros(len(ra))
@@ -44,6 +50,8 @@ class SourceList:
         That is its counterpart if the list was matched, else the nearest within ``radius``.
         """
         if self.counterpart is None:
+            if self.position_err is not None:
+                radius = np.fmax(radius, _OWN_ERRORS * self.position_err[rows])
             distance, nearest = galaxies.query(self.direction[rows])
             return np.where(distance < radius, nearest, -1)
         hosts = np.nan_to_num(self.counterpart[rows])
@@ -51,9 +59,20 @@ class SourceList:
         return np.where(distance < _SAME_OBJECT, nearest, -1)
 
 
-def near_others(galaxies: KDTree, sources: Floats, radius: Floats, owners: Integers) -> Booleans:
-    """Whether each galaxy is within ``radius`` of one of the sources that it does not own."""
-    near = np.zeros(galaxies.n, bool)
-    for close, owner in zip(galaxies.query_ball_point(sources, radius), owners, strict=True):
-        near[[index for index in close if index != owner]] = True
+def near_others(
+    galaxies: KDTree, sources: Floats, radius: Floats, owners: Integers, photons: Floats | None
+) -> Booleans:
+    """Whether each galaxy is within ``radius`` of one of the sources that it does not own.
+
+    Given their ``photons``, a galaxy's own source spares it from fainter ones, which may be parts
+    of it: one that is extended, or wider than the PSF's model, is found as several.
+    """
+    near, own = np.zeros(galaxies.n, bool), np.zeros(galaxies.n)
+    if photons is None:
+        photons = np.ones(len(owners))
+    else:
+        np.maximum.at(own, owners[owners >= 0], photons[owners >= 0])
+    neighbours = galaxies.query_ball_point(sources, radius)
+    for close, owner, light in zip(neighbours, owners, photons, strict=True):
+        near[[index for index in close if index != owner and own[index] < light]] = True
     return near

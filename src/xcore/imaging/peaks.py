@@ -32,6 +32,12 @@ class Peak(NamedTuple):
     false_probability: float
 
 
+def peak_columns(peaks: list[Peak]) -> dict[str, Floats]:
+    """Each of `Peak`'s fields as an array."""
+    values = np.reshape(peaks, (len(peaks), len(Peak._fields))).T.copy()
+    return dict(zip(Peak._fields, values, strict=True))
+
+
 def find_peaks(
     search: Search, background: Floats, expected: Floats, needed: Integers, threshold: float
 ) -> list[Peak]:

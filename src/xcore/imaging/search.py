@@ -22,7 +22,8 @@ def counts_needed(background: Floats, threshold: float) -> Integers:
     if top > _MAX_BACKGROUND:
         raise InputError(
             f"The background is {top:.3g} counts per aperture, and the limit is "
-            f"{_MAX_BACKGROUND:g}. Check the radius and the background map."
+            f"{_MAX_BACKGROUND:g}. Check the radius and the background map; `xcore extract` "
+            "can do without a search, with --no-detect."
         )
     # The background at which each number of counts stops being enough.
     limits = gammaincinv(np.arange(1, top + 12 * np.sqrt(top) + 60), threshold)
@@ -64,6 +65,7 @@ class Search:
                 f"{maps.origin}: the apertures are under one pixel in radius, too small to search "
                 "with. Use finer pixels, or the radius of a larger enclosed fraction."
             )
+        searched = usable if np.array_equal(searched, usable) else searched  # one map less in memory
         reach = np.maximum(np.ceil(radius**2) - 1, 0).astype(np.int32)
         counts = disc_sums(maps.counts * usable, reach, jobs)
         parts = {"usable": usable, "searched": searched, "radius": radius, "reach": reach}

@@ -13,7 +13,7 @@ from xcore.imaging.apertures import Flag, edge_distance
 from xcore.imaging.background import binned
 from xcore.imaging.field import Field
 from xcore.imaging.maps import Maps, load_maps
-from xcore.imaging.sky import POSITION_NAMES, read_positions
+from xcore.io.sky import POSITION_NAMES, read_positions
 from xcore.io.tables import Columns, read_table
 from xcore.plots import style
 

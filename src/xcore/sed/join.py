@@ -10,9 +10,9 @@ from scipy.spatial import KDTree
 
 from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
-from xcore.imaging.sky import POSITION_NAMES, directions, read_positions
 from xcore.io.host_results import read_hosts
 from xcore.io.identifiers import find_ids, read_ids, take, unique_ids
+from xcore.io.sky import POSITION_NAMES, directions, read_positions
 from xcore.io.tables import Columns, read_table
 
 MAX_RADIUS = 60.0  # arcsec; beyond it the nearest galaxy is a matter of chance
