@@ -68,19 +68,24 @@ def area_curves(_):
 
 
 def area_faint_end(_):
-    """The hardest case with four times the trials: missed sources add a tenth to the background."""
+    """The hardest case, with the map that detection makes and with the true one, on one sky."""
     pointing = replace(POINTINGS["eROSITA-like, 2 ks"], size=2048)
-    trials = [inject(pointing, 4.15e-15, 3000 + seed) for seed in range(20)]
-    print("curve {:.3f}, recovered {:.3f} ± 0.003".format(*np.mean(trials, axis=0)[[0, 2]]))
+    for side in (32, 16):
+        for known in (False, True):
+            trials = [inject(pointing, 4.15e-15, 3000 + seed, side, known) for seed in range(16)]
+            curve, _, rate, _ = np.mean(trials, axis=0)
+            print(f"{side**2} sources, true map {known}: curve {curve:.4f}, recovered {rate:.4f}")
 
 
-def inject(pointing, flux, seed):
-    """The share of 1,024 sources that the two curves predict, and that is found; their pulls."""
+def inject(pointing, flux, seed, side=32, known=False):
+    """The share of side² sources that the two curves predict, and that is found; their pulls."""
     rng = np.random.default_rng(seed)
-    cells = np.mgrid[:32, :32].reshape(2, -1) + rng.random((2, 1)) + rng.random((2, 1024)) / 32
-    ra, dec = pointing.grid.to_sky(*(cells % 32 * pointing.size / 32 - 0.5))
+    cells = np.mgrid[:side, :side].reshape(2, -1) + rng.random((2, 1))
+    cells += rng.random((2, side**2)) / 32
+    ra, dec = pointing.grid.to_sky(*(cells % side * pointing.size / side - 0.5))
     mock = pointing.observe(ra, dec, flux, seed=seed)
-    found = xcore.detect_sources(mock.field(), seed=seed)
+    field = mock.field(background=mock.background if known else None)
+    found = xcore.detect_sources(field, seed=seed)
     sources, curve = found.sources, found.area_curve
     tree = KDTree(directions(sources["ra"].value, sources["dec"].value))
     distance, nearest = tree.query(directions(ra, dec))

@@ -108,3 +108,10 @@ def test_the_band_reaches_the_fit(run, out):
     assert run(f"extract galaxies.csv {MAPS} --band 2,7 --photon-index 1.4 --out {out}")[0] == 0
     galaxies = xcore.read_galaxies(out)
     assert galaxies.spectrum == xcore.Spectrum(band=(2, 7), photon_index=1.4)
+
+
+def test_accents_and_typographic_minus_signs_survive_fits(run):
+    Path("g.csv").write_text("ra,dec,z,log_mass,field,log_sfr\n150,2,1,10,Boötes,−0.5\n", "utf-8")
+    assert run(f"extract g.csv {MAPS} --no-detect --out a.fits")[0] == 0
+    galaxies = xcore.read_galaxies("a.fits")
+    assert (galaxies["field"][0], galaxies["log_sfr"][0]) == ("Boötes", -0.5)

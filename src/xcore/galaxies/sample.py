@@ -1,7 +1,7 @@
 """A galaxy table, read and checked."""
 
-from collections.abc import Callable, Mapping
 import unicodedata
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -247,7 +247,7 @@ def _refuse_respelled_fields(table: Columns) -> None:
     used = ~np.ma.getmaskarray(table.column("field")) & np.r_[True, labels[1:] != labels[:-1]]
     spellings: dict[str, str] = {}
     for label in sorted(set(labels[used].tolist())):
-        name = (label.decode() if isinstance(label, bytes) else label).strip()
+        name = (label.decode(errors="replace") if isinstance(label, bytes) else label).strip()
         plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         if (other := spellings.setdefault(plain, name)) != name:
             raise InputError(

@@ -11,7 +11,8 @@ from xcore.io.sky import POSITION_NAMES, directions, read_positions
 from xcore.io.tables import read_table
 
 _SAME_OBJECT = 0.2  # arcsec: room for a position that was rounded, or kept in single precision
-_OWN_ERRORS = 4.0  # σ: a faint source can be placed further off than an aperture's radius
+# A faint source can be placed outside its galaxy's aperture: by so many σ, up to so many radii.
+_OWN_ERRORS, _OWN_RADII = 4.0, 1.5
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class SourceList:
         """
         if self.counterpart is None:
             if self.position_err is not None:
-                radius = np.fmax(radius, _OWN_ERRORS * self.position_err[rows])
+                radius = np.clip(_OWN_ERRORS * self.position_err[rows], radius, _OWN_RADII * radius)
             distance, nearest = galaxies.query(self.direction[rows])
             return np.where(distance < radius, nearest, -1)
         hosts = np.nan_to_num(self.counterpart[rows])

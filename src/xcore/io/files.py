@@ -8,9 +8,12 @@ from pathlib import Path
 
 from astropy.table import Table
 
+from xcore.errors import InputError
+
 PathLike = str | os.PathLike[str]
 #: In the metadata of each figure and ECSV table, to tell a stale one from a user's.
 MARK = "written-by-xcore"
+FITS_ENDINGS = (".fits", ".fit", ".fits.gz")
 
 
 @contextmanager
@@ -30,5 +33,10 @@ def write_table(table: Table, path: PathLike) -> None:
     """Write a table in the format that the file's ending names."""
     if Path(path).suffix == ".ecsv":
         table = Table(table, copy=False, meta={**table.meta, "mark": MARK})
+    if os.fspath(path).endswith(FITS_ENDINGS):
+        if odd := [name for name in table.colnames if not name.isascii()]:
+            raise InputError(f"{os.fspath(path)}: FITS cannot name a column {odd[0]!r}; use .ecsv.")
+        table = table.copy(copy_data=False)
+        table.convert_unicode_to_bytestring()  # as UTF-8, which astropy reads back
     with replacing(path) as scratch:
         table.write(scratch)

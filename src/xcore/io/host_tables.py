@@ -7,14 +7,12 @@ import numpy as np
 from astropy.table import Table
 
 from xcore.errors import InputError
-from xcore.io.files import PathLike, write_table
-
-_FITS = (".fits", ".fit", ".fits.gz")
+from xcore.io.files import FITS_ENDINGS, PathLike, write_table
 
 
 def check_output(path: PathLike, *inputs: object) -> None:
     """Refuse, before any work is done, an ending that cannot be written or the name of an input."""
-    if not os.fspath(path).endswith((*_FITS, ".ecsv", ".csv")) or Path(path).is_dir():
+    if not os.fspath(path).endswith((*FITS_ENDINGS, ".ecsv", ".csv")) or Path(path).is_dir():
         raise InputError(f"{os.fspath(path)}: give a file that ends in .fits, .ecsv or .csv.")
     for source in inputs:
         if isinstance(source, str | os.PathLike) and Path(source).resolve() == Path(path).resolve():
@@ -28,14 +26,11 @@ def write_host_table(table: Table, path: PathLike) -> None:
     vectors = [name for name in table.colnames if table[name].ndim > 1]
     if os.fspath(path).endswith(".csv") and vectors:
         raise InputError(f"{os.fspath(path)}: CSV cannot hold {vectors[0]!r}; use .fits or .ecsv.")
-    if os.fspath(path).endswith(_FITS):
+    if os.fspath(path).endswith(FITS_ENDINGS):
         if "z_grid" in table.meta:
             table["z_grid"] = np.tile(table.meta.pop("z_grid"), (len(table), 1))
         table.meta = {_keyword(key): _ascii(value) for key, value in table.meta.items()}
-    try:
-        write_table(table, path)
-    except UnicodeEncodeError as error:
-        raise InputError(f"{os.fspath(path)}: FITS holds ASCII text only; use .ecsv.") from error
+    write_table(table, path)
 
 
 def _keyword(key: str) -> str:

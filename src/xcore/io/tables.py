@@ -110,7 +110,7 @@ class Columns:
         if raw.dtype.kind in "iufb":
             values = raw.astype(float, order="C")
         else:
-            values = self._parse(name, np.where(blank, "", raw.astype(str)))
+            values = self._parse(name, self.text(name))
         if blank.any():
             values[blank] = np.nan
         if sentinels:
@@ -126,7 +126,9 @@ class Columns:
         """A column as stripped strings, empty where blank."""
         column = self.column(name)
         raw = np.asarray(np.ma.getdata(column))
-        strings = np.char.decode(raw, "utf-8") if raw.dtype.kind == "S" else raw.astype(str)
+        strings = (
+            np.char.decode(raw, "utf-8", "replace") if raw.dtype.kind == "S" else raw.astype(str)
+        )
         blank = np.equal(raw, np.array(None)) | (raw != raw) if raw.dtype == object else False
         return np.where(getattr(column, "mask", False) | blank, "", np.char.strip(strings))
 
@@ -143,7 +145,7 @@ class Columns:
         )
 
     def _parse(self, name: str, cells: np.ndarray) -> Floats:
-        cells = np.char.replace(np.char.strip(cells), "−", "-")
+        cells = np.char.replace(cells, "−", "-")
         cells = np.where(np.isin(cells, [*BLANKS, "<NA>"]), "nan", cells)
         try:
             return cells.astype(float)
