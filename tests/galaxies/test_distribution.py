@@ -257,3 +257,12 @@ def test_a_background_measured_from_few_counts_gives_the_same_peak(level, ratio,
 def test_a_grid_above_the_sample_is_refused(reference):
     with pytest.raises(xcore.InputError, match="fainter than the grid"):
         xcore.fit_distribution(reference / "faint_bin.csv", grid=(41, 45))
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*ArviZ:FutureWarning")
+def test_arviz_agrees_that_it_converged(bright):
+    arviz = pytest.importorskip("arviz")
+    draws = bright.to_arviz()
+    assert draws["weights"].shape == (4, len(bright.weights) // 4, 36)
+    assert float(arviz.ess(draws)["weights"].min()) == pytest.approx(bright.ess, rel=0.25)
+    assert float(arviz.rhat(draws)["weights"].max()) == pytest.approx(bright.r_hat, abs=0.005)

@@ -91,13 +91,14 @@ def test_ess_of_an_autoregressive_chain(correlation):
     assert r_hats.max() < 1.005
 
 
-def test_r_hat_sees_a_stray_chain_and_a_drift():
-    chains = np.random.default_rng(0).normal(size=(4, 500, 2))
+def test_r_hat_sees_a_stray_chain_a_drift_and_a_wide_chain():
+    chains = np.random.default_rng(0).normal(size=(4, 500, 3))
+    chains[0, :, 2] *= 3
     chains[0, :, 0] += 1
     chains[:, :, 1] += np.linspace(0, 2, 500)
     sizes, r_hats = convergence(chains)
     assert r_hats.min() > 1.05
-    assert sizes.max() < 100
+    assert sizes[:2].max() < 100
 
 
 def test_nested_sampling_of_a_box_with_an_excluded_corner():

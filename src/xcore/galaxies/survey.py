@@ -191,7 +191,7 @@ def analyse_survey(
 def _check_spread(peaks: Table, form: Relation) -> None:
     """Medians differ a little within one bin, which would let a fit return a meaningless slope."""
     measured = peaks[peaks["status"] == "measured"]
-    for name in {"z", "log_mass"} & set(form.inputs):
+    for name in [name for name in ("z", "log_mass") if name in form.inputs]:
         if len(set(measured[f"{name}_min"])) < 2:
             raise InputError(f"No {form.name}: it needs measured peaks in two or more {name} bins.")
 

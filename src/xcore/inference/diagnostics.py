@@ -11,7 +11,8 @@ def convergence(chains: Floats) -> tuple[Floats, Floats]:
     """ESS and split R-hat of each quantity in ``chains`` [chain, draw, quantity].
 
     The definitions are those of Gelman et al. (2013, sections 11.4 and 11.5), with Geyer's initial
-    monotone sequence. The ESS is capped at the number of draws.
+    monotone sequence. The ESS is capped at the number of draws. As in Vehtari et al. (2021), R-hat
+    is the larger of the draws' and of their distances from the centre, which compares widths.
     """
     length = chains.shape[1] // 2
     halves = chains[:, : 2 * length].reshape(-1, length, chains.shape[2])
@@ -34,7 +35,13 @@ def convergence(chains: Floats) -> tuple[Floats, Floats]:
         lagged = np.fft.irfft(power)[:, : length - length % 2].T / draws
         correlations = 1 - (within[unfinished] - lagged) / pooled[unfinished]
         time[unfinished] = _autocorrelation_time(correlations)[0]
-    return draws / np.maximum(time, 1.0), np.sqrt(pooled / within)
+    folded = np.sqrt(np.abs(halves - means.mean(axis=0)))  # the root makes it nearly normal
+    spread = folded.mean(axis=1).var(axis=0, ddof=1) / (
+        folded.var(axis=1, ddof=1).mean(axis=0) + 1e-300
+    )
+    return draws / np.maximum(time, 1.0), np.sqrt(
+        np.maximum(pooled / within, spread + 1 - 1 / length)
+    )
 
 
 def _autocorrelation_time(correlations: Floats) -> tuple[Floats, np.ndarray]:

@@ -16,8 +16,8 @@ from xcore.inference.priors import Prior
 
 CHAINS = 4
 R_HAT = 1.01
-_ACCEPTANCE = 0.8
-_DURATION = 1.6
+_ACCEPTANCE = 0.9
+_DURATION = 1.05  # longer trajectories mirror a draw, which mixes its mean but not its spread
 _WORST_SPREAD = 0.4  # of the ln correction weights; beyond it more rows are kept exact
 _HEAVIEST = 12.0  # likewise for one draw's weight over the mean
 _ROWS_PER_DRAW = 50_000
@@ -140,7 +140,7 @@ def sample_hmc(
     remainders = np.empty((CHAINS, 0))
     # Correcting a draw of a large sample costs more than making it, so correct independent ones.
     thinning = min(1 + likelihood.rows // _ROWS_PER_DRAW, 40)
-    length = max(50, int((0.6 if thinning == 1 else 0.45) * ess))
+    length = max(50, int((0.9 if thinning == 1 else 0.5) * ess))
     while True:
         draws = np.ascontiguousarray(chains.advance(length * thinning)[:, ::thinning])
         new = prior.thetas(draws)

@@ -18,7 +18,8 @@ class Diagnostics:
     converged
         Whether the sampler met its targets. If not, no number from the draws should be quoted.
     ess, r_hat
-        The smallest effective sample size and the largest split R-hat over the log weights.
+        The smallest effective sample size and the largest split R-hat, of centres and of widths,
+        over the log weights.
         The other samplers have Kish's ESS and no R-hat.
     chains
         The draws are this many chains of equal length, one after another.
