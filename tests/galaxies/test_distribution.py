@@ -264,5 +264,7 @@ def test_arviz_agrees_that_it_converged(bright):
     arviz = pytest.importorskip("arviz")
     draws = bright.to_arviz()
     assert draws["weights"].shape == (4, len(bright.weights) // 4, 36)
-    assert float(arviz.ess(draws)["weights"].min()) == pytest.approx(bright.ess, rel=0.25)
+    assert float(arviz.ess(np.log(draws), method="mean")["weights"].min()) == pytest.approx(
+        bright.ess, rel=0.25
+    )
     assert float(arviz.rhat(draws)["weights"].max()) == pytest.approx(bright.r_hat, abs=0.005)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaincc
+from scipy.special import gammaincc, gammaincinv
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
@@ -74,6 +74,11 @@ class Grid:
     @property
     def log_peaks(self) -> Floats:
         return self.log_scales + np.log10(self.alpha)
+
+    @property
+    def skew(self) -> float:
+        """Dex by which a component's peak lies above its median: 0.05 for α = 3."""
+        return float(np.log10(self.alpha / gammaincinv(self.alpha, 0.5)))
 
     def densities(self, log_values: ArrayLike) -> Floats:
         """Each component's density per dex, as [component, ...]."""

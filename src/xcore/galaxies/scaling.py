@@ -10,6 +10,7 @@ from scipy.special import fdtrc
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
+from xcore.galaxies.summaries import at_effective
 from xcore.inference.nested import nested_in_box
 from xcore.inference.posterior import Posterior
 from xcore.inference.seeds import stream
@@ -68,8 +69,9 @@ def fit_relation(
     ----------
     peaks
         As in ``peaks.ecsv``: ``log_lx_mode``, ``err_lo``, ``err_hi`` and the relation's columns.
-        Without a ``z`` column, say, the middle of ``z_min`` and ``z_max`` is taken. Each peak's
-        error is the mean of its two.
+        ``log_lx_centre`` and ``z_effective``, say, go before those where they are there; with
+        neither ``z``, the middle of ``z_min`` and ``z_max`` is taken. Each peak's error is the
+        mean of its two.
     method
         Least squares, or nested sampling within the relation's bounds, which gives the evidence.
     """
@@ -109,13 +111,14 @@ def fit_relation(
 def measured_peaks(peaks: Any, names: tuple[str, ...]) -> tuple[Floats, Floats, dict[str, Floats]]:
     """The modes, their errors and the named columns, of the rows that have them all."""
     table = read_table(peaks, expect=("log_lx_mode", "err_lo", "err_hi"))
+    table = replace(table, table=at_effective(table.table))
     columns = {
         name: (table.numbers(f"{name}_min") + table.numbers(f"{name}_max")) / 2
         if name not in table and f"{name}_min" in table
         else table.numbers(name)
         for name in names
     }
-    modes = table.numbers("log_lx_mode")
+    modes = table.numbers("log_lx_centre" if "log_lx_centre" in table else "log_lx_mode")
     errors = (np.abs(table.numbers("err_lo")) + np.abs(table.numbers("err_hi"))) / 2
     usable = np.isfinite([modes, errors, *columns.values()]).all(axis=0)
     if "status" in table:

@@ -9,6 +9,7 @@ from scipy.linalg import block_diag
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
+from xcore.galaxies.summaries import at_effective
 from xcore.physics.relations import LX_SFR_A17, PIVOT_MASS, SFR_SEQUENCE_A17, Relation
 
 
@@ -40,13 +41,13 @@ def with_sfr(
     peaks: Table, model: Relation = LX_SFR_A17[4], limit_model: Relation = LX_SFR_A17[5]
 ) -> Table:
     """``peaks`` with the SFR columns of A17's Table 1. The errors are those of the peaks alone."""
-    table = peaks.copy()
-    mode, z = np.asarray(table["log_lx_mode"]), np.asarray(table["z"])
+    table, where = peaks.copy(), at_effective(peaks)
+    mode, z = np.asarray(table["log_lx_mode"]), np.asarray(where["z"])
     low, high = mode - np.asarray(table["err_lo"]), mode + np.asarray(table["err_hi"])
     lower, middle, upper = log_sfr_from_lx(np.array([low, mode, high]), z, model)
     table["log_sfr_x"], table["log_sfr_x_err_lo"] = middle, middle - lower
     table["log_sfr_x_err_hi"] = upper - middle
-    table["log_sfr_x_limit"] = log_sfr_lower_limit(low, z, table["log_mass"], limit_model)
+    table["log_sfr_x_limit"] = log_sfr_lower_limit(low, z, where["log_mass"], limit_model)
     return table
 
 

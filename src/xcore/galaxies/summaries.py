@@ -11,11 +11,14 @@ from xcore.galaxies.peak import FEWEST_GALAXIES
 from xcore.galaxies.rates import DUTY_THRESHOLD, RateFit
 from xcore.galaxies.sample import Galaxies
 
+EFFECTIVE = ("z", "log_mass", "log_sfr")
 _LEVELS = ("05", "50", "95")
 # Each table's own columns, with what a bin that was not fitted has in them.
 _BLANK = {
     "lx": {
-        **dict.fromkeys(["log_lx_mode", "err_lo", "err_hi", "log_lx_limit"], np.nan),
+        **dict.fromkeys(
+            ["log_lx_mode", "err_lo", "err_hi", "log_lx_limit", "log_lx_centre"], np.nan
+        ),
         "n_detected": 0,
         **dict.fromkeys(["lx_stack", "lx_stack_err"], np.nan),
         "n_jackknife": 0,
@@ -38,6 +41,7 @@ def summary_table(
     rows = []
     for index, (bin, sample, fit) in enumerate(zip(bins, samples, fits, strict=True)):
         row = _bin_columns(bin, sample) | {"status": "too_few"} | _BLANK[quantity]
+        row |= _effective_columns(sample, fit) if quantity == "lx" else {}
         row |= {"converged": False, "ess": np.nan, "r_hat": np.nan, "ln_evidence": np.nan}
         row["reason"] = f"under {FEWEST_GALAXIES} galaxies"
         if index in failures:
@@ -65,6 +69,38 @@ def _bin_columns(bin: Bin, sample: Galaxies) -> dict[str, Any]:
     return row | {"n_galaxies": len(sample)}
 
 
+def _effective_columns(sample: Galaxies, fit: DistributionFit | None) -> dict[str, float]:
+    """Where in its bin a peak was measured: means weighted by each galaxy's information on it.
+
+    The nearer galaxies give more counts, and are also the fainter, so at the bin's median redshift
+    the peak would lie too low.
+    """
+    names = [name for name in EFFECTIVE if name in sample]
+    row = {f"{name}_effective": np.nan for name in names}
+    if fit and fit.peak().status == "measured":
+        some = slice(None, None, 1 + len(sample) // 200_000)
+        data, sample = fit.apertures[some], sample[some]
+        signal = data.gain * 10 ** fit.peak().log_lx
+        information = signal**2 / (data.background_variance + signal + signal**2 / fit.method.alpha)
+        for name in names:
+            known = np.isfinite(sample[name])
+            if 2 * known.sum() > len(known):
+                row[f"{name}_effective"] = np.average(
+                    sample[name][known], weights=information[known]
+                )
+    return row
+
+
+def at_effective(peaks: Table) -> Table:
+    """A table of peaks with the medians replaced by the effective values, where it has them."""
+    table = peaks.copy()
+    for name in EFFECTIVE:
+        if f"{name}_effective" in table.colnames:
+            effective = np.ma.filled(table[f"{name}_effective"], np.nan)
+            table[name] = np.where(np.isfinite(effective), effective, table[name])
+    return table
+
+
 def _peak_columns(fit: DistributionFit) -> dict[str, Any]:
     peak, stack = fit.peak(), fit.stack()
     return {
@@ -73,6 +109,7 @@ def _peak_columns(fit: DistributionFit) -> dict[str, Any]:
         "err_lo": peak.err_lo,
         "err_hi": peak.err_hi,
         "log_lx_limit": peak.limit,
+        "log_lx_centre": peak.log_lx - fit.grid.skew,
         "n_detected": len(fit.detections()),
         "lx_stack": stack.mean,
         "lx_stack_err": stack.error,

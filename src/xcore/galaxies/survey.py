@@ -225,7 +225,7 @@ def lines_by_redshift(peaks: Table) -> Table:
             for name, value, error in zip(form.parameters, values, errors, strict=True):
                 row |= {f"{prefix}{name}": value, f"{prefix}{name}_err": error}
         if np.isfinite(row["a"]):
-            rows.append({"z": np.median(measured["z"]), **row})
+            rows.append({"z": np.median(measured["z_effective"]), **row})
     return Table(rows=rows) if rows else Table()
 
 

@@ -58,7 +58,7 @@ def nested_in_box(
 ) -> NestedRun:
     """Explore a uniform prior with ``bounds`` [parameter, (low, high)] from scratch."""
     low, high = np.asarray(bounds, dtype=float).T
-    run = _run(lambda cube: ln_likelihood(low + cube * (high - low)), len(low), rng, live_points, 3)
+    run = _run(lambda cube: ln_likelihood(low + cube * (high - low)), len(low), rng, live_points)
     return replace(run, points=low + run.points * (high - low))
 
 
@@ -87,12 +87,12 @@ def nested_near(
         points, ln_reference = place(cube.clip(1e-15, 1 - 1e-15))
         return ln_posterior(points) - ln_reference
 
-    run = _run(ln_ratio, len(mean), rng, live_points, 1)  # the cube is whitened: one sweep mixes
+    run = _run(ln_ratio, len(mean), rng, live_points)
     return replace(run, points=place(run.points)[0])
 
 
 def _run(
-    ln_likelihood: LnDensity, dimension: int, rng: np.random.Generator, live_points: int, steps: int
+    ln_likelihood: LnDensity, dimension: int, rng: np.random.Generator, live_points: int
 ) -> NestedRun:
     from ultranest import ReactiveNestedSampler, popstepsampler
     from ultranest.mlfriends import MLFriends, RobustEllipsoidRegion
@@ -111,7 +111,7 @@ def _run(
         if slices:
             sampler.stepsampler = popstepsampler.PopulationSimpleSliceSampler(
                 popsize=live_points // 2,
-                nsteps=steps * dimension,
+                nsteps=2 * dimension,
                 generate_direction=popstepsampler.generate_mixture_random_direction,
             )
         result = sampler.run(

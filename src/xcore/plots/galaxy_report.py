@@ -73,7 +73,7 @@ def _add_main_sequence(
     report.heading("Main sequence")
     report.paragraph(
         "log L_X = a + b (log M − 10.2) + c log[(1 + z) / 2]. The unbinned fit uses every galaxy's "
-        "counts and is the one to quote. The fit to the binned peaks is A17's method; its errors "
+        "counts and is the one to quote. The fit to the binned peaks follows A17; its errors "
         "leave out the peaks' bias, which grows where the data are shallow."
     )
     rows = [
@@ -156,7 +156,7 @@ def _add_star_formation(
     report.heading("Star-formation rates")
     if "Model 1" in fits:
         figure = sequences.lx_against_sfr(tables["peaks"], fits["Model 1"], fits.get("Model 4"))
-        report.figure("lx_sfr", figure, "Peak luminosity against median SFR (A17 Fig. 6).")
+        report.figure("lx_sfr", figure, "Peak luminosity against mean SFR (A17 Fig. 6).")
     if "Model 5" in fits:
         peaks = tables.get("peaks_by_sfr", tables["peaks"])
         figure = sequences.lx_against_sfr_by_mass(peaks, fits["Model 5"])

@@ -7,6 +7,7 @@ from astropy.table import Table
 from matplotlib.figure import Figure
 
 from xcore.galaxies.predictive import PredictiveCheck
+from xcore.galaxies.summaries import at_effective
 from xcore.physics import literature
 from xcore.physics.relations import Relation
 from xcore.plots import style
@@ -20,7 +21,7 @@ _PEAK = f"peak {LOG_LX}"
 
 def _by(table: Table, name: str) -> list[Table]:
     """The rows of each bin in one column, if any of them was fitted."""
-    fitted = table[np.isin(table["status"], ["measured", "upper_limit"])]
+    fitted = at_effective(table)[np.isin(table["status"], ["measured", "upper_limit"])]
     return list(fitted.group_by([f"{name}_min", f"{name}_max"]).groups)
 
 
@@ -86,7 +87,7 @@ def evolution(lines: Table, curves: Curves) -> Figure:
 
 
 def lx_against_sfr(peaks: Table, linear: Relation, evolving: Relation | None) -> Figure:
-    """Fig. 6: peaks against median SFR, with Models 1 and 4 and published relations."""
+    """Fig. 6: peaks against mean SFR, with Models 1 and 4 and published relations."""
     figure, (left, right) = style.panels(2, size=(4.6, 4.0))
     peaks = peaks[(peaks["status"] == "measured") & np.isfinite(peaks["log_sfr"])]
     groups = _by(peaks, "z")
@@ -110,7 +111,7 @@ def lx_against_sfr(peaks: Table, linear: Relation, evolving: Relation | None) ->
     right.legend(
         frameon=False, fontsize=8, title="Model 4, fitted" if evolving else None, title_fontsize=8
     )
-    figure.supxlabel(f"median {LOG_SFR}")
+    figure.supxlabel(f"mean {LOG_SFR}")
     figure.supylabel(_PEAK)
     return figure
 
@@ -137,7 +138,7 @@ def lx_against_sfr_by_mass(peaks: Table, model: Relation) -> Figure:
         loc="outside right upper",
         frameon=False,
     )
-    figure.supxlabel(f"median {LOG_SFR}")
+    figure.supxlabel(f"mean {LOG_SFR}")
     figure.supylabel(_PEAK)
     return figure
 
