@@ -6,6 +6,7 @@ from astropy.io import fits
 
 import xcore
 from xcore import InputError
+from xcore.io.images import read_image
 
 
 def test_compressed_and_multi_extension_files_equal_plain_ones(scene, tmp_path):
@@ -116,3 +117,11 @@ def test_a_nan_pixel_flags_only_the_apertures_that_hold_it(scene, layer):
     table = xcore.extract(scene.catalog([50, 54], [50, 50]), field)
     assert list(table["flag"]) == [4, 0]
     assert np.isfinite(table["background"] + table["exposure"].value).all()
+
+
+def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
+    header = fits.PrimaryHDU(np.zeros((2, 2), np.uint8)).header
+    header["NAXIS1"] = header["NAXIS2"] = 40_000
+    header.tofile(tmp_path / "huge.fits")
+    with pytest.raises(InputError, match="cut it into tiles"):
+        read_image(tmp_path / "huge.fits", "counts image")

@@ -1,5 +1,6 @@
 """Reading and writing FITS images, and the grid that ties their pixels to the sky."""
 
+import math
 import os
 import re
 import warnings
@@ -25,6 +26,8 @@ from xcore.io.files import PathLike, replacing
 
 #: A path, which may end in ``[EXTENSION]``, an image HDU, or a bare array.
 ImageLike = Any
+
+MAX_PIXELS = 2**30
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,8 @@ def read_image(source: ImageLike, role: str, extensions: Collection[str] = ()) -
     try:
         with _quiet(), fits.open(path, memmap=False) as hdus:
             hdu = _choose(hdus, extension, extensions)
+            if math.prod(hdu.shape) > MAX_PIXELS:
+                raise ValueError(f"it has over {MAX_PIXELS:,} pixels; cut it into tiles")
             data, header = hdu.data, hdu.header
     except (OSError, EOFError, ValueError, TypeError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or str(error).split(". ")[0]
