@@ -7,6 +7,8 @@ import pytest
 from peers import run_numpyro, smallest_ess
 
 import xcore
+from xcore.agn import Assumptions
+from xcore.agn.expected import Population
 from xcore.agn.fitting import pose
 from xcore.agn.priors import cell_prior, starting_point
 from xcore.inference.sampling import sample_posterior
@@ -27,11 +29,21 @@ def surveys():
 
 @pytest.fixture(scope="module")
 def problem(surveys):
-    return pose(surveys, xcore.fit_accretion(surveys).population, np.random.default_rng(0))
+    population = Population(xcore.fit_accretion(surveys).grid, Assumptions())
+    return pose(surveys, population, np.random.default_rng(0))
 
 
-def accretion_model(weights, offsets, expected, link, drift):
-    """G17 eq. 8 and the walk prior, in the stick-breaking coordinates that suit them."""
+def add_sources(ln_theta, weights, offsets, expected):
+    """G17 eq. 8."""
+    import jax.numpy as jnp
+    import numpyro
+
+    theta = jnp.exp(numpyro.deterministic("ln_theta", ln_theta.ravel()))
+    numpyro.factor("sources", jnp.log(offsets + weights @ theta).sum() - expected @ theta)
+
+
+def our_coordinates(link, drift, *data):
+    """The walk prior in the stick-breaking coordinates that suit it."""
     import jax.numpy as jnp
     import numpyro
     from jax.nn import softplus
@@ -40,27 +52,45 @@ def accretion_model(weights, offsets, expected, link, drift):
     logits = numpyro.sample("logits", ImproperUniform(constraints.real, (), (7, 16)))
     left = -jnp.cumsum(softplus(logits)[:, ::-1], axis=1)[:, ::-1]
     ln_theta = jnp.concatenate([left[:, :1], logits + left], axis=1)
-    theta = jnp.exp(numpyro.deterministic("ln_theta", ln_theta.ravel()))
     numpyro.factor("walk", -0.5 * (link * (jnp.diff(ln_theta, axis=1) - drift) ** 2).sum())
-    numpyro.factor("sources", jnp.log(offsets + weights @ theta).sum() - expected @ theta)
+    add_sources(ln_theta, *data)
 
 
-def run_peer(problem, **options):
-    """Seconds and draws of ln θ. NumPyro is handed the finished matrix and our starting point."""
+def softmax_of_steps(link, drift, *data):
+    """The same posterior as a user would write it: the softmax of a random walk."""
+    import jax.numpy as jnp
+    import numpyro
+    from jax.nn import log_softmax
+    from numpyro.distributions import Normal
+
+    steps = numpyro.sample("steps", Normal(drift, link**-0.5).expand([7, 16]))
+    add_sources(log_softmax(jnp.pad(steps.cumsum(axis=1), ((0, 0), (1, 0)))), *data)
+
+
+def softmax_of_levels(link, drift, *data):
+    """Likewise, but sampled in the walk's levels."""
+    import jax.numpy as jnp
+    import numpyro
+    from jax.nn import log_softmax
+    from numpyro.distributions import ImproperUniform, Normal, constraints
+
+    levels = numpyro.sample("levels", ImproperUniform(constraints.real, (), (7, 16)))
+    walk = jnp.pad(levels, ((0, 0), (1, 0)))
+    numpyro.factor("walk", Normal(drift, link**-0.5).log_prob(jnp.diff(walk)).sum())
+    add_sources(log_softmax(walk), *data)
+
+
+def run_peer(problem, model=our_coordinates, **options):
+    """Seconds and draws of ln θ, on the finished matrix. Our coordinates come with our start."""
     from numpyro.infer import init_to_value
 
     values, prior = problem.values.toarray(), cell_prior(problem.grid, "walk")
-    start = prior.coordinates(starting_point(problem.grid)).reshape(7, 16)
+    if model is our_coordinates:
+        start = prior.coordinates(starting_point(problem.grid)).reshape(7, 16)
+        options["init_strategy"] = init_to_value(values={"logits": start})
     weights = (values[:, :-1] / problem.widths).astype(np.float32)
     data = weights, values[:, -1], problem.reach.sum(axis=0) / problem.widths
-    seconds, draws = run_numpyro(
-        accretion_model,
-        *data,
-        prior.link,
-        prior.drift,
-        init_strategy=init_to_value(values={"logits": start}),
-        **options,
-    )
+    seconds, draws = run_numpyro(model, prior.link, prior.drift, *data, **options)
     return seconds, draws["ln_theta"]
 
 

@@ -1,7 +1,7 @@
 """Long checks of the AGN fits: `python calibration/accretion.py [CHECK ...]`.
 
-The checks are integrals, coverage, variants, parametric and cosmos. The last needs the public
-data in ../shared/data, beside the checkout.
+The checks are integrals, coverage, variants, parametric, routes and cosmos. The last needs the
+public data in ../shared/data, beside the checkout.
 """
 
 import runpy
@@ -64,7 +64,7 @@ def mock_surveys(truth, count):
 
 
 def coverage(count=40):
-    for name, truth in (("staircase", Truth()), ("smooth", Truth(smooth=True))):
+    for name, truth in (("smooth", Truth()), ("staircase", Truth(smooth=False))):
         mocks = mock_surveys(truth, count)
         for within in ("smooth", "constant"):
             fits = fitted(xcore.fit_accretion, mocks, within_cells=within)
@@ -103,21 +103,30 @@ def variants(count=20):
         xcore.fit_accretion, mock_surveys(Truth(assumptions=options), count), assumptions=options
     )
     score("Marconi's correction and 0.38 dex of scatter", [fit.density for fit in fits], cells)
-    smooth, edges = Truth(smooth=True), [-10, -6, -5, *np.arange(-4, 2.1, 0.25)]
-    fits = fitted(xcore.fit_accretion, mock_surveys(smooth, count), lambda_bins=edges)
+    edges = [-10, -6, -5, *np.arange(-4, 2.1, 0.25)]
+    fits = fitted(xcore.fit_accretion, mocks, lambda_bins=edges)
     score(
-        "smooth truth, 0.25 dex cells",
+        "0.25 dex cells",
         [fit.density for fit in fits],
-        smooth.cell_means(fits[0].bins),
+        truth.cell_means(fits[0].bins),
     )
 
 
 def parametric(count=12):
-    mocks, truth = mock_surveys(Truth(smooth=True), count), np.array(BROKEN_POWER_LAW.values)
+    mocks, truth = mock_surveys(Truth(), count), np.array(BROKEN_POWER_LAW.values)
     tables = [fit_parametric(surveys, "broken").to_table() for surveys in mocks]
     inside = [((t["value_05"] < truth) & (truth < t["value_95"]))[t["constrained"]] for t in tables]
     print(
         f"broken power law: 90 % intervals hold {sum(map(sum, inside))} of {sum(map(len, inside))}"
+    )
+
+
+def routes(count=20):
+    compare = runpy.run_path(str(TESTS / "universe.py"))["differences"]
+    offsets, overlap = np.hstack([compare(seed) for seed in range(count)])
+    print(
+        f"galaxies less detections in {len(offsets)} cells of {count} universes: "
+        f"{offsets.mean():+.3f} dex, rms {offsets.std():.3f}; bands overlap in {overlap.mean():.1%}"
     )
 
 
@@ -133,6 +142,6 @@ def cosmos():
 
 
 if __name__ == "__main__":
-    checks = {f.__name__: f for f in (integrals, coverage, variants, parametric, cosmos)}
+    checks = {f.__name__: f for f in (integrals, coverage, variants, parametric, routes, cosmos)}
     for name in sys.argv[1:] or checks:
         checks[name]()

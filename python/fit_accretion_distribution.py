@@ -11,7 +11,7 @@ import xcore
 from xcore.agn import fit_parametric
 from xcore.simulate.agn import Truth, simulate_surveys
 
-truth = None if sys.argv[1:] else Truth(smooth=True)
+truth = None if sys.argv[1:] else Truth()
 if truth:
     surveys = simulate_surveys(seed=1, truth=truth, scale=0.2).surveys()
 else:

@@ -9,12 +9,12 @@ import sys
 
 import xcore
 from xcore.agn import fit_parametric
-from xcore.simulate.agn import Truth, simulate_surveys
+from xcore.simulate.agn import simulate_surveys
 
 if sys.argv[1:]:
     surveys = xcore.read_surveys(sys.argv[1])
 else:
-    surveys = simulate_surveys(seed=1, truth=Truth(smooth=True), scale=0.1).surveys()
+    surveys = simulate_surveys(seed=1, scale=0.1).surveys()
 
 for model in ("lade", "ldde"):
     fit = fit_parametric(surveys, model, seed=1, live_points=100)

@@ -7,7 +7,7 @@ import pytest
 
 from xcore import InputError
 from xcore.agn import AccretionRate, Assumptions
-from xcore.agn.model import Grid
+from xcore.agn.model import Grid, divided
 
 COUNT, Z = 1_500_000, 1.75  # the mass function does not change within this redshift bin
 P = np.array([[0.1, 0.1, 0.2, 0.08, 0.02], [0.05, 0.2, 0.3, 0.15, 0.05]])  # of two mass bins
@@ -21,17 +21,17 @@ GRID = Grid(
 
 @pytest.fixture(scope="module", params=[{}, {"bolometric": "marconi", "scatter": 0.38}])
 def known(request, fit):
-    """A fit whose every draw is P, and galaxies that follow it, with their number densities."""
+    """A fit whose every draw is a sloping P, and galaxies that follow it, with their weights."""
     assumptions = Assumptions(accretion_rate=AccretionRate(**request.param))
     draws, detections = np.tile(P, (8, 1, 1, 1)), np.full(GRID.shape, 100.0)
-    exact = replace(
-        fit, bins=GRID, grid=GRID, assumptions=assumptions, draws=draws, detections=detections
-    )
+    edges, profile = divided(GRID.edges, np.full(5, 2)), np.tile([1.4, 0.6], (1, 2, 5))
+    fields = {"draws": draws, "detections": detections, "fine_edges": edges, "profile": profile}
+    exact = replace(fit, bins=GRID, grid=GRID, assumptions=assumptions, **fields)
     rng = np.random.default_rng(0)
     log_mass = rng.uniform(8, 12.3, COUNT)
-    cumulative = (P * GRID.widths).cumsum(axis=1)
+    cumulative = (P.repeat(2, axis=1) * profile[0] * np.diff(edges)).cumsum(axis=1)
     cell = (rng.random((COUNT, 1)) > cumulative[(log_mass > 10.5).astype(int), :-1]).sum(axis=1)
-    log_lambda = GRID.edges[cell] + GRID.widths[cell] * rng.random(COUNT)
+    log_lambda = edges[cell] + np.diff(edges)[cell] * rng.random(COUNT)
     rate = assumptions.accretion_rate
     log_lx = rate.log_lx(log_lambda, rng.normal(log_mass, rate.scatter))
     return exact, log_mass, log_lambda, log_lx, assumptions.psi(log_mass, Z) * 4.3 / COUNT
@@ -58,8 +58,8 @@ def test_quantities_at_one_mass(known, mass):
     )
     growth = fit.assumptions.accretion_rate.growth_rate(log_lx[near]).mean()
     assert fit.mean_growth_rate(mass).median[0, 0] == pytest.approx(growth, rel=0.12)
-    plane = weights[near & (np.abs(log_lx - (mass + 32.5)) < 0.1)].sum() / 0.04
-    assert fit.mass_luminosity_density(mass, mass + 32.5).median[0, 0, 0] == pytest.approx(
+    plane = weights[near & (np.abs(log_lx - (mass + 32.25)) < 0.1)].sum() / 0.04
+    assert fit.mass_luminosity_density(mass, mass + 32.25).median[0, 0, 0] == pytest.approx(
         plane, rel=0.08
     )
 

@@ -1,5 +1,7 @@
 import pickle
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ import xcore
 from xcore.agn import Assumptions, fit_parametric
 from xcore.physics.luminosity_functions import BROKEN_POWER_LAW, LADE
 from xcore.physics.relations import Relation
-from xcore.simulate.agn import FIELDS, Truth, simulate_surveys
+from xcore.simulate.agn import FIELDS, simulate_surveys
 
 
 def pulls(estimate, truth):
@@ -44,14 +46,37 @@ def test_the_binned_and_reconstructed_luminosity_functions_match_the_truth(mock,
     assert abs(np.median(np.log10(rebuilt.median / xlf.density.median)[both])) < 0.03
 
 
-def test_constant_cells_fall_short_of_a_smooth_luminosity_function():
-    mock = simulate_surveys(seed=0, truth=Truth(smooth=True))
-    smooth, constant = (
-        xcore.fit_xlf(mock.surveys(), within_cells=w) for w in ("smooth", "constant")
-    )
-    truth = mock.truth.luminosity_function(smooth.bins)
-    assert_standard_normal(pulls(smooth.density, truth), 30)
-    assert pulls(constant.density, truth).mean() < -1
+def test_constant_cells_fall_short_of_a_smooth_truth(mock, surveys):
+    xlf = xcore.fit_xlf(surveys, within_cells="constant")
+    assert pulls(xlf.density, mock.truth.luminosity_function(xlf.bins)).mean() < -1
+    fit = xcore.fit_accretion(surveys, within_cells="constant")
+    assert pulls(fit.density, mock.truth.cell_means()).mean() < -0.5
+
+
+def test_the_shape_within_cells_is_the_truths(mock, fit):
+    """Between λ = 0.03 and 1 at z = 1 to 1.5, where P falls by up to a factor of 9 in a cell."""
+    centres = (fit.fine_edges[1:] + fit.fine_edges[:-1]) / 2
+    steep = np.abs(centres + 0.75) < 0.75
+    truth = mock.truth.density(centres[steep], 1.25).reshape(3, -1)
+    profile = fit.profile[2, 0, steep].reshape(truth.shape)
+    np.testing.assert_allclose(profile.mean(axis=1), 1)
+    np.testing.assert_allclose(profile, truth / truth.mean(axis=1, keepdims=True), rtol=0.25)
+
+
+def test_galaxies_and_detections_give_one_distribution():
+    """G17 Fig. 22. Both see the same photons, so they must agree within their 0.1 dex errors."""
+    offsets, overlap = runpy.run_path(Path(__file__).with_name("universe.py"))["differences"](0)
+    assert len(offsets) >= 20
+    assert overlap.all()
+    assert abs(offsets.mean()) < 0.05
+    assert offsets.std() < 0.1
+
+
+def test_draws_for_arviz(fit):
+    pytest.importorskip("arviz")
+    draws = fit.to_arviz()["p"]
+    assert draws.shape == (4, len(fit.draws) // 4, 7, 17)
+    np.testing.assert_array_equal(draws[0, 1], fit.density.draws[1])
 
 
 def test_counting_sources_gives_the_gamma_posterior(quadrature):
@@ -154,12 +179,13 @@ def test_a_parametric_distribution_comes_back(tmp_path):
         return values(log_lambda=log_lambda, z=z)
 
     bounds = {"log_a": (-5, -2), "gamma1": (0, 1), "p1": (0, 6)}
-    surveys = simulate_surveys(seed=0, truth=Truth(smooth=True), scale=0.3).surveys()
+    surveys = simulate_surveys(seed=0, scale=0.3).surveys()
     fit = fit_parametric(surveys, Relation("mine", model, (-4.0, 0.8, 1.0), bounds))
     table = fit.to_table()
     truth = [BROKEN_POWER_LAW[name] for name in bounds]
     assert (np.abs(table["value"] - truth) < 3.5 * table["error"]).all()
     assert table["constrained"].all()
+    assert f"gamma1 = {table['value'][1]:.3f} ±" in repr(fit)
     fit.write(tmp_path / "fit.fits")
     assert (xcore.read_result(tmp_path / "fit.fits").to_table() == table).all()
 

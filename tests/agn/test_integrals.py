@@ -104,7 +104,7 @@ def test_expected_counts_match_quadrature(quadrature, model):
 
 def test_the_error_in_widths_is_the_scatter_of_the_posterior_mean(surveys, fit):
     """By reweighting one set of draws to the likelihoods of other seeds."""
-    population = fit.population
+    population = Population(fit.grid, fit.assumptions)
     problems = [
         pose(surveys, population, np.random.default_rng(seed), within_cells="constant")
         for seed in range(16)
@@ -116,7 +116,8 @@ def test_the_error_in_widths_is_the_scatter_of_the_posterior_mean(surveys, fit):
     logs = (logs - logs.mean(axis=0)) / logs.std(axis=0)
     shifts = (ln_l - ln_l.mean(axis=1, keepdims=True)) @ logs / len(logs)
     firm = fit.constrained.ravel()
-    reported = problems[0].error_in_widths(draws)[firm]
+    # One seed's estimate is noisy in a cell of few sources, and its inverse square has no mean.
+    reported = np.sqrt(np.mean([p.error_in_widths(draws[::4]) ** 2 for p in problems], 0))[firm]
     assert np.sqrt(np.mean(shifts.var(axis=0, ddof=1)[firm] / reported**2)) == pytest.approx(
         1, abs=0.2
     )

@@ -39,9 +39,8 @@ def fit_accretion(
     mass_bins
         Edges of log M, for a separate P in each mass bin. By default one P holds for all masses.
     within_cells
-        ``"smooth"`` lets P evolve within each redshift bin as the sources do, and gives its mean
-        by volume. ``"constant"`` is the paper's model, which is about 0.1 dex lower where P evolves
-        fast. Either way P is a staircase in λ.
+        ``"smooth"`` lets P slope in λ and redshift within each cell, and gives its mean over log λ
+        and volume. ``"constant"`` is the paper's staircase, about 0.1 dex below a smooth P.
     assumptions
         The cosmology, the mass function, the definition of λ and the normal galaxies.
     prior

@@ -16,7 +16,7 @@ from xcore.agn.model import DOWNSIZING_EDGES, LX_EDGES, LX_RANGE, Assumptions, G
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
 from xcore.inference.diagnostics import convergence
-from xcore.inference.posterior import Diagnostics
+from xcore.inference.posterior import Diagnostics, to_arviz
 from xcore.io.files import PathLike
 from xcore.io.store import Stored
 
@@ -34,6 +34,9 @@ class CellFit:
         The bins that were asked for, and the wider grid that was fitted.
     draws : ndarray, shape (draws, *grid.shape)
         Equally weighted.
+    fine_edges, profile : ndarray
+        Edges that divide the cells of λ or L_X, and the density between them over its cell's
+        mean, as [redshift, mass, fine cell]. Derived quantities follow this shape.
     detections : ndarray, shape grid.shape
         The sources that each cell supplies to all the surveys, on average.
     census
@@ -48,6 +51,8 @@ class CellFit:
     grid: Grid
     assumptions: Assumptions
     draws: Floats
+    fine_edges: Floats
+    profile: Floats
     detections: Floats
     diagnostics: Diagnostics
     census: list[dict[str, Any]]
@@ -60,7 +65,8 @@ class CellFit:
 
     @cached_property
     def population(self) -> Population:
-        return Population(self.grid, self.assumptions)
+        """On the ``fine_edges``."""
+        return Population(replace(self.grid, edges=self.fine_edges), self.assumptions)
 
     @property
     def ess(self) -> float:
@@ -108,13 +114,15 @@ class CellFit:
     def integral(self, name: str, unit: str, weights: Floats, *axes: dict[str, Floats]) -> Estimate:
         """Σ density × ``weights`` over the cells of each redshift bin.
 
-        ``weights`` broadcasts to [*grid.shape, ...], with a last axis for each of ``axes``, or one.
+        ``weights`` broadcasts to [*profile.shape, ...], with a last axis for each of ``axes``,
+        or one.
         """
         extra, z = weights.shape[-max(len(axes), 1) :], self.grid.slices(self.bins)[0]
         cells = self.grid.shape[1] * self.grid.shape[2]
-        matrix = np.broadcast_to(weights, self.grid.shape + extra)[z].reshape(
-            -1, cells, np.prod(extra)
-        )
+        fine = np.broadcast_to(weights, self.profile.shape + extra)[z]
+        owned = self.grid.cells_of(self.fine_edges) == np.arange(self.grid.shape[2])[:, None]
+        matrix = (owned * self.profile[z, :, None]) @ fine.reshape(*fine.shape[:3], -1)
+        matrix = matrix.reshape(len(matrix), cells, -1)
         draws = self.draws[:: 1 + len(self.draws) // _MOST_DERIVED, z].reshape(
             -1, len(matrix), cells
         )
@@ -178,14 +186,17 @@ class CellFit:
 
         return overlay_cells(self, ax)
 
+    def to_arviz(self) -> Any:
+        """The draws of `density` for ArviZ, or for corner, which reads the same."""
+        return to_arviz({self.symbol: self.density.draws}, self.diagnostics)
+
     def write(self, path: PathLike) -> None:
         """Save as FITS, for `xcore.read_result`."""
         settings = {name: asdict(getattr(self, name)) for name in ("bins", "grid", "diagnostics")}
         settings |= {name: getattr(self, name) for name in ("census", "integral_error", "settings")}
         settings["assumptions"] = self.assumptions.to_settings()
-        Stored(self.kind, settings, {"draws": self.draws, "detections": self.detections}).write(
-            path
-        )
+        names = ("draws", "fine_edges", "profile", "detections")
+        Stored(self.kind, settings, {name: getattr(self, name) for name in names}).write(path)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:

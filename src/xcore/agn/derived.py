@@ -27,9 +27,9 @@ class AccretionFit(CellFit):
 
     def mean_lambda(self, log_lambda_min: float = -3.0, log_lambda_max: float = np.inf) -> Estimate:
         """The mean λ of the galaxies between two limits (eq. 13, Fig. 10)."""
-        if not max(log_lambda_min, self.grid.edges[0]) < min(log_lambda_max, self.grid.edges[-1]):
+        if not max(log_lambda_min, self.fine_edges[0]) < min(log_lambda_max, self.fine_edges[-1]):
             raise InputError("mean_lambda needs rising limits of log λ that overlap the grid.")
-        edges = self.grid.edges.clip(log_lambda_min, log_lambda_max)
+        edges = self.fine_edges.clip(log_lambda_min, log_lambda_max)
         galaxies = self.population.by_bin(self.population.galaxies_below(np.array([99.0])))
         number = self.integral("", "", (galaxies * np.diff(edges))[..., None])
         total = self.integral("", "", (galaxies * np.diff(10**edges) / np.log(10))[..., None])
@@ -62,7 +62,7 @@ class AccretionFit(CellFit):
     def lambda_function(self, log_lx_min: float, log_lx_max: float = np.inf) -> Estimate:
         """AGN per Mpc³ and dex of λ between two luminosities, as [redshift, λ] (Fig. 16)."""
         _check_luminosities(log_lx_min, log_lx_max)
-        edges, rate = self.grid.edges, self.assumptions.accretion_rate
+        edges, rate = self.fine_edges, self.assumptions.accretion_rate
         log_lambda = np.arange(max(edges[0], -7) + _STEP / 2, edges[-1], _STEP)
         limits = rate.log_lambda(np.array([[log_lx_min], [log_lx_max]]), log_lambda)
         hosts = self.population.by_bin(np.diff(self.population.galaxies_below(limits), axis=2))
@@ -141,7 +141,7 @@ class AccretionFit(CellFit):
 
     def _overlap(self, low: Floats, high: Floats) -> Floats:
         """As [cell, ...]: the dex of each cell whose λ, for a median black hole, is in a range."""
-        edges = self.grid.edges.reshape(-1, *[1] * low.ndim)
+        edges = self.fine_edges.reshape(-1, *[1] * low.ndim)
         scatter = self.assumptions.accretion_rate.scatter
         return np.diff(_ramp(edges - low, scatter) - _ramp(edges - high, scatter), axis=0).clip(
             min=0
@@ -149,8 +149,8 @@ class AccretionFit(CellFit):
 
     def _cell_integrals(self, masses: Floats, growth: bool) -> Floats:
         """∫ L_X d log λ over each cell, or the same of the growth rate, as [cell, mass]."""
-        rate, grid = self.assumptions.accretion_rate, self.grid
-        nodes, weights = np.polynomial.legendre.leggauss(12)
+        rate, grid = self.assumptions.accretion_rate, self.population.grid
+        nodes, weights = np.polynomial.legendre.leggauss(8)
         offsets, chances = np.polynomial.hermite_e.hermegauss(11 if rate.scatter else 1)
         log_lambda = grid.edges[:-1, None] + grid.widths[:, None] * (nodes + 1) / 2
         log_lx = rate.log_lx(log_lambda[..., None, None], masses + rate.scatter * offsets[:, None])

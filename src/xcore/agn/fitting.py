@@ -35,7 +35,8 @@ class Problem:
 
     ``values`` and ``noise`` are the `Integrals`' sparse means and noise. ``reach`` is the
     detections per unit density as [survey, cell], and ``galaxies`` the normal galaxies by survey.
-    ``factors`` are draws of what the slopes within cells leave uncertain.
+    ``factors`` are draws of what the slopes within cells leave uncertain; ``fine_edges`` and
+    ``profile`` are those of `CellFit`.
     """
 
     grid: Grid
@@ -44,6 +45,8 @@ class Problem:
     reach: Floats
     galaxies: Floats
     factors: Floats
+    fine_edges: Floats
+    profile: Floats
 
     @property
     def widths(self) -> Floats:
@@ -87,7 +90,8 @@ def pose(
     if within_cells == "constant":
         integrals = integrate(surveys, population, rng, points=points, jobs=jobs)
         matrices = integrals.means(), integrals.noise()
-        return Problem(grid, *matrices, *population.expected(surveys), np.ones((1, grid.size)))
+        flat = np.ones((1, grid.size)), grid.edges, np.ones(grid.shape)
+        return Problem(grid, *matrices, *population.expected(surveys), *flat)
     if within_cells != "smooth":
         raise InputError(f"within_cells is {within_cells!r}: choose 'constant' or 'smooth'.")
     fine = Population(grid.refined(), population.assumptions)
@@ -97,7 +101,8 @@ def pose(
     shapes = Shapes.fit(grid, fine, means, reach.sum(axis=0))
     merger, factors = shapes.merger(), shapes.uncertainty(reach.sum(axis=0), rng)
     matrices = means @ merger, integrals.noise() @ merger
-    return Problem(grid, *matrices, reach @ merger[:-1, :-1], galaxies, factors)
+    within = factors, fine.grid.edges, shapes.profile(grid, fine.grid)
+    return Problem(grid, *matrices, reach @ merger[:-1, :-1], galaxies, *within)
 
 
 def fit_cells(
@@ -140,6 +145,8 @@ def fit_cells(
         "draws": (draws * factors[rng.integers(len(factors), size=len(draws))]).reshape(
             -1, *grid.shape
         ),
+        "fine_edges": problem.fine_edges,
+        "profile": problem.profile,
         "detections": detections.sum(axis=0).reshape(grid.shape),
         "diagnostics": posterior.diagnostics,
         "census": take_census(surveys, population, detections.sum(axis=1), problem.galaxies),

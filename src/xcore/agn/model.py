@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from xcore.arrays import Floats
+from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
 from xcore.io.files import PathLike
 from xcore.io.tables import read_table
@@ -26,6 +26,7 @@ DOWNSIZING_EDGES = (43.0, 43.5, 44.0, 44.5, 45.0)
 LX_RANGE = (38.0, 48.0)
 MASS_RANGE = (8.0, 13.0)
 MAX_Z = 12.0
+_FINE = {"log_lambda": 0.17, "log_lx": 0.125}  # dex; a ninth of the bias of a 0.5 dex step is left
 
 NormalGalaxies = Literal["hosts", "paper", "none"]
 
@@ -56,13 +57,18 @@ class Grid:
         return self.quantity == "log_lambda"
 
     def refined(self) -> "Grid":
-        """Divided so finely in redshift and luminosity that a density is nearly constant in a cell.
+        """Divided so finely that a density is nearly constant in a cell.
 
-        λ is not divided: mass errors hide any slope within its cells.
+        The first cell of λ, which holds the galaxies that are too faint to see, stays whole.
         """
-        edges = self.edges if self.with_mass else divided(self.edges, self.widths / 0.125)
+        parts = self.widths / _FINE[self.quantity]
+        edges = divided(self.edges, np.append(1, parts[1:]) if self.with_mass else parts)
         z_edges = divided(self.z_edges, np.diff(np.log1p(self.z_edges)) / 0.05)
         return replace(self, edges=edges, z_edges=z_edges)
+
+    def cells_of(self, finer: Floats) -> Integers:
+        """The cell that each interval between ``finer`` edges lies in."""
+        return np.searchsorted(self.edges, finer[:-1], side="right") - 1
 
     def slices(self, inner: "Grid") -> tuple[slice, ...]:
         """Where the cells of ``inner``, which this grid extends, lie in it."""

@@ -18,7 +18,7 @@ from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.inference.executors import serial_blas, usable_cores
 from xcore.inference.nested import LnDensity, nested_near
-from xcore.inference.posterior import Diagnostics
+from xcore.inference.posterior import Diagnostics, to_arviz
 from xcore.inference.seeds import stream
 from xcore.io.files import PathLike
 from xcore.io.store import Stored
@@ -89,6 +89,10 @@ class ParametricFit:
         )
         return table
 
+    def to_arviz(self) -> Any:
+        """The draws of each parameter for ArviZ, or for corner, which reads the same."""
+        return to_arviz(dict(zip(self.parameters, self.draws.T, strict=True)), self.diagnostics)
+
     def write(self, path: PathLike) -> None:
         """Save as FITS, for `xcore.read_result`."""
         settings = {
@@ -107,7 +111,12 @@ class ParametricFit:
         return cls(**fields)
 
     def __repr__(self) -> str:
-        return f"<ParametricFit of {self.name}: {self.diagnostics}>"
+        rows = [
+            f"\n  {row['parameter']} = {row['value']:.3f} ± {row['error']:.3f}"
+            + ("" if row["constrained"] else " (unconstrained)")
+            for row in self.to_table()
+        ]
+        return f"<ParametricFit of {self.name}: {self.diagnostics}{''.join(rows)}>"
 
 
 def fit_parametric(

@@ -7,6 +7,7 @@ slopes, which are then scaled to what the sources within the cells bear out. Lev
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -51,7 +52,7 @@ class Nesting:
     def of(cls, grid: Grid, fine: Population) -> Self:
         z_edges, (slices, masses, _) = fine.grid.z_edges, fine.grid.shape
         z_bins = np.searchsorted(grid.z_edges, z_edges[:-1], side="right") - 1
-        cells = np.searchsorted(grid.edges, fine.grid.edges[:-1], side="right") - 1
+        cells = grid.cells_of(fine.grid.edges)
         volumes = np.diff(fine.assumptions.cosmology.comoving_distance(z_edges) ** 3)
         sizes = np.broadcast_to(volumes[:, None, None] * fine.grid.widths, fine.grid.shape).ravel()
 
@@ -101,9 +102,20 @@ class Shapes:
         precision = np.linalg.inv(np.linalg.solve(change.precision, np.eye(len(penalty), 2))[:2])
         return cls(nesting, basis, surface, Gaussian(1 + change.mean[:2], precision))
 
+    @cached_property
+    def relative(self) -> Floats:
+        """The density in each fine cell, per unit mean of its own cell."""
+        return self.nesting.relative(self.basis @ self.surface.mean, self.scales.mean)
+
+    def profile(self, grid: Grid, fine: Grid) -> Floats:
+        """`relative`, averaged by volume over each redshift bin of ``grid``."""
+        shares = (self.nesting.over_cell.sum(axis=0) * self.relative).reshape(fine.shape)
+        shares = np.add.reduceat(shares, np.searchsorted(fine.z_edges, grid.z_edges[:-1]))
+        return shares * grid.widths[grid.cells_of(fine.edges)] / fine.widths
+
     def merger(self) -> Any:
-        """As [fine cell, cell], each with the galaxy term last: `Nesting.relative` as a matrix."""
-        relative = self.nesting.relative(self.basis @ self.surface.mean, self.scales.mean)
+        """As [fine cell, cell], each with the galaxy term last: `relative` as a matrix."""
+        relative = self.relative
         columns = np.append(self.nesting.parents, self.nesting.parents[-1] + 1).astype(np.intc)
         starts = np.arange(len(columns) + 1, dtype=np.intc)
         return sparse.csr_array((np.append(relative, 1).astype(np.float32), columns, starts))

@@ -29,6 +29,12 @@ def galaxy_log_density(above_knee: Any) -> Any:
     return -3.59 - 0.81 * above_knee - 10**above_knee / _LN10
 
 
+def bongiorno16_shape(log_lambda: Any, z: Any) -> Any:
+    """The accretion-rate term of Bongiorno et al. (2016) at log M = 10.5, not normalised."""
+    x = log_lambda + 34.0 - (33.8 - 0.48 * (10.5 - 11))  # they use L_X / M, which is 10³⁴ λ
+    return -_log_sum((1.01 - 0.58 * (z - 1.1)) * x, 3.72 * x)
+
+
 def _lade(
     log_k: Any,
     log_l0: Any,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,6 +12,7 @@ from xcore.agn.estimates import Estimate
 from xcore.agn.model import DOWNSIZING_EDGES, LUMINOSITY_CUTS
 from xcore.agn.parametric import ParametricFit
 from xcore.arrays import Floats
+from xcore.physics.luminosity_functions import bongiorno16_shape
 from xcore.physics.relations import SFR_SEQUENCE_A17
 from xcore.plots.agn_bands import (
     LOG_LAMBDA,
@@ -26,7 +28,7 @@ from xcore.plots.agn_bands import (
     redshift_panels,
 )
 from xcore.plots.agn_sample import draw_truth, redshift_nodes, truth_entry
-from xcore.plots.style import BLUE, GREY, LOG_LX, LOG_MASS, ORANGE, RED, ramp
+from xcore.plots.style import BLUE, GREY, LOG_LX, LOG_MASS, ORANGE, PURPLE, RED, ramp
 
 _MASSES = (8.5, 12.2)
 
@@ -41,12 +43,25 @@ def distribution(
         draw_band(ax, fit.density, index, BLUE)
         if truth is not None:
             draw_truth(ax, fit.bins.edges, truth[index])
+        _draw_published(ax, fit, index, z[index] @ shares[index])
         if parametric:
             model = np.median(parametric.log_density(log_lambda, z[index, :, None])[:200], axis=0)
             ax.plot(log_lambda, np.log10(shares[index] @ 10**model), color=ORANGE, lw=1)
     fitted = [(parametric.name, ORANGE, "-")] if parametric else []
-    legend(figure, [("binned", BLUE, "-"), *fitted, *truth_entry(truth)])
+    published = ("Bongiorno+16, scaled", PURPLE, "--")
+    legend(figure, [("binned", BLUE, "-"), published, *fitted, *truth_entry(truth)])
     return figure
+
+
+def _draw_published(ax: Any, fit: AccretionFit, index: int, z: float) -> None:
+    """Bongiorno et al. (2016) give no P, so their shape is scaled to the constrained cells."""
+    centres = fit.bins.edges[:-1] + fit.bins.widths / 2
+    firm = fit.density.constrained[index] & (centres > -2)
+    if z < 2.5 and firm.any():  # their sample ends at λ = 0.01 and z = 2.5
+        offsets = np.log10(fit.density.median[index]) - bongiorno16_shape(centres, z)
+        log_lambda = np.linspace(-2, 1, 40)
+        curve = bongiorno16_shape(log_lambda, z) + np.median(offsets[firm])
+        ax.plot(log_lambda, curve, "--", color=PURPLE, lw=1)
 
 
 def against_first_bin(fit: AccretionFit, *, times_lambda: bool = False) -> Figure:
@@ -191,8 +206,9 @@ def mass_luminosity_plane(fit: AccretionFit) -> Figure:
         for log_lambda, style in ((0, "-"), (-1, "--"), (-2, "-.")):
             line = fit.assumptions.accretion_rate.log_lx(log_lambda, log_mass)
             ax.plot(log_mass, line, style, color=RED, lw=0.8)
-    figure.subplots_adjust(right=1 - 0.9 / figure.get_figwidth())
     width = figure.get_figwidth()
+    for ax in axes:
+        ax.set_position(ax.get_position().bounds * np.array([1 - 0.8 / width, 1] * 2))
     bar = figure.add_axes((1 - 0.8 / width, 0.2, 0.12 / width, 0.65))
     figure.colorbar(image, bar, label=r"log $\phi$ [Mpc$^{-3}$ dex$^{-2}$]")
     legend(figure, [("λ = 1", RED, "-"), ("λ = 0.1", RED, "--"), ("λ = 0.01", RED, "-.")])

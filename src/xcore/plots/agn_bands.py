@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
 from xcore.agn.cells import CellFit
 from xcore.agn.estimates import Estimate
 from xcore.arrays import Floats
-from xcore.plots.style import LOG_LX, axes_or_new, corner_label, panels, ramp
+from xcore.plots.style import LOG_LX, axes_or_new, corner_label, ramp, sheet
 
 LOG_LAMBDA = r"log $\lambda$"
 LOG_P = r"log $P(\lambda, z)$ [dex$^{-1}$]"
@@ -45,23 +44,11 @@ def draw_band(
 
 
 def plain_panels(count: int, x_label: str, y_label: str, **limits: Any) -> tuple[Figure, list[Any]]:
-    """Panels that share their axes, with margins fixed in inches, which draws twice as fast."""
-    columns = 4 if count in (7, 8) or count > 9 else min(count, 3)
-    size = (2.5, 2.2) if count > 1 else (4.8, 3.3)
-    figure, axes = panels(count, columns=columns, size=size)
-    figure.set_layout_engine(None)
-    width, height = figure.get_size_inches()
-    margins = {"left": 0.8 / width, "right": 1 - 0.1 / width, "bottom": 0.55 / height}
-    figure.subplots_adjust(**margins, top=1 - 0.35 / height, wspace=0.04, hspace=0.05)
-    figure.supxlabel(x_label, x=0.5 + 0.35 / width, y=0.06 / height, size="medium")
-    figure.supylabel(y_label, x=0.06 / width, size="medium")
-    axes[0].set(**limits)
-    for axis in (axes[0].xaxis, axes[0].yaxis):
-        axis.set_major_locator(
-            MaxNLocator(
-                6 if count > 1 else 8, steps=[1, 2, 5, 10], prune="both" if count > 1 else None
-            )
-        )
+    """A `sheet` whose panels all have these ``limits``."""
+    figure, axes = sheet(count, x_label, y_label)
+    for ax in axes:
+        ax.set(**limits)
+        ax.locator_params(nbins=7, steps=[1, 2, 5, 10], prune="both" if count > 1 else None)
     return figure, axes
 
 
@@ -82,13 +69,13 @@ def bin_labels(name: str, edges: Any) -> list[str]:
 def legend(figure: Figure, entries: Sequence[tuple[str, Any, str]]) -> None:
     """A row of (label, colour, line style) above the panels."""
     handles = [Line2D([], [], color=c, ls=style, lw=1.5, label=text) for text, c, style in entries]
-    columns = min(len(handles), int(figure.get_figwidth() / 1.25))
+    columns = min(len(handles), int(figure.get_figwidth() / 1.6))
     figure.legend(
         handles=handles,
         loc="upper center",
         ncols=columns,
         frameon=False,
-        fontsize=7,
+        fontsize=9,
         borderaxespad=0.1,
         columnspacing=1.0,
         handlelength=1.5,

@@ -80,11 +80,11 @@ FIELDS = (
 class Truth:
     """The population: ``relation`` gives log P, and what is left of 1 lies below λ = 10⁻⁶.
 
-    Unless ``smooth``, P is averaged within the paper's cells, which the fit can then match exactly.
+    Unless ``smooth``, P is averaged within the paper's cells, which makes it a staircase.
     """
 
     relation: Relation = BROKEN_POWER_LAW
-    smooth: bool = False
+    smooth: bool = True
     assumptions: Assumptions = field(default_factory=Assumptions)
 
     def cell_means(self, grid: Grid | None = None) -> Floats:
