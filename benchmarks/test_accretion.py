@@ -81,13 +81,15 @@ def softmax_of_levels(link, drift, *data):
 
 
 def run_peer(problem, model=our_coordinates, **options):
-    """Seconds and draws of ln θ, on the finished matrix. Our coordinates come with our start."""
+    """Seconds and draws of ln θ. NumPyro is handed the finished matrix and our starting point."""
     from numpyro.infer import init_to_value
 
     values, prior = problem.values.toarray(), cell_prior(problem.grid, "walk")
-    if model is our_coordinates:
-        start = prior.coordinates(starting_point(problem.grid)).reshape(7, 16)
-        options["init_strategy"] = init_to_value(values={"logits": start})
+    theta = starting_point(problem.grid)
+    steps = np.diff(np.log(theta).reshape(7, 17))
+    logits = prior.coordinates(theta).reshape(7, 16)
+    start = {"logits": logits, "steps": steps, "levels": steps.cumsum(axis=1)}
+    options["init_strategy"] = init_to_value(values=start)
     weights = (values[:, :-1] / problem.widths).astype(np.float32)
     data = weights, values[:, -1], problem.reach.sum(axis=0) / problem.widths
     seconds, draws = run_numpyro(model, prior.link, prior.drift, *data, **options)

@@ -7,6 +7,7 @@ the arguments.
 
 from libc.math cimport sqrt
 
+from xcore._listed cimport add_scaled
 from xcore._proposals cimport AXES, LANES, Points, Source, draw_flux, draw_normal
 from xcore._sparse_row cimport COPIES, Row, add_to, close_row
 from xcore._vector cimport const_doubles, doubles, vector_exp, vector_log
@@ -334,3 +335,31 @@ def integrate(
             scale[index] = close_row(&row, &cell[0], &value[0, 0], &entries) / count
             end[index + 1] = entries
     return np.diff(ends), cells[:entries].copy(), replicates[:entries].copy(), scales
+
+
+def score_products(rows, const double[::1] factors, basis):
+    """SᵀS for S = diag(factors) @ rows @ basis, of two CSR matrices, without storing S."""
+    cdef const int[::1] starts = rows.indptr.astype(np.intc, copy=False)
+    cdef const int[::1] cells = rows.indices.astype(np.intc, copy=False)
+    cdef const int[::1] firsts = basis.indptr.astype(np.intc, copy=False)
+    cdef const int[::1] knots = basis.indices.astype(np.intc, copy=False)
+    cdef const double[::1] values = rows.data, weights = basis.data
+    cdef Py_ssize_t size = basis.shape[1], row, entry, term, knot, low, high
+    upper = np.zeros((size, size))
+    cdef double[:, ::1] out = upper
+    cdef double[::1] score = np.zeros(size)
+    cdef double value
+    with nogil:
+        for row in range(factors.shape[0]):
+            low, high = size, 0
+            for entry in range(starts[row], starts[row + 1]):
+                value = factors[row] * values[entry]
+                for term in range(firsts[cells[entry]], firsts[cells[entry] + 1]):
+                    knot = knots[term]
+                    score[knot] += value * weights[term]
+                    low, high = min(low, knot), max(high, knot + 1)
+            for knot in range(low, high):
+                if score[knot] != 0:
+                    add_scaled(&out[knot, knot], score[knot], &score[knot], high - knot)
+                    score[knot] = 0
+    return upper + np.triu(upper, 1).T

@@ -6,7 +6,7 @@
 from libc.math cimport log
 
 from xcore._mixture cimport FLUSH, WIDTH, flush
-from xcore._vector cimport const_floats, floats
+from xcore._vector cimport const_doubles, const_floats, doubles, floats
 
 cdef enum:
     ROWS = 32  # in a block: twice WIDTH
@@ -74,3 +74,9 @@ cdef inline double add_listed(
         if block % (8 * FLUSH) == 8 * FLUSH - 1 or block == rows.count - 1:
             flush(running, rows.size, gradient)
     return value
+
+
+cdef inline void add_scaled(doubles a, double by, const_doubles b, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(size):
+        a[i] += by * b[i]

@@ -5,7 +5,7 @@ import numpy as np
 from libc.math cimport ceil, exp, fabs, isfinite, log, sqrt
 from libc.string cimport memcpy, memset
 
-from xcore._listed cimport ROWS, Listed, add_listed
+from xcore._listed cimport ROWS, Listed, add_listed, add_scaled
 from xcore._mixture cimport WIDTH, narrow
 from xcore._vector cimport const_doubles, doubles, vector_exp, vector_log
 
@@ -83,12 +83,6 @@ cdef inline double dot(const_doubles a, const_doubles b, Py_ssize_t size) noexce
     for i in range(size):
         total += a[i] * b[i]
     return total
-
-
-cdef inline void add_scaled(doubles a, double by, const_doubles b, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(size):
-        a[i] += by * b[i]
 
 
 cdef inline void soften(

@@ -72,6 +72,8 @@ def test_quantities_in_one_luminosity_bin(known):
     assert fit.active_fraction(edges).median[0, 0] == pytest.approx(
         inside.sum() / weights.sum(), rel=0.03
     )
+    near = inside[np.abs(log_lambda + 1.25) < 0.05].sum() / 0.1
+    assert fit.lambda_function(*edges, -1.25).median[0, 0] == pytest.approx(near, rel=0.06)
     for method, values in ((fit.median_mass, log_mass), (fit.median_lambda, log_lambda)):
         median = np.quantile(values, 0.5, weights=inside, method="inverted_cdf")
         assert method(edges).median[0, 0] == pytest.approx(median, abs=0.03)

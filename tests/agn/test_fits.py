@@ -152,6 +152,39 @@ def test_a_wrong_area_is_pointed_out(mock, surveys):
     assert any("'odd' has" in w for w in xcore.fit_accretion([*surveys[:2], wrong]).warnings)
 
 
+def medium(mock, kept):
+    field = mock.fields[1]
+    return xcore.read_survey(mock.catalogues[1][kept], field.area_curve(), band=field.band)
+
+
+def test_a_mass_limited_catalogue_constrains_only_the_masses_that_it_covers():
+    mock = simulate_surveys(seed=0, mass_error=0, no_mass=0)
+    survey = medium(mock, mock.catalogues[1]["log_mass"] > 10)
+    for whole in (xcore.fit_accretion(survey), xcore.fit_xlf(survey)):
+        assert not whole.constrained.any()
+        assert "below log M = 10" in whole.warnings[-1]
+    part = xcore.fit_accretion(survey, mass_bins=[10, 13])
+    assert not part.warnings
+    assert_standard_normal(pulls(part.density, mock.truth.cell_means()[:, None]), 20)
+
+
+def test_a_bin_that_a_redshift_cut_runs_through_is_not_constrained(mock):
+    survey = medium(mock, mock.catalogues[1]["z"] < 1.3)
+    fit = xcore.fit_xlf(survey)
+    assert fit.constrained.any(axis=(1, 2)).tolist() == [True] * 2 + [False] * 5
+    assert "above z = 1." in fit.warnings[-1]
+    ended = xcore.fit_xlf(survey, z_bins=[0.5, 1, 1.3])
+    assert not ended.warnings
+    assert ended.grid.z_edges[-1] == 1.3
+
+
+def test_a_catalogue_without_its_normal_galaxies_is_pointed_out(mock):
+    field, table = mock.fields[0], mock.catalogues[0]
+    survey = xcore.read_survey(table[~table["true_galaxy"]], field.area_curve(), band=field.band)
+    assert "--normal-galaxies none" in xcore.fit_accretion(survey).warnings[-1]
+    assert not xcore.fit_accretion(survey, assumptions=Assumptions(normal_galaxies="none")).warnings
+
+
 def test_a_handful_of_sources_constrain_little(catalogue, curve):
     few = xcore.read_survey(
         {name: values[:2] for name, values in catalogue.items()}, curve, band=(0.5, 2)

@@ -54,6 +54,7 @@ def test_step_means_keep_the_integral(steps, spacing):
         (lambda f, a: (f * 1e14, a), "is not a flux"),
         (lambda f, a: (f[::-1], a[::-1]), "out of order"),
         (lambda f, a: (f, a[::-1]), "falls as the flux rises"),
+        (lambda f, a: (f / 1000, a), "half its area at"),
         (lambda f, a: (f, a * 3600), "areas in deg²"),
         (lambda f, a: (f, a / 3283), "areas in deg²"),
         (lambda f, a: (f, a * 3600**2), "whole sky"),
@@ -206,3 +207,10 @@ def test_the_area_curve_from_euclidean_counts():
     trial = np.array([3e-13, 6e-13, 1.2e-12, 3e-12])
     truth = 15_000 * sum(poisson.sf(3, trial * t / 2e-12 + 0.02) for t in (5, 15))
     np.testing.assert_allclose(curve(np.log10(trial)), truth, rtol=0.1)
+
+
+def test_a_catalogue_that_is_listed_twice_is_refused(tmp_path, mock):
+    path = mock.write(tmp_path)
+    path.write_text(path.read_text() * 2)
+    with pytest.raises(InputError, match=r"deep\.fits twice"):
+        xcore.read_surveys(path)

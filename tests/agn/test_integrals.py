@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 import xcore
+from xcore import _accretion
 from xcore.agn import AccretionRate, Assumptions
 from xcore.agn.expected import Population
 from xcore.agn.fitting import pose
@@ -129,3 +131,12 @@ def test_threads_do_not_change_the_integrals(surveys):
     one, three = (integrate(surveys, population, np.random.default_rng(1), jobs=n) for n in (1, 3))
     np.testing.assert_array_equal(one.replicates, three.replicates)
     np.testing.assert_array_equal(np.sort(one.sources), np.arange(sum(map(len, surveys))))
+
+
+def test_score_products_are_those_of_the_dense_matrices():
+    rng = np.random.default_rng(0)
+    rows, basis = (rng.normal(size=s) * (rng.random(s) < 0.1) for s in ((50, 30), (30, 20)))
+    factors = rng.random(50)
+    scores = factors[:, None] * rows @ basis
+    products = _accretion.score_products(sparse.csr_array(rows), factors, sparse.csr_array(basis))
+    np.testing.assert_allclose(products, scores.T @ scores, atol=1e-12)

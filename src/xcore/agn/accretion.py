@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from xcore.agn.config import as_surveys
 from xcore.agn.derived import AccretionFit
-from xcore.agn.fitting import WithinCells, fit_cells
+from xcore.agn.fitting import WithinCells, fit_cells, fitted_redshifts
 from xcore.agn.model import LAMBDA_EDGES, MAX_Z, Z_EDGES, Assumptions, Grid, checked_edges, extended
 from xcore.agn.priors import CellPrior
 from xcore.agn.survey import Survey
@@ -58,14 +58,15 @@ def fit_accretion(
         z_edges=checked_edges("z_bins", z_bins, 0, MAX_Z),
         mass_edges=checked_edges("mass_bins", masses if mass_bins is None else mass_bins, *masses),
     )
+    listed = with_masses(as_surveys(surveys))
     grid = Grid(
         quantity="log_lambda",
         edges=extended(bins.edges, LAMBDA_EDGES),
-        z_edges=extended(bins.z_edges, Z_EDGES),
+        z_edges=fitted_redshifts(bins.z_edges, listed),
         mass_edges=extended(bins.mass_edges, masses),
     )
     settings = {"within_cells": within_cells, "prior": prior, "seed": seed, "ess": ess}
-    fields = fit_cells(with_masses(as_surveys(surveys)), grid, assumptions, settings, jobs)
+    fields = fit_cells(listed, grid, assumptions, settings, jobs)
     return AccretionFit(bins=bins, **fields)
 
 

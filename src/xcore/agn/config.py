@@ -49,6 +49,9 @@ def read_surveys(path: PathLike) -> list[Survey]:
             surveys.append(read_survey(**options))
         except InputError as error:
             raise InputError(f"{path}, survey {options['name']!r}: {error}") from error
+    read = [(Path(s.origin).resolve(), s.fluxes.flux.tobytes()) for s in surveys]
+    if twice := next((file for file, flux in read if read.count((file, flux)) > 1), None):
+        raise InputError(f"{path}: lists {twice.name} twice, which would count its sources twice.")
     return surveys
 
 

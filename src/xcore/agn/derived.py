@@ -59,11 +59,15 @@ class AccretionFit(CellFit):
         weights = psi[:, None, None] * self._between(log_lx_min, log_lx_max, masses)
         return self.integral("phi", _PER_DEX, weights, {"log_mass": masses})
 
-    def lambda_function(self, log_lx_min: float, log_lx_max: float = np.inf) -> Estimate:
+    def lambda_function(
+        self, log_lx_min: float, log_lx_max: float = np.inf, log_lambda: ArrayLike | None = None
+    ) -> Estimate:
         """AGN per Mpc³ and dex of λ between two luminosities, as [redshift, λ] (Fig. 16)."""
         _check_luminosities(log_lx_min, log_lx_max)
         edges, rate = self.fine_edges, self.assumptions.accretion_rate
-        log_lambda = np.arange(max(edges[0], -7) + _STEP / 2, edges[-1], _STEP)
+        if log_lambda is None:
+            log_lambda = (edges[2:] + edges[1:-1]) / 2
+        log_lambda = np.array(log_lambda, float, ndmin=1)
         limits = rate.log_lambda(np.array([[log_lx_min], [log_lx_max]]), log_lambda)
         hosts = self.population.by_bin(np.diff(self.population.galaxies_below(limits), axis=2))
         inside = (edges[:-1, None] <= log_lambda) & (log_lambda < edges[1:, None])
@@ -90,7 +94,8 @@ class AccretionFit(CellFit):
         """The median log λ of AGN between edges of log L_X, as [redshift, luminosity] (Fig. 17)."""
         density = self.space_density(lx_bins)
         limits = zip(*density.axes[1].values(), strict=True)
-        medians = [_median(self.lambda_function(*pair)) for pair in limits]
+        nodes = np.arange(max(self.fine_edges[0], -7) + _STEP / 2, self.fine_edges[-1], _STEP)
+        medians = [_median(self.lambda_function(low, high, nodes)) for low, high in limits]
         return replace(density, name="log_lambda", unit="", draws=np.stack(medians, axis=2))
 
     def mean_luminosity(self, log_mass: ArrayLike | None = None) -> Estimate:

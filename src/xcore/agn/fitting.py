@@ -8,7 +8,7 @@ import numpy as np
 from xcore.agn.census import take_census
 from xcore.agn.expected import Population
 from xcore.agn.integrals import integrate
-from xcore.agn.model import Assumptions, Grid
+from xcore.agn.model import Z_EDGES, Assumptions, Grid, extended
 from xcore.agn.priors import cell_prior, starting_point
 from xcore.agn.shapes import Shapes
 from xcore.agn.survey import Survey
@@ -103,6 +103,16 @@ def pose(
     matrices = means @ merger, integrals.noise() @ merger
     within = factors, fine.grid.edges, shapes.profile(grid, fine.grid)
     return Problem(grid, *matrices, reach @ merger[:-1, :-1], galaxies, *within)
+
+
+def fitted_redshifts(z_bins: Floats, surveys: list[Survey]) -> Floats:
+    """The paper's edges around ``z_bins``, but none above them if the catalogues end there.
+
+    The void beyond a cut would be read as a steep fall, and bend the slopes of the last bin.
+    """
+    edges = extended(z_bins, Z_EDGES)
+    ends = all((survey.hosts.z.value <= z_bins[-1]).all() for survey in surveys)
+    return edges[edges <= z_bins[-1]] if ends else edges
 
 
 def fit_cells(

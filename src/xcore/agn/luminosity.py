@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from xcore.agn.cells import CellFit
 from xcore.agn.config import as_surveys
-from xcore.agn.fitting import WithinCells, fit_cells
+from xcore.agn.fitting import WithinCells, fit_cells, fitted_redshifts
 from xcore.agn.model import (
     LX_EDGES,
     LX_RANGE,
@@ -47,11 +47,12 @@ def fit_xlf(
     z_edges = checked_edges("z_bins", z_bins, 0, MAX_Z)
     edges = checked_edges("lx_bins", lx_bins, *LX_RANGE)
     bins = Grid(quantity="log_lx", edges=edges, z_edges=z_edges)
+    listed = as_surveys(surveys)
     grid = Grid(
         quantity="log_lx",
         edges=extended(edges, (*LX_EDGES, LX_RANGE[1])),
-        z_edges=extended(z_edges, Z_EDGES),
+        z_edges=fitted_redshifts(z_edges, listed),
     )
     settings = {"within_cells": within_cells, "prior": prior, "seed": seed, "ess": ess}
-    fields = fit_cells(as_surveys(surveys), grid, assumptions or Assumptions(), settings, jobs)
+    fields = fit_cells(listed, grid, assumptions or Assumptions(), settings, jobs)
     return LuminosityFit(bins=bins, **fields)

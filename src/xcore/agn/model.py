@@ -26,7 +26,7 @@ DOWNSIZING_EDGES = (43.0, 43.5, 44.0, 44.5, 45.0)
 LX_RANGE = (38.0, 48.0)
 MASS_RANGE = (8.0, 13.0)
 MAX_Z = 12.0
-_FINE = {"log_lambda": 0.17, "log_lx": 0.125}  # dex; a ninth of the bias of a 0.5 dex step is left
+_FINE = {"log_lambda": 0.17, "log_lx": 0.125}  # dex; the bias of a step falls as its width squared
 
 NormalGalaxies = Literal["hosts", "paper", "none"]
 

@@ -9,7 +9,7 @@ from astropy.table import Table
 from scipy.special import expit, logit
 
 from xcore.agn.accretion import with_masses
-from xcore.agn.census import census_warnings, take_census
+from xcore.agn.census import census_warnings, cut_warnings, take_census
 from xcore.agn.config import as_surveys
 from xcore.agn.expected import Population
 from xcore.agn.integrals import integrate
@@ -27,6 +27,7 @@ from xcore.physics.relations import Relation
 
 MODELS = {"lade": LADE, "ldde": LDDE, "broken": BROKEN_POWER_LAW}
 MAX_SOURCES = 50_000  # every likelihood visits every source
+_WHOLE = Grid(quantity="log_lx", edges=np.array(LX_RANGE), z_edges=np.array(Z_EDGES))
 _WALKERS, _GENERATIONS = 64, 240
 _BATCH = 32  # points evaluated at a time, which keeps their sums in cache
 
@@ -55,11 +56,12 @@ class ParametricFit:
         low, high = (np.percentile(self.draws, [5, 95], axis=0) - self.bounds[:, 0]) / np.ptp(
             self.bounds, axis=1
         )
-        return (low > 0.05) & (high < 0.95) & (high - low < 0.6) & self.diagnostics.converged
+        sound = self.diagnostics.converged and not cut_warnings(self.census, _WHOLE)
+        return (low > 0.05) & (high < 0.95) & (high - low < 0.6) & sound
 
     @property
     def warnings(self) -> list[str]:
-        return census_warnings(self.census)
+        return census_warnings(self.census) + cut_warnings(self.census, _WHOLE)
 
     def log_density(self, x: Any, z: Any, model: Relation | None = None) -> Floats:
         """Draws of the model at log L_X or log λ = ``x``. A model of your own must be passed."""
@@ -191,7 +193,7 @@ def _relation(model: Relation | str) -> Relation:
 
 def _fine_grid(relation: Relation, assumptions: Assumptions) -> Grid:
     """Cells in which the model's central value is within about 0.01 dex of its mean."""
-    grid = Grid(quantity="log_lx", edges=np.array(LX_RANGE), z_edges=np.array(Z_EDGES)).refined()
+    grid = _WHOLE.refined()
     if "log_lx" in relation.inputs:
         return grid
     edges = np.array(LAMBDA_EDGES)

@@ -1,7 +1,7 @@
 """How the density varies within each cell, from the same sources.
 
 A survey sees mostly the bright, near corner of a cell. A density that is taken as constant there
-therefore falls short of the cell's mean: by 0.1 dex in the paper's first redshift bin, and by up
+therefore falls short of the cell's mean: by 0.1 dex on average in the paper's P, and by up
 to 0.5 dex in its luminosity function. A smooth surface through all the cells gives each its
 slopes, which are then scaled to what the sources within the cells bear out. Levels stay free.
 """
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from xcore import _accretion
 from xcore.agn.expected import Population
 from xcore.agn.model import Grid
 from xcore.agn.priors import starting_point
@@ -72,9 +73,13 @@ class Nesting:
 
     def relative(self, surface: Floats, scales: Floats) -> Floats:
         """The density in each fine cell, per unit mean of its own cell."""
-        along_z, across = self.slopes(surface)
-        density = np.exp((scales[0] * along_z + scales[1] * across).clip(-30, 30))
-        return density / (self.over_cell @ density)[self.parents]
+        density, across = self.slopes(surface)
+        # In place: with many draws, fresh arrays would take most of the time.
+        density *= scales[0]
+        density += np.multiply(across, scales[1], out=across)
+        np.exp(density.clip(-30, 30, out=density), out=density)
+        density /= (self.over_cell @ density)[self.parents]
+        return density
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +94,7 @@ class Shapes:
     @classmethod
     def fit(cls, grid: Grid, fine: Population, integrals: Any, reach: Floats) -> Self:
         """From the sparse ``integrals`` and the ``reach`` of the ``fine`` cells of ``grid``."""
+        integrals = integrals.astype(float)  # once, and not in every product
         nesting, (basis, penalty) = Nesting.of(grid, fine), _surface(fine.grid)
         guess = np.log(starting_point(fine.grid) / np.resize(fine.grid.widths, fine.grid.size))
         guess += np.log(integrals.shape[0] / (reach @ np.exp(guess)))
@@ -127,9 +133,7 @@ class Shapes:
         """
         surfaces = self.basis @ np.column_stack([self.surface.mean, self.surface.draws(rng)])
         scales = np.column_stack([self.scales.mean, self.scales.draws(rng)])
-        reaches = (self.nesting.over_cell > 0) @ (
-            self.nesting.relative(surfaces, scales) * reach[:, None]
-        )
+        reaches = ((self.nesting.over_cell > 0) * reach) @ self.nesting.relative(surfaces, scales)
         return ((reaches[:, :1] + 1e-200) / (reaches[:, 1:] + 1e-200)).T
 
 
@@ -140,6 +144,7 @@ def _regress(
     stride = 1 + integrals.shape[0] // _MOST_SOURCES
     chosen = integrals[::stride] if stride > 1 else integrals
     turned, by_cell = basis.T.tocsr(), integrals.T
+    squares = basis.power(2)
     padded = sparse.vstack([basis, sparse.csr_array((1, len(start)))], "csr")
 
     def at(c: Floats) -> tuple[float, Floats, Floats]:
@@ -148,10 +153,10 @@ def _regress(
         return np.log(sums).sum() - reach @ density[:-1] - c @ penalty @ c / 2, density, sums
 
     def observed(density: Floats, sums: Floats, excess: Floats) -> Floats:
-        scores = _scaled(chosen @ _scaled(padded, density), 1 / sums[::stride])
+        products = _accretion.score_products(chosen, 1 / sums[::stride], _scaled(padded, density))
         # Where sources are expected and none are seen, the scores hold no curvature.
-        unseen = np.diag((-excess @ basis.power(2)).clip(min=0))
-        return stride * (scores.T @ scores).toarray() + unseen
+        unseen = np.diag((-excess @ squares).clip(min=0))
+        return stride * products + unseen
 
     def complete(density: Floats, sums: Floats, excess: Floats) -> Floats:
         """As if each source's cell were known: too large, but a tenth of the work."""

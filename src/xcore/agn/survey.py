@@ -21,6 +21,7 @@ from xcore.physics.spectrum import Spectrum
 
 COLUMNS = (*COUNT_COLUMNS, "background_counts", *FLUX_COLUMNS, *HOST_COLUMNS)
 MAX_SOURCES = 2_000_000
+_SHALLOWEST = 50.0  # times the flux at half the area; a curve in W/m² is 1,000 times too deep
 _WRONG_UNITS = 600  # times too many or too few sources: arcmin² or sr for deg² is over 3,000
 
 
@@ -161,6 +162,14 @@ def _check_fluxes(table: Columns, fluxes: Fluxes, curve: AreaCurve, measured: bo
         f"is fainter than the survey can detect (no area below {10**curve.faintest:.3g})",
         f"{remedy} Leave out sources that were not detected in this band.",
     )
+    half = curve.log_flux[np.argmax(curve.area >= curve.area.max() / 2)]
+    reached = len(table) >= 20  # so many sources reach down to a survey's limit
+    if reached and half > curve.log_flux[0] and fluxes.flux.min() > _SHALLOWEST * 10**half:
+        raise InputError(
+            f"{table.origin}: its faintest source has a flux of {fluxes.flux.min():.3g}, but the "
+            f"area curve has half its area at {10**half:.3g}. {remedy} If the catalogue has a "
+            "flux limit, start the curve there."
+        )
     # A curve that has levelled off can be held for a while; one that is still rising cannot.
     end = curve.log_flux[-1]
     level = curve(max(end - 0.1, curve.log_flux[0])) >= 0.97 * curve.area[-1]

@@ -59,11 +59,16 @@ class Chains:
                 draws[part],
             )
 
-        # Tuning passes the step from chain to chain. Otherwise they are independent.
-        share = CHAINS if tune else -(-CHAINS // self.threads)
+        # Tuning passes the step from chain to chain, within teams that no number of threads
+        # changes. A posterior of several groups is dear enough to be worth two teams.
+        teams = min(self.prior.groups, 2) if tune else self.threads
+        share = -(-CHAINS // teams)
         parts = [slice(start, start + share) for start in range(0, CHAINS, share)]
-        outcomes = run_jobs(run, parts, jobs=len(parts)) if parts[1:] else [run(parts[0])]
-        self.step, self.points = outcomes[0][0], draws[:, -1].copy()
+        threads = min(self.threads, len(parts))
+        outcomes = run_jobs(run, parts, jobs=threads) if threads > 1 else list(map(run, parts))
+        if tune:
+            self.step = sum(step for step, _ in outcomes) / len(outcomes)
+        self.points = draws[:, -1].copy()
         self.gradients += sum(spent for _, spent in outcomes)
         return draws
 
@@ -109,7 +114,11 @@ def _scatter(blocks: Floats, shape: tuple[int, ...], rng: np.random.Generator) -
 
 
 def warm_up(
-    likelihood: LinearLikelihood, prior: Prior, start: Floats, rng: np.random.Generator
+    likelihood: LinearLikelihood,
+    prior: Prior,
+    start: Floats,
+    rng: np.random.Generator,
+    threads: int = 1,
 ) -> Chains:
     """Chains that have left the mode, with a tuned metric and a compression that suits them."""
     mode, covariance = find_mode(likelihood, prior, start)
@@ -117,7 +126,7 @@ def warm_up(
     # The Laplace approximation's tails are far too long in weakly constrained log weights.
     points = mode + 0.5 * scatter
     model = Compressed.around(prior.thetas(points), likelihood, prior)
-    chains = Chains(likelihood, prior, rng, model, points[:CHAINS], covariance)
+    chains = Chains(likelihood, prior, rng, model, points[:CHAINS], covariance, threads)
     length = max(25, covariance.shape[1] // 2)
     chains.compress(chains.learn(chains.advance(length, tune=True)[:, length // 5 :]))
     chains.learn(chains.advance(2 * length, tune=True))
@@ -134,8 +143,7 @@ def sample_hmc(
     threads: int = 1,
 ) -> Posterior:
     """Sample until every ln θ has ``ess`` effective draws and an R-hat under 1.01, or give up."""
-    chains = warm_up(likelihood, prior, start, rng)
-    chains.threads = threads
+    chains = warm_up(likelihood, prior, start, rng, threads)
     thetas = np.empty((CHAINS, 0, prior.size))
     remainders = np.empty((CHAINS, 0))
     # Correcting a draw of a large sample costs more than making it, so correct independent ones.

@@ -83,7 +83,8 @@ def _opening(
     if parametric:
         report.table(parametric.to_table(), f"Fitted {parametric.name}: {parametric.diagnostics}.")
     report.heading("Surveys")
-    census = Table(fit.census)
+    hidden = ("z_cut", "log_mass_cut")
+    census = Table([{k: v for k, v in row.items() if k not in hidden} for row in fit.census])
     census["expected"].format = census["expected_galaxies"].format = ".1f"
     report.table(census, "The sources that were fitted, and the number that the fit expects.")
     figure = agn_sample.sources(surveys, fit.assumptions.cosmology)
@@ -103,7 +104,8 @@ def _distribution_section(
     report.figure(
         "accretion",
         agn_accretion.distribution(fit, truth, parametric),
-        "Fig. 7. The probability per dex that a galaxy accretes at λ, for all masses together.",
+        "Fig. 7. The probability per dex that a galaxy accretes at λ, for all masses together. "
+        "Dashed: the shape of Bongiorno et al. (2016) at log M = 10.5, scaled to each bin.",
     )
     report.figure(
         "accretion_shifted",
