@@ -14,13 +14,6 @@ from xcore.agn.priors import cell_prior, starting_point
 from xcore.inference.sampling import sample_posterior
 from xcore.simulate.agn import FIELDS, Field, simulate_surveys
 
-# NumPyro's defaults with either metric, and the fastest that a search over depth and warm-up found.
-SETTINGS = {
-    "dense": {},
-    "diagonal": {"dense_mass": False, "draws": 1000},
-    "tuned": {"dense_mass": False, "max_tree_depth": 4, "warm_up": 200, "draws": 2000},
-}
-
 
 @pytest.fixture(scope="module")
 def surveys():
@@ -80,6 +73,27 @@ def softmax_of_levels(link, drift, *data):
     add_sources(log_softmax(walk), *data)
 
 
+# NumPyro's defaults with either metric, and the fastest that a search over depth and warm-up found.
+SETTINGS = {
+    "dense": {},
+    "diagonal": {"dense_mass": False, "draws": 1000},
+    "tuned": {"dense_mass": False, "max_tree_depth": 4, "warm_up": 200, "draws": 2000},
+    "softmax of steps": {
+        "model": softmax_of_steps,
+        "dense_mass": False,
+        "max_tree_depth": 7,
+        "warm_up": 200,
+        "draws": 700,
+    },
+    "softmax of levels": {
+        "model": softmax_of_levels,
+        "dense_mass": False,
+        "warm_up": 200,
+        "draws": 300,
+    },
+}
+
+
 def run_peer(problem, model=our_coordinates, **options):
     """Seconds and draws of ln θ. NumPyro is handed the finished matrix and our starting point."""
     from numpyro.infer import init_to_value
@@ -102,13 +116,13 @@ def peer_rates(problem):
     return {name: smallest_ess(draws) / seconds for name, (seconds, draws) in runs.items()}
 
 
-@pytest.mark.parametrize("within_cells", ["smooth", "constant"])
-def test_effective_draws_per_second(benchmark, report, surveys, peer_rates, within_cells):
+@pytest.mark.parametrize("options", [{}, {"within_cells": "constant"}, {"ess": 2000}], ids=str)
+def test_effective_draws_per_second(benchmark, report, surveys, peer_rates, options):
     """Ours includes the integrals. Both are scored by NumPyro's estimator."""
     fits = []
 
     def run():
-        fits.append(xcore.fit_accretion(surveys, within_cells=within_cells, seed=len(fits)))
+        fits.append(xcore.fit_accretion(surveys, seed=len(fits), **options))
 
     benchmark.pedantic(run, rounds=20)
     ess = np.mean([smallest_ess(np.log(f.draws).reshape(4, -1, 119)) for f in fits])

@@ -111,7 +111,9 @@ def test_the_error_in_widths_is_the_scatter_of_the_posterior_mean(surveys, fit):
         pose(surveys, population, np.random.default_rng(seed), within_cells="constant")
         for seed in range(16)
     ]
-    draws = xcore.fit_accretion(surveys, within_cells="constant", ess=2000).draws.reshape(-1, 119)
+    # With fewer draws, their own noise would pass for a shift in the best-integrated cells.
+    draws = xcore.fit_accretion(surveys, within_cells="constant", ess=8000).draws.reshape(-1, 119)
+    draws = draws[::3]
     ln_l = np.array([p.likelihood()(draws * p.widths) for p in problems])
     ln_l -= ln_l.mean(axis=0)
     logs = np.log(draws)
