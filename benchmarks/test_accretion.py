@@ -148,7 +148,7 @@ def test_the_posterior_is_numpyros(benchmark, report, problem):
     assert widths.max() < 0.1
 
 
-@pytest.mark.parametrize("scale", [1, 10, 100])
+@pytest.mark.parametrize("scale", [1, 12, 120])
 def test_growth_with_the_number_of_sources(benchmark, report, scale):
     fields = [*FIELDS[:3], Field("slew", 400, 22, 0.1, (0.2, 2), ecf=2.2e-12, photometric=0.02)]
     surveys = simulate_surveys(seed=1, fields=fields, scale=scale).surveys()

@@ -67,7 +67,7 @@ class Field:
         return AreaCurve(log_flux, self.area * chance.mean(axis=1))
 
 
-#: Like the CDF-S, COSMOS-Legacy, XMM-XXL and the XMM Slew Survey: about 5,000 sources in all.
+#: Like the CDF-S, COSMOS-Legacy, XMM-XXL and the XMM Slew Survey: about 4,300 sources in all.
 FIELDS = (
     Field("deep", 0.3, 2e6, 25, (0.5, 7), ecf=1.3e-11, photometric=0.5, tabulated=True),
     Field("medium", 2.0, 1.8e5, 3, (0.5, 7), ecf=1.3e-11, photometric=0.5),
