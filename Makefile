@@ -21,7 +21,7 @@ docs: .venv/has-docs
 	$(BIN)/mkdocs build --strict --quiet
 
 benchmark: .venv/has-peers
-	$(BIN)/pytest benchmarks
+	$(BIN)/pytest benchmarks --benchmark-json=build/benchmarks.json
 
 clean:
 	rm -rf .venv build demo site src/*.egg-info src/xcore/*.so src/xcore/_avx2 src/xcore/_avx512
