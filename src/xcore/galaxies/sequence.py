@@ -22,7 +22,7 @@ from xcore.io.files import PathLike
 from xcore.io.store import Stored
 from xcore.physics.relations import BY_NAME, MAIN_SEQUENCE_A17, Relation
 
-MAX_GALAXIES = 2_000_000  # 1 kB each
+MAX_GALAXIES = 2_000_000  # up to 4 kB each
 _FEWEST_GALAXIES = 50
 
 
