@@ -5,7 +5,7 @@ COMPILED := pyproject.toml setup.py $(wildcard src/xcore/*.pyx src/xcore/*.pxd)
 
 .PHONY: demo test lint docs benchmark clean
 
-demo: .venv/has-test
+demo: .venv/installed
 	$(BIN)/xcore demo --out demo --overwrite
 
 test: .venv/has-test
@@ -21,18 +21,19 @@ docs: .venv/has-docs
 	$(BIN)/mkdocs build --strict --quiet
 
 benchmark: .venv/has-peers
+	mkdir -p build
 	$(BIN)/pytest benchmarks --benchmark-json=build/benchmarks.json
 
 clean:
 	rm -rf .venv build demo site src/*.egg-info src/xcore/*.so src/xcore/_avx2 src/xcore/_avx512
 
-.venv/has-test: $(COMPILED)
+.venv/installed: $(COMPILED)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[test]"
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-# The other extras go on top of that install, without compiling again.
-.venv/has-%: .venv/has-test
+# Extras go on top of that install, without compiling again.
+.venv/has-%: .venv/installed
 	$(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')" > .venv/$*.txt
 	$(BIN)/pip install --quiet --requirement .venv/$*.txt
 	touch $@
