@@ -11,7 +11,7 @@ from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
 from xcore.imaging.maps import Maps
 from xcore.imaging.psf import EXCLUSION, MAX_RADIUS
-from xcore.inference.executors import run_jobs
+from xcore.inference.executors import local_threads, run_jobs
 
 #: The default annulus has this many times the aperture's area.
 ANNULUS_AREA = 30
@@ -140,7 +140,7 @@ def _in_chunks(
         rows = order[start : start + _CHUNK]
         sums[:, rows] = kernel(rows)
 
-    run_jobs(fill, range(0, len(order), _CHUNK), jobs=jobs)
+    run_jobs(fill, range(0, len(order), _CHUNK), jobs=local_threads(jobs))
     return sums
 
 
@@ -178,5 +178,5 @@ def disc_sums(values: np.ndarray, reach: Integers, jobs: int | None = None) -> F
         np.cumsum(running, axis=1, out=running)
         out[start:stop] = _apertures.discs(running, reach[start:stop], margin)
 
-    run_jobs(fill, range(0, len(values), _BAND), jobs=jobs)
+    run_jobs(fill, range(0, len(values), _BAND), jobs=local_threads(jobs))
     return out

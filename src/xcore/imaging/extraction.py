@@ -1,7 +1,8 @@
 """From images and a catalogue to a galaxy table (Aird et al. 2017, §2.2)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -18,7 +19,7 @@ from xcore.imaging.field import Field, field_labels
 from xcore.imaging.maps import MASKED, SOURCE, Maps, load_maps, read_counts
 from xcore.imaging.neighbours import SourceList, near_others
 from xcore.imaging.psf import EXCLUSION, MAX_RADIUS
-from xcore.inference.executors import Progress
+from xcore.inference.executors import Jobs, Progress, local_threads, run_jobs
 from xcore.io.counts import recorded_spectrum, spectrum_keywords
 from xcore.io.images import Grid
 from xcore.io.sky import (
@@ -59,7 +60,7 @@ def extract(
     band: tuple[float, float] | None = None,
     photon_index: float | None = None,
     columns: dict[str, str] | None = None,
-    jobs: int | None = None,
+    jobs: Jobs = None,
     progress: Progress | None = None,
 ) -> Table:
     """Counts, background and exposure at every position of a catalogue.
@@ -109,9 +110,13 @@ def extract(
         sources=detections if automatic or detections is None else SourceList.read(detections),
         annulus=annulus,
         shifted=shift is not None,
-        jobs=jobs,
+        jobs=local_threads(jobs),
     )
-    best, notes = _best_of(fields, request, progress)
+    # Threads share one field at a time, which spares memory. A cluster takes whole fields.
+    measure = partial(_extract_field, request=request)
+    here = jobs == local_threads(jobs)
+    outcomes = map(measure, fields) if here else run_jobs(measure, fields, jobs=jobs)
+    best, notes = _best_of(outcomes, len(fields), request, progress)
     if len(fields) > 1 or "field" not in table:
         labels = np.char.encode([*field_labels(fields), ""], "utf-8")
         best["field"] = labels[best["field"]]
@@ -139,15 +144,14 @@ def _check_backgrounds(fields: list[Field], annulus: tuple[float, float] | None)
 
 
 def _best_of(
-    fields: list[Field], request: _Request, progress: Progress | None
+    outcomes: Iterable[Any], count: int, request: _Request, progress: Progress | None
 ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """Each row's columns from the field that ranks highest, with one field in memory at a time."""
     size = len(request.ra)
     notes: dict[str, Any] = {}
     best: dict[str, np.ndarray] = {}
     rank = np.full(size, -np.inf)
-    for number, field in enumerate(fields):
-        rows, found, merit, remarks = _extract_field(field, request)
+    for number, (rows, found, merit, remarks) in enumerate(outcomes):
         notes |= remarks
         if len(rows):
             best = best or {name: _blank(name, size, v.dtype) for name, v in found.items()}
@@ -159,7 +163,7 @@ def _best_of(
                 best[name][rows] = values[take]
             best["field"][rows], rank[rows] = number, merit[take]
         if progress:
-            progress(number + 1, len(fields))
+            progress(number + 1, count)
     if not best or not (best["exposure"] > 0).any():
         raise InputError(
             f"{request.catalog.origin}: no position has a usable pixel in its aperture. Check that "

@@ -1,0 +1,57 @@
+"""Work that is sent to other processes comes back as it does from threads."""
+
+import numpy as np
+import pytest
+from astropy.table import Table
+from numpy.testing import assert_array_equal
+
+import xcore
+from xcore.io.filters import write_filters
+from xcore.simulate.images import Pointing
+from xcore.simulate.photometry import simulate_photometry, toy_filters, toy_ssp
+from xcore.simulate.recovery import recover_peaks
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    settings = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with distributed.Client(**settings, set_as_default=False) as client:
+        yield client
+
+
+def assert_same_tables(run, client):
+    ours, theirs = run(2), run(client)
+    assert len(ours) > 1
+    for name in ours.colnames:
+        assert_array_equal(ours[name], theirs[name])
+
+
+def test_simulations(client):
+    table = xcore.simulate_galaxies(800, z_range=(1, 1.5), mass_range=(10, 10.5))
+    binned = xcore.fit_bins(table, jackknife=False)
+    assert_same_tables(lambda jobs: recover_peaks(binned, [42.0], jobs=jobs), client)
+
+
+def test_host_galaxies(client, tmp_path):
+    write_filters(toy_filters(), tmp_path / "filters.res")
+    model = xcore.SedModel(ssp=toy_ssp())
+    table = simulate_photometry(40, model, toy_filters(), seed=1, z_range=(0.5, 1))
+    photometry = xcore.read_photometry(table, zeropoint=23.9, filters=tmp_path / "filters.res")
+    assert_same_tables(lambda jobs: xcore.fit_seds(photometry, model, jobs=jobs), client)
+
+
+def test_image_tiles(client, tmp_path):
+    fields = []
+    for seed, exposure in enumerate([2e5, 4e5]):
+        pointing, folder = Pointing(exposure=exposure), tmp_path / str(seed)
+        ra, dec = pointing.random_positions(50, seed=0)
+        pointing.observe(ra, dec, np.full(50, 1e-15), seed=seed).write(folder)
+        maps = (folder / "image.fits", folder / "exposure.fits")
+        fields.append(xcore.Field(*maps, radius=2.0, eef=0.7, ecf=6.5e-12, name=str(seed)))
+    catalog = Table({"ra": ra, "dec": dec})
+    assert_same_tables(lambda jobs: xcore.extract(catalog, fields, jobs=jobs), client)
