@@ -42,7 +42,7 @@ def test_host_galaxies(client, tmp_path):
     model = xcore.SedModel(ssp=toy_ssp())
     table = simulate_photometry(40, model, toy_filters(), seed=1, z_range=(0.5, 1))
     photometry = xcore.read_photometry(table, zeropoint=23.9, filters=tmp_path / "filters.res")
-    assert_same_tables(lambda jobs: xcore.fit_seds(photometry, model, jobs=jobs), client)
+    assert_same_tables(lambda jobs: xcore.fit_seds(photometry, model, jobs=jobs).to_table(), client)
 
 
 def test_image_tiles(client, tmp_path):
