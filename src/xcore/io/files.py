@@ -29,6 +29,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def check_output(path: PathLike, *inputs: PathLike | None) -> None:
+    """Refuse to write over one of the files that are being read."""
+    target = Path(path)
+    for source in filter(None, inputs):
+        if target.exists() and Path(source).exists() and target.samefile(source):
+            raise InputError(f"{target}: is also an input; give the output another name.")
+
+
 def write_table(table: Table, path: PathLike) -> None:
     """Write a table in the format that the file's ending names."""
     if Path(path).suffix == ".ecsv":
