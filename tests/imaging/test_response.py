@@ -12,29 +12,41 @@ EDGES = np.linspace(0.1, 8.1, 801)
 BINS = {"ENERG_LO": EDGES[:-1], "ENERG_HI": EDGES[1:]}
 
 
+def write_arf(path, name="SPECRESP", **columns):
+    table = Table(BINS | {"SPECRESP": np.full(800, 500.0)} | columns)
+    fits.BinTableHDU(table, name=name).writeto(path)
+    return path
+
+
 @pytest.fixture
 def arf(tmp_path):
-    table = Table(BINS | {"SPECRESP": np.full(800, 500.0)})
-    fits.BinTableHDU(table, name="SPECRESP").writeto(tmp_path / "flat.arf")
-    return tmp_path / "flat.arf"
+    return write_arf(tmp_path / "flat.arf")
 
 
-def write_rmf(path, first, scale=1.0):
+def split_rmf(first=1):
     """Records half of the photons at their energy, and half 1 keV lower if it can."""
     row = np.arange(800)
     groups = {
         "N_GRP": np.where(row >= 100, 2, 1),
         "F_CHAN": np.c_[row, np.maximum(row - 100, 0)] + first,
         "N_CHAN": np.ones((800, 2), int),
-        "MATRIX": np.full((800, 2), 0.5 * scale),
+        "MATRIX": np.full((800, 2), 0.5),
     }
-    matrix = fits.BinTableHDU(Table(BINS | groups), name="MATRIX")
-    matrix.header["TLMIN4"] = first
+    matrix = Table(BINS | groups, meta={"EXTNAME": "MATRIX", "TLMIN4": first})
     bounds = Table({"CHANNEL": row + first, "E_MIN": EDGES[:-1], "E_MAX": EDGES[1:]})
-    fits.HDUList([fits.PrimaryHDU(), matrix, fits.BinTableHDU(bounds, name="EBOUNDS")]).writeto(
-        path
-    )
+    bounds.meta["EXTNAME"] = "EBOUNDS"
+    return matrix, bounds
+
+
+def write_rmf(path, *tables):
+    hdus = [fits.table_to_hdu(t) if isinstance(t, Table) else t for t in tables]
+    fits.HDUList([fits.PrimaryHDU(), *hdus]).writeto(path)
     return path
+
+
+def photons_per_count_rate(found):
+    """The photons of E⁻² that reach the band's channels, from the ecf of a 500 cm² area."""
+    return np.log(4) * 1.602176634e-9 / (500 * found.ecf)
 
 
 def test_cross_sections():
@@ -48,23 +60,146 @@ def test_a_flat_area_gives_the_mean_photon_energy(arf):
     assert found.effective_area == 500
 
 
-@pytest.mark.parametrize("first", [0, 1])
-def test_redistribution(arf, tmp_path, first):
-    rmf = write_rmf(tmp_path / "split.rmf", first)
+def from_channel_0(*_):
+    return split_rmf(0)
+
+
+def without_tlmin(*_):
+    matrix, bounds = split_rmf(0)
+    del matrix.meta["TLMIN4"]
+    return matrix, bounds
+
+
+def numbered_unlike_ebounds(matrix, _):
+    return matrix, split_rmf(0)[1]
+
+
+def as_specresp_matrix(matrix, bounds):
+    matrix.meta["EXTNAME"] = "SPECRESP MATRIX"
+    return bounds, matrix
+
+
+def named_by_class_alone(matrix, bounds):
+    matrix.meta |= {"EXTNAME": "AXAF_RMF", "HDUCLAS2": "RSP_MATRIX"}
+    return matrix, bounds
+
+
+def with_rows_of_any_length(matrix, bounds):
+    for name in ("F_CHAN", "N_CHAN", "MATRIX"):
+        matrix[name] = np.array([row[name][: row["N_GRP"]] for row in matrix], object)
+    return matrix, bounds
+
+
+def as_two_scalar_matrices(matrix, bounds):
+    parts = [matrix.copy(), matrix.copy()]
+    for group, part in enumerate(parts):
+        part["N_GRP"] = (matrix["N_GRP"] > group).astype(int)
+        for name in ("F_CHAN", "N_CHAN", "MATRIX"):
+            part.replace_column(name, matrix[name][:, group])
+    return *parts, bounds
+
+
+def in_ev(matrix, bounds):
+    for column in (matrix["ENERG_LO"], matrix["ENERG_HI"], bounds["E_MIN"], bounds["E_MAX"]):
+        column *= 1000
+        column.unit = "eV"
+    return matrix, bounds
+
+
+def in_capitals(matrix, bounds):
+    hdus = fits.table_to_hdu(matrix), fits.table_to_hdu(bounds)
+    hdus[0].columns["ENERG_LO"].unit, hdus[1].columns["E_MAX"].unit = "KEV", "KeV"
+    return hdus
+
+
+def with_falling_energies(matrix, bounds):
+    matrix["F_CHAN"] = 801 - matrix["F_CHAN"]
+    bounds["E_MIN"], bounds["E_MAX"] = EDGES[:0:-1], EDGES[-2::-1]
+    return matrix[::-1], bounds
+
+
+def one_channel_too_long(matrix, bounds):
+    return matrix, bounds[:-1]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        lambda *tables: tables,
+        from_channel_0,
+        without_tlmin,
+        numbered_unlike_ebounds,
+        as_specresp_matrix,
+        named_by_class_alone,
+        with_rows_of_any_length,
+        as_two_scalar_matrices,
+        in_ev,
+        in_capitals,
+        with_falling_energies,
+        one_channel_too_long,
+    ],
+)
+def test_every_layout_of_a_matrix_gives_the_closed_form(arf, tmp_path, layout):
+    rmf = write_rmf(tmp_path / "split.rmf", *layout(*split_rmf()))
     found = xcore.count_conversion(arf, rmf, n_h=0, photon_index=2)
     photons = 0.5 * (1 / 0.5 - 1 / 2) + 0.5 * (1 / 1.5 - 1 / 3)
-    assert found.ecf * 500 * photons / np.log(4) / 1.602176634e-9 == pytest.approx(1, rel=1e-5)
+    assert photons_per_count_rate(found) == pytest.approx(photons, rel=1e-5)
+
+
+def test_a_matrix_records_nothing_beyond_its_own_energies(tmp_path):
+    edges = np.linspace(0, 12, 801)  # another grid, which starts at zero as Swift's does
+    arf = write_arf(tmp_path / "wide.arf", ENERG_LO=edges[:-1], ENERG_HI=edges[1:])
+    matrix, bounds = split_rmf()
+    rmf = write_rmf(tmp_path / "narrow.rmf", matrix[40:240], bounds)  # 0.5 to 2.5 keV
+    found = xcore.count_conversion(arf, rmf, n_h=0, photon_index=2)
+    photons = 0.5 * (1 / 0.5 - 1 / 2) + 0.5 * (1 / 1.5 - 1 / 2.5)
+    assert photons_per_count_rate(found) == pytest.approx(photons, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", ["CORRPSF", "PSF_FRAC"])
+def test_a_recorded_aperture_loss_is_not_counted_beside_eef(tmp_path, name):
+    loss = np.linspace(0.8, 0.6, 800)
+    arf = write_arf(tmp_path / "source.arf", SPECRESP=500 * loss, **{name: loss})
+    found = xcore.count_conversion(arf, n_h=0, photon_index=2, map_energy=1)
+    assert photons_per_count_rate(found) == pytest.approx(1.5, rel=1e-5)
+    assert (found.effective_area, found.vignetting) == pytest.approx((500, 1))
+
+
+def test_an_efeds_source_arf_leads_back_to_the_on_axis_one(public_data, xcore_command):
+    source = public_data / "efeds-field" / "spec_020_ARF_00001.fits"
+    on_axis = public_data / "responses" / "onaxis_tm0_arf_filter_2023-01-17.fits.gz"
+    found, expected = (xcore.count_conversion(arf, n_h=3e20) for arf in (source, on_axis))
+    # The file's CORRCOMB is 1.1 % above the product of its two corrections.
+    assert found.ecf * found.vignetting / expected.ecf == pytest.approx(1, abs=0.02)
+    assert f"{found.ecf * found.vignetting:.4e}" in xcore_command("ecf", source, "--nh", 3e20)[1]
+
+
+def test_a_conversion_shows_and_saves_itself(arf, tmp_path):
+    found = xcore.count_conversion(arf, n_h=3e20, band=(2, 7))
+    found.write(tmp_path / "ecf.fits")
+    assert Table.read(tmp_path / "ecf.fits")["ecf"][0] == found.ecf
+    assert f"{found.ecf:.4e} erg/cm² per count at 2–7 keV" in found._repr_html_()
 
 
 def test_refusals(arf, tmp_path):
-    with pytest.raises(xcore.InputError, match="cm⁻²"):
-        xcore.count_conversion(arf, n_h=0.03)
-    with pytest.raises(xcore.InputError, match="leaves out 10 keV"):
-        xcore.count_conversion(arf, n_h=0, band=(2, 10))
-    with pytest.raises(xcore.InputError, match="already includes"):
-        xcore.count_conversion(arf, rsp := write_rmf(tmp_path / "full.rsp", 1, 400), n_h=0)
-    with pytest.raises(xcore.InputError, match="as an ARF"):
-        xcore.count_conversion(rsp, n_h=0)
+    matrix, bounds = split_rmf()
+    few = write_rmf(tmp_path / "few.rmf", matrix, bounds[:500])
+    narrow = write_rmf(tmp_path / "narrow.rmf", matrix[:150], bounds)
+    matrix["MATRIX"] *= 400
+    full = write_rmf(tmp_path / "full.rsp", matrix, bounds)
+    stacked = {name: [values] * 2 for name, values in (BINS | {"SPECRESP": EDGES[1:]}).items()}
+    for files, options, cause in [
+        ([arf], {"n_h": 0.03}, "cm⁻²"),
+        ([arf], {"band": (2, 10)}, "leaves out 10 keV"),
+        ([arf, narrow], {}, "narrow.rmf.*leaves out 2 keV"),
+        ([arf, few], {}, "EBOUNDS does not have"),
+        ([arf, full], {}, "already includes"),
+        ([arf, arf], {}, "as an RMF: it has no MATRIX"),
+        ([full], {}, "as an ARF"),
+        ([write_arf(tmp_path / "two.arf", **stacked)], {}, "several ARFs"),
+    ]:
+        with pytest.raises(xcore.InputError, match=cause):
+            xcore.count_conversion(*files, **{"n_h": 0} | options)
 
 
 def test_erosita_matches_the_published_conversion(public_data):

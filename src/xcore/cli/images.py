@@ -256,6 +256,12 @@ def ecf(
     say(
         f"--band {limits[0]:g},{limits[1]:g} --photon-index {photon_index:g}  (for `xcore extract`)"
     )
+    if conversion.vignetting < 0.999:
+        say(
+            f"This ARF is vignetted by {conversion.vignetting:.3f}. If the exposure map is "
+            f"vignetted too, as eSASS's usually are, give --ecf "
+            f"{conversion.ecf * conversion.vignetting:.4e} instead."
+        )
     if conversion.effective_area is not None:
         say(f"--effective-area {conversion.effective_area:.5g}  (cm² at {map_energy:g} keV)")
     say(f"For comparison, absorbed flux gives {1 / conversion.absorbed_ecf:.4e} counts cm²/erg")

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from astropy.io import fits
 from astropy.table import Table
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.io.files import PathLike
-from xcore.io.tables import Columns
+from xcore.io.display import Displayed
+from xcore.io.files import PathLike, write_table
+from xcore.io.responses import Redistribution, read_arf, read_rmf
 from xcore.physics.absorption import transmission
 from xcore.physics.spectrum import Spectrum
 
@@ -17,8 +17,8 @@ ERG_PER_KEV = 1.602176634e-9
 _STEPS = 16  # samples within each of the ARF's bins, to follow absorption edges and band limits
 
 
-@dataclass(frozen=True, kw_only=True)
-class Conversion:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Conversion(Displayed):
     """Flux in a band per count rate in that band.
 
     Attributes
@@ -29,11 +29,45 @@ class Conversion:
         The same for the flux that reaches the telescope, which missions often tabulate.
     effective_area
         The ARF at ``map_energy``, cm²; None if no energy was given.
+    vignetting
+        The factor by which the ARF says that it is vignetted, or 1. An exposure map that is
+        vignetted too needs ``ecf * vignetting``.
+    spectrum, n_h
+        The band and Γ, and the column density in cm⁻², that these are for.
     """
 
     ecf: float
     absorbed_ecf: float
     effective_area: float | None
+    vignetting: float
+    spectrum: Spectrum
+    n_h: float
+
+    def __repr__(self) -> str:
+        low, high = self.spectrum.band
+        return (
+            f"<Conversion: ecf {self.ecf:.4e} erg/cm² per count at {low:g}–{high:g} keV, "
+            f"Γ {self.spectrum.photon_index:g}, N_H {self.n_h:g} cm⁻²>"
+        )
+
+    def to_table(self) -> Table:
+        """The attributes as one row, with NaN for no ``effective_area``."""
+        row = {
+            "ecf": self.ecf,
+            "absorbed_ecf": self.absorbed_ecf,
+            "effective_area": np.nan if self.effective_area is None else self.effective_area,
+            "vignetting": self.vignetting,
+            "band_min": self.spectrum.band[0],
+            "band_max": self.spectrum.band[1],
+            "photon_index": self.spectrum.photon_index,
+            "n_h": self.n_h,
+        }
+        units = ["erg / cm2", "erg / cm2", "cm2", None, "keV", "keV", None, "1 / cm2"]
+        return Table([row], units=units)
+
+    def write(self, path: PathLike) -> None:
+        """Save `to_table` in the format that the file's ending names."""
+        write_table(self.to_table(), path)
 
 
 def count_conversion(
@@ -51,7 +85,8 @@ def count_conversion(
     ----------
     arf
         OGIP effective area of the place that the exposure map is scaled to, usually on axis,
-        with no aperture correction: ``exposure`` and ``eef`` carry those losses.
+        with no aperture loss: ``exposure`` and ``eef`` carry those. A loss that the file records,
+        as CORRPSF or PSF_FRAC, is taken out.
     rmf
         OGIP redistribution matrix. Without it each photon is recorded at its true energy.
     n_h
@@ -64,78 +99,53 @@ def count_conversion(
     spectrum = Spectrum(band=band, photon_index=photon_index)
     if not (n_h == 0 or 1e17 <= n_h <= 1e24):
         raise InputError(f"n_h is {n_h:g}: give the column in cm⁻², such as 3e20, or 0.")
-    low, high, area = _read_arf(arf)
-    for energy in (*band, *([] if map_energy is None else [map_energy])):
-        if not low[0] * 0.999 <= energy <= high[-1] * 1.001:
-            raise InputError(
-                f"{arf}: covers {low[0]:.3g} to {high[-1]:.3g} keV, which leaves out {energy:g} "
-                "keV. Give energies in keV, inside that range."
-            )
+    low, high, area, vignetting = read_arf(arf)
+    _require_cover(arf, low[0], high[-1], [*band, *([] if map_energy is None else [map_energy])])
     edges = np.linspace(low, high, _STEPS + 1)
     middle = (edges[1:] + edges[:-1]) / 2
     photons = middle**-photon_index * np.diff(edges, axis=0) * transmission(middle, n_h)
-    in_band = _overlap(edges[:-1], edges[1:], band)
-    recorded = in_band if rmf is None else _recorded_in_band(rmf, low, high, band)
-    rate = np.sum(photons * area * recorded)
+    recorded = in_band = _overlap(edges[:-1], edges[1:], band)
+    if rmf is not None:
+        parts = read_rmf(rmf)
+        _require_cover(rmf, min(p.low[0] for p in parts), max(p.high[-1] for p in parts), [*band])
+        recorded = np.sum([_recorded_in_band(part, edges, band) for part in parts], axis=0)
+    counts = photons * area * recorded
+    rate = counts.sum()
     if not rate > 0:
         raise InputError(f"{arf}: gives no counts from {band[0]:g} to {band[1]:g} keV.")
     return Conversion(
         ecf=float(spectrum.energy_flux(band) * ERG_PER_KEV / rate),
         absorbed_ecf=float(np.sum(photons * middle * in_band) * ERG_PER_KEV / rate),
         effective_area=map_energy and float(np.interp(map_energy, (low + high) / 2, area)),
+        vignetting=float(rate / np.sum(counts / vignetting)),
+        spectrum=spectrum,
+        n_h=n_h,
     )
 
 
-def _overlap(low: Floats, high: Floats, band: tuple[float, float]) -> Floats:
-    """The fraction of each interval that lies inside the band."""
-    inside = np.clip(high, *band) - np.clip(low, *band)
-    return inside / np.maximum(np.abs(high - low), 1e-12) * np.sign(high - low)
+def _require_cover(path: PathLike, low: float, high: float, energies: list[float]) -> None:
+    for energy in energies:
+        # Grids often stop a bin short of a round number.
+        if not low * 0.999 <= energy <= high * 1.001:
+            raise InputError(
+                f"{path}: covers {low:.3g} to {high:.3g} keV, which leaves out {energy:g} keV. "
+                "Give energies in keV, inside that range."
+            )
 
 
-def _read_arf(path: PathLike) -> tuple[Floats, Floats, Floats]:
-    try:
-        with fits.open(path, memmap=False) as hdus:
-            table = Columns(Table.read(hdus["SPECRESP"], unit_parse_strict="silent"), str(path))
-    except (OSError, KeyError, ValueError, TypeError) as error:
-        raise InputError(f"{path}: cannot be read as an ARF: {error}") from error
-    low, high = table.numbers("energ_lo", "keV"), table.numbers("energ_hi", "keV")
-    area = table.numbers("specresp", "cm2")
-    table.refuse("specresp", ~(area >= 0), "is blank or negative", "Make the ARF again.")
-    table.refuse("energ_hi", ~(high > low), "is not above ENERG_LO", "Make the ARF again.")
-    return low, high, area
+def _overlap(one: Floats, other: Floats, band: tuple[float, float]) -> Floats:
+    """The fraction of each interval that lies inside the band, whichever end comes first."""
+    inside = np.clip(other, *band) - np.clip(one, *band)
+    return np.abs(inside) / np.maximum(np.abs(other - one), 1e-12)
 
 
-def _recorded_in_band(
-    path: PathLike, low: Floats, high: Floats, band: tuple[float, float]
-) -> Floats:
-    """For each of the ARF's bins, the probability that a photon lands in the band's channels."""
-    try:
-        with fits.open(path) as hdus:
-            matrix = hdus["SPECRESP MATRIX" if "SPECRESP MATRIX" in hdus else "MATRIX"]
-            bounds, rows = hdus["EBOUNDS"].data, matrix.data
-            column = [name.upper() for name in rows.names].index("F_CHAN") + 1
-            first = int(matrix.header.get(f"TLMIN{column}", bounds["CHANNEL"][0]))
-            wanted = _overlap(bounds["E_MIN"].astype(float), bounds["E_MAX"].astype(float), band)
-            energy = (rows["ENERG_LO"] + rows["ENERG_HI"]) / 2
-            groups = zip(*(rows[n] for n in ("N_GRP", "F_CHAN", "N_CHAN", "MATRIX")), strict=True)
-            inside, total = np.transpose([_fold_row(wanted, first, *row) for row in groups])
-    except (OSError, KeyError, ValueError, IndexError, TypeError) as error:
-        raise InputError(f"{path}: cannot be read as an RMF: {error}") from error
-    if total.max() > 1.5:
-        raise InputError(
-            f"{path}: already includes the effective area, which the ARF would count again. "
-            "Give the plain RMF, or none."
-        )
-    if energy[0] > band[0] * 1.05 or energy[-1] < band[1] * 0.95:
-        raise InputError(f"{path}: does not cover the band; give the RMF that goes with the ARF.")
-    return np.interp((low + high) / 2, energy, inside)
+def _recorded_in_band(matrix: Redistribution, edges: Floats, band: tuple[float, float]) -> Floats:
+    """The chance that a photon between ``edges`` (along axis 0) lands in the band's channels.
 
-
-def _fold_row(
-    wanted: Floats, first: int, count: int, starts: Floats, widths: Floats, values: Floats
-) -> tuple[float, float]:
-    """One compressed row of the matrix, summed over the wanted channels and over all."""
-    groups = zip(np.atleast_1d(starts)[:count], np.atleast_1d(widths)[:count], strict=True)
-    weights = np.concatenate([[], *(wanted[int(s) - first :][: int(w)] for s, w in groups)])
-    values = np.atleast_1d(values)[: len(weights)]
-    return float(values @ weights), float(values.sum())
+    It is constant within each of the matrix's own bins, and 0 outside them.
+    """
+    wanted = _overlap(matrix.channel_low, matrix.channel_high, band)
+    chance = np.bincount(matrix.row, matrix.chance * wanted[matrix.channel], len(matrix.low))
+    integral = np.r_[0, np.cumsum(chance * (matrix.high - matrix.low))]
+    below = np.interp(edges, np.r_[matrix.low[0], matrix.high], integral)
+    return np.diff(below, axis=0) / np.diff(edges, axis=0)
