@@ -268,7 +268,8 @@ def photons_to_detect(
     """How many photons a source at each site needs, at exposure ``peak``, to be detected.
 
     Photons are drawn from the PSF one by one, and kept with probability exposure / ``peak``,
-    until an aperture centred within ``radius`` has gained its ``deficit``.
+    until an aperture centred within ``radius``, which is more than its own, has gained its
+    ``deficit``.
     """
     result = np.empty(x.shape[0])
     cdef double[::1] out = result
@@ -288,7 +289,7 @@ def photons_to_detect(
             while not found and drawn < 10_000_000:
                 drawn += 1
                 distance = core[n] * sqrt(pow(uniform(&seed), 1.0 / (1.0 - slope)) - 1.0)
-                if distance > 3.0 * radius[n] + 1.0:
+                if distance > 2.0 * radius[n] + 1.0:  # in none of the apertures
                     continue
                 angle = 2.0 * M_PI * uniform(&seed)
                 i = <Py_ssize_t>floor(x[n] + distance * cos(angle) + 0.5)

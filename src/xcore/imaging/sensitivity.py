@@ -15,6 +15,9 @@ _SITES = 20_000  # puts the Monte Carlo error of the area near 0.5 % where half 
 _MAX_SKIES = 16
 _SITES_PER_JOB = 1000
 _STEP = 0.025  # dex
+# A source is found by apertures centred up to this many radii away. Those past one radius add 1 %
+# to the area where a fifth is detected, and 4 % where a fiftieth is; further ones add nothing.
+_REACH = 1.5
 
 
 def flux_limits(search: Search, expected: Floats, needed: Integers, ecf: float) -> Floats:
@@ -91,7 +94,7 @@ def _photons_to_detect(
     rng: np.random.Generator,
 ) -> Floats:
     profile, exposure = search.maps.psf.profile, search.maps.exposure * search.usable
-    reach, core = np.maximum(radius, 1.0), profile.core(radius)
+    reach, core = _REACH * np.maximum(radius, 1.0), profile.core(radius)
     starts = range(0, len(x), _SITES_PER_JOB)
 
     def run(job: tuple[int, np.integer]) -> Floats:
