@@ -22,6 +22,7 @@ from xcore.physics.relations import MAIN_SEQUENCE_A17
 from xcore.simulate.galaxies import observe
 from xcore.simulate.images import Pointing
 
+SOURCES = 1024  # injected in each image
 POINTINGS = {
     "Chandra-like, 400 ks": Pointing(),
     "Chandra-like, 4 Ms": Pointing(exposure=4e6, radius=(2.0, 6.0)),
@@ -52,47 +53,60 @@ def false_detections(_):
 
 
 def area_curves(_):
-    """Sources of known flux, far enough apart not to blend, found by the default run."""
+    """Sources of known flux, on a lattice and at random, found by the default run."""
     for name, pointing in POINTINGS.items():
         pointing = replace(pointing, size=2048)
         curve = xcore.detect_sources(pointing.observe().field()).area_curve
-        for share in (0.2, 0.5, 0.9):
+        # Enough images for an error of 1 % of each share.
+        for share, images in {0.2: 40, 0.5: 10, 0.9: 3}.items():
             flux = np.interp(share * curve["area"][-1], curve["area"], curve["flux"])
-            trials = [inject(pointing, flux, int(100 * share) * 100 + seed) for seed in range(5)]
-            stated, fixed, rate, scatter = np.mean(trials, axis=0)
-            print(
-                f"{name}, flux {flux:.2e}: curve {stated:.3f}, recovered {rate:.3f} ± "
-                f"{np.sqrt(rate * (1 - rate) / 5120):.3f}, fixed aperture {fixed:.3f}; "
-                f"position scatter over stated {scatter:.2f}"
-            )
+            for layout in (on_a_lattice, at_random):
+                seeds = int(100 * share) * 100 + np.arange(images)
+                trials = [inject(pointing, flux, layout, seed) for seed in seeds]
+                stated, fixed, rate, scatter = np.mean(trials, axis=0)
+                print(
+                    f"{name}, flux {flux:.2e}, {layout.__name__}: curve {stated:.4f}, recovered "
+                    f"{rate:.4f} ± {np.sqrt(rate * (1 - rate) / (SOURCES * images)):.4f}, fixed "
+                    f"aperture {fixed:.3f}; position scatter over stated {scatter:.2f}",
+                    flush=True,
+                )
 
 
 def area_faint_end(_):
-    """The hardest case, with the map that detection makes and with the true one, on one sky."""
+    """The hardest case with the true background, which the missed sources cannot raise."""
     pointing = replace(POINTINGS["eROSITA-like, 2 ks"], size=2048)
-    for side in (32, 16):
-        for known in (False, True):
-            trials = [inject(pointing, 4.15e-15, 3000 + seed, side, known) for seed in range(16)]
-            curve, _, rate, _ = np.mean(trials, axis=0)
-            print(f"{side**2} sources, true map {known}: curve {curve:.4f}, recovered {rate:.4f}")
+    trials = [inject(pointing, 4.15e-15, on_a_lattice, 3000 + n, known=True) for n in range(60)]
+    curve, _, rate, _ = np.mean(trials, axis=0)
+    error = np.sqrt(rate * (1 - rate) / (SOURCES * len(trials)))
+    print(f"curve {curve:.4f}, recovered {rate:.4f} ± {error:.4f}")
 
 
-def inject(pointing, flux, seed, side=32, known=False):
-    """The share of side² sources that the two curves predict, and that is found; their pulls."""
-    rng = np.random.default_rng(seed)
+def on_a_lattice(rng):
+    """Places in the unit square, so far apart that no source's light reaches another."""
+    side = int(np.sqrt(SOURCES))
     cells = np.mgrid[:side, :side].reshape(2, -1) + rng.random((2, 1))
-    cells += rng.random((2, side**2)) / 32
-    ra, dec = pointing.grid.to_sky(*(cells % side * pointing.size / side - 0.5))
+    return (cells + rng.random((2, SOURCES)) / 32) % side / side
+
+
+def at_random(rng):
+    """Places in the unit square, of which some blend, as on the sky."""
+    return rng.random((2, SOURCES))
+
+
+def inject(pointing, flux, layout, seed, known=False):
+    """The share of the sources that the two curves predict, and that is found; their pulls."""
+    ra, dec = pointing.grid.to_sky(*(layout(np.random.default_rng(seed)) * pointing.size - 0.5))
     mock = pointing.observe(ra, dec, flux, seed=seed)
     field = mock.field(background=mock.background if known else None)
     found = xcore.detect_sources(field, seed=seed)
     sources, curve = found.sources, found.area_curve
-    tree = KDTree(directions(sources["ra"].value, sources["dec"].value))
-    distance, nearest = tree.query(directions(ra, dec))
-    hit = distance < 1.5 * sources["radius"][nearest]
-    pulls = (distance / sources["position_err"][nearest])[hit]
+    at = directions(sources["ra"].value, sources["dec"].value)
+    distance, nearest = KDTree(directions(ra, dec)).query(at)
+    hit = distance < 1.5 * sources["radius"]
+    pulls = (distance / sources["position_err"])[hit]
     shares = [np.interp(flux, curve["flux"], curve[c] / curve[c][-1]) for c in curve.colnames[1:]]
-    return *shares, hit.mean(), np.sqrt(np.mean(pulls**2) / 2)
+    # A blend counts once, and so does a source that is found twice.
+    return *shares, len(set(nearest[hit])) / SOURCES, np.sqrt(np.mean(pulls**2) / 2)
 
 
 def survey_table(pointing, seed, count):

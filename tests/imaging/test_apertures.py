@@ -88,10 +88,17 @@ def test_simulated_sources_give_back_their_flux():
 
 
 @pytest.mark.parametrize(
-    "axes", [("RA---TAN", "DEC--TAN"), ("GLON-SIN", "GLAT-SIN"), ("DEC--TAN", "RA---TAN")]
+    ("axes", "equinox"),
+    [
+        (("RA---TAN", "DEC--TAN"), 2000),
+        (("RA---TAN", "DEC--TAN"), 1950),
+        (("GLON-SIN", "GLAT-SIN"), 2000),
+        (("DEC--TAN", "RA---TAN"), 2000),
+    ],
 )
-def test_a_lit_pixel_is_found_at_its_sky_position(axes):
+def test_a_lit_pixel_is_found_at_its_sky_position(axes, equinox):
     wcs = WCS(naxis=2)
+    wcs.wcs.equinox = equinox
     wcs.wcs.ctype, wcs.wcs.crpix = axes, (20, 35)
     wcs.wcs.crval = (-71.0, 0.001) if axes[0].startswith("DEC") else (0.001, -71.0)
     wcs.wcs.cd = np.array([[-0.8, 0.6], [0.6, 0.8]]) * 2 / 3600

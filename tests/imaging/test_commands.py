@@ -63,20 +63,40 @@ def test_a_list_of_fields_equals_repeated_options(run):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (f"extract galaxies.csv {MAPS} --out image.fits", "is an input"),
+        (f"extract galaxies.csv {MAPS} --out image.fits", "also an input"),
         (f"extract galaxies.csv {MAPS} --out a.fits --shifted a.fits", "another output"),
         (f"extract galaxies.csv {MAPS} --out a.txt", "end the name"),
         (f"extract galaxies.csv {MAPS} --ecf 1e-11 --out a.fits", "2 times for 1"),
         (f"extract galaxies.csv {MAPS} --annulus 1,20 --out a.fits", "inside an aperture"),
-        (f"detect {MAPS} --background background.fits --out .", "is an input"),
+        (f"detect {MAPS} --background background.fits --out .", "also an input"),
+        (f"detect {MAPS} --out .", "background.fits: exists"),
+        (f"detect {MAPS} --out galaxies.csv", "a folder is needed"),
+        (f"extract galaxies.csv {MAPS} --out background.fits", "background.fits: exists"),
+        (f"extract galaxies.csv {MAPS} --out a.fits --shifted galaxies.csv", "also an input"),
+        (f"extract galaxies.csv {MAPS} --out a.fits --plot a.jpg", "end the name"),
+        (f"extract galaxies.csv {MAPS} --out a.fits --plot image.fits/a.png", "folder is needed"),
+        (f"extract galaxies.csv {MAPS} --out folder.fits", "is a folder"),
+        ("match image.fits psf_map.fits --out galaxies.csv", "galaxies.csv: exists"),
         ("match galaxies.csv galaxies.csv --out a.fits", "--position-err"),
         ("ecf image.fits --nh 3e20", "as an ARF"),
     ],
 )
-def test_bad_use_exits_with_2(run, line, cause):
+def test_bad_use_exits_with_2_and_touches_no_file(run, line, cause):
+    Path("folder.fits").mkdir()
+    before = {path: path.read_bytes() for path in Path().glob("*.*") if path.is_file()}
     code, printed = run(line)
     assert code == 2
     assert cause in printed
+    assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_a_command_replaces_its_own_output_and_nothing_beside_it(run):
+    Path("found").mkdir()
+    Path("found/notes.txt").write_text("mine")
+    lines = [f"detect {MAPS} --out found", "match found/sources.ecsv galaxies.csv --out m.csv"]
+    lines += [f"extract galaxies.csv {MAPS} --out a.csv --shifted b.fits.gz"]
+    assert [run(line)[0] for line in 2 * lines] == [0] * 6
+    assert Path("found/notes.txt").read_text() == "mine"
 
 
 def test_an_inferred_unit_is_announced(run):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 from scipy.stats import poisson
 
@@ -85,6 +86,16 @@ def test_sensitivity_on_a_flat_field(scene):
     assert np.isnan(found.sensitivity.data[:, :20]).all()
     assert found.area_curve["area"][-1] * 3600**2 == pytest.approx(81 * 101, rel=1e-3)
     assert len(found.sources) == len(merge_bands({"empty": found})) == 0
+
+
+def test_a_detection_draws_its_sources_where_they_are():
+    pointing = Pointing(size=100)
+    found = xcore.detect_sources(pointing.observe(*pointing.grid.to_sky(30, 70), 1e-14).field())
+    rings = found.plot(Figure().subplots()).collections[0].get_offsets()
+    assert rings[0].data == pytest.approx([31, 71], abs=0.2)
+    curve = found.plot_area(Figure().subplots()).lines[0].get_ydata()
+    assert curve[-1] == pytest.approx((100 / 3600) ** 2, rel=1e-3)
+    assert "false_probability" in found._repr_html_()
 
 
 def test_bands_merge_into_one_row_per_source():

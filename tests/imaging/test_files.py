@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from astropy import units
 from astropy.io import fits
 
 import xcore
@@ -60,6 +61,7 @@ def _edited(hdu, **cards):
         (lambda s: {"exposure": s.hdu(s.exposure * 400)}, "no BUNIT"),
         (lambda s: {"exposure": s.hdu(s.exposure / 1e4)}, "no BUNIT"),
         (lambda s: {"exposure": _edited(s.hdu(s.exposure), EXPOSURE=50.0)}, "no BUNIT"),
+        (lambda s: {"exposure": _edited(s.hdu(s.exposure), EXPOSURE=0, ONTIME=50.0)}, "no BUNIT"),
         (lambda s: {"exposure": _edited(s.hdu(s.exposure * 400, "s"), EXPOSURE=1e4)}, "too long"),
         (lambda s: {"exposure": s.hdu(s.exposure, "cm**2")}, "must be in s or cm² s"),
         (lambda s: {"exposure": s.hdu(s.exposure, "cm**2 s")}, "--effective-area"),
@@ -90,9 +92,12 @@ def test_bad_input_names_the_cause(scene, changes, cause):
         (1, "", {}),
         (1, "sec", {}),
         (1e-3, "ks", {}),
+        (1e-6, "Ms", {}),
+        (1, "SECONDS", {}),
         (1, "wrong", {"exposure_unit": "s"}),
         (350, "cm**2 s", {"effective_area": 350}),
         (350, "cm**2 sec count/photon", {"ecf": 3.5e-9}),
+        (350, "cm**2 s count photon**-1", {"ecf": 3.5e-9}),
         (350, "", {"exposure_unit": "cm2 s", "ecf": 3.5e-9}),
     ],
 )
@@ -103,6 +108,51 @@ def test_every_exposure_unit_gives_the_same_counts_per_flux(scene, factor, unit,
     assert row["exposure"] / row["ecf"] == pytest.approx(1e15, rel=1e-6)
     assert ("EXPUNIT" in row.meta) == (not unit and not options)
     assert np.array_equal(exposure, before)
+
+
+def test_quantities_keep_their_units(scene):
+    plain = tuple(scene.row(exposure=2e5))
+    for exposure in (200 * units.ks, np.full(scene.grid.shape, 200) * units.ks):
+        assert tuple(scene.row(exposure=exposure, radius=0.05 * units.arcmin)) == plain
+
+
+@pytest.mark.parametrize("stored", [np.int16, np.uint16])
+@pytest.mark.parametrize("how", ["path", "opened", "unscaled", "hdu"])
+def test_scaled_and_blank_pixels_read_the_same_however_they_arrive(scene, tmp_path, stored, how):
+    counts = scene.counts.astype(stored)
+    counts[50, 50] = np.iinfo(stored).max  # 32767 in the file, either way
+    image, exposure = _edited(scene.hdu(counts), BLANK=32767), scene.hdu(scene.exposure, "s")
+    exposure.scale("int16", bscale=0.5, bzero=100)
+    image.writeto(tmp_path / "image.fits")
+    exposure.writeto(tmp_path / "exposure.fits")
+    paths, raw = [tmp_path / "image.fits", tmp_path / "exposure.fits"], how == "unscaled"
+    with (
+        fits.open(paths[0], do_not_scale_image_data=raw) as one,
+        fits.open(paths[1], do_not_scale_image_data=raw) as other,
+    ):
+        image, exposure = {"path": paths, "hdu": (image, exposure)}.get(how, (one, other))
+        row = scene.row(image=image, exposure=exposure)
+    inside = scene.distance(50.2, 50.3) < 3
+    assert row["counts"] == scene.counts[inside].sum() - scene.counts[50, 50]
+    assert (row["flag"], row["exposure"]) == (4, pytest.approx(1e4))
+
+
+def test_the_primary_header_describes_an_extensions_observation(scene, tmp_path):
+    primary = _edited(fits.PrimaryHDU(), EXPOSURE=25.0, RA_PNT=150.0, DEC_PNT=2.0)
+    image = fits.ImageHDU(scene.counts, scene.hdu(scene.counts).header, name="COUNTS")
+    fits.HDUList([primary, image]).writeto(path := tmp_path / "image.fits")
+    row = scene.row(image=path, exposure=25.0, radius=None, psf_law="chandra", eef=0.9)
+    assert row["radius"] == pytest.approx(1.1, abs=0.01)
+    with pytest.raises(InputError, match="25 s of observing"):  # so the map is in cm² s
+        scene.row(image=path, exposure=scene.exposure)
+
+
+@pytest.mark.parametrize(
+    ("value", "unit"), [(3, "arcseconds"), (0.05, "arcmin"), (3, "logical"), (12, "physical")]
+)
+def test_every_unit_of_a_psf_map(scene, value, unit):
+    sizes = _edited(scene.hdu(np.full(scene.grid.shape, value), unit), CDELT1P=4.0)
+    assert scene.row(radius=None, psf_map=sizes)["radius"] == pytest.approx(3)
 
 
 @pytest.mark.parametrize("layer", ["image", "exposure", "background"])

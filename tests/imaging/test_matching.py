@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from astropy.coordinates import SkyCoord
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 
 import xcore
-from xcore.imaging.matching import best_threshold
+from xcore.imaging.likelihood_ratio import best_threshold
 from xcore.simulate.images import Pointing
 
 SKY = Pointing(size=2500, centre=(0.0, -60.0))
@@ -66,12 +68,30 @@ def test_the_threshold_beats_every_other_cut(values):
     assert score(chosen) == pytest.approx(max(map(score, values)))
 
 
+def test_the_picture_shows_a_misalignment():
+    sources, galaxies, _ = catalogs(0.9, error=0.5, count=500)
+    sources["dec"] -= 0.4 / 3600
+    matches = xcore.match_sources(sources, galaxies)
+    table = matches.to_table()[matches.table["matched"]]
+    one, other = (
+        SkyCoord(table[f"{p}ra"], table[f"{p}dec"], unit="deg") for p in ("", "counterpart_")
+    )
+    expected = np.transpose([part.arcsec for part in one.spherical_offsets_to(other)])
+    ax = matches.plot(Figure().subplots())
+    assert ax.collections[1].get_offsets().data == pytest.approx(expected, abs=1e-4)
+    assert ax.lines[0].get_xydata()[0] == pytest.approx([0, 0.4], abs=0.1)
+    assert "likelihood_ratio" in matches._repr_html_()
+
+
 def test_refusals():
     sources, galaxies, _ = catalogs(0.7, count=50)
     with pytest.raises(xcore.InputError, match="whole catalogue"):
         xcore.match_sources(sources, {name: v[:10] for name, v in galaxies.items()})
     with pytest.raises(xcore.InputError, match="covers none"):
         xcore.match_sources(sources | {"dec": -sources["dec"]}, galaxies)
+    blank = {"RAJ2000": [1.0, np.nan], "DEJ2000": [1.0, 1.0]}
+    with pytest.raises(xcore.InputError, match=r"RAJ2000.*blank in row 2"):
+        xcore.match_sources(blank, galaxies, position_err=1)
     sources["position_err"][3] = 0
     with pytest.raises(xcore.InputError, match="row 4"):
         xcore.match_sources(sources, galaxies)

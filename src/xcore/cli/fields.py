@@ -1,8 +1,8 @@
 """The options that describe images, which ``extract`` and ``detect`` share."""
 
-import dataclasses
-import os
-from collections.abc import Iterable
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,57 +15,71 @@ from xcore.errors import InputError
 if TYPE_CHECKING:
     from xcore.imaging.field import Field
 
-_TABLE_ENDINGS = (".fits", ".fits.gz", ".ecsv", ".csv")
+# Each option's name, which is also `Field`'s, then its type, metavar and help.
+_OPTIONS: dict[str, tuple[Any, str, str]] = {
+    "image": (list[str], "FILE", "Counts image, or FILE[EXTENSION]. Repeatable."),
+    "exposure": (list[str], "FILE", "Exposure map in s or cm² s, or a number of seconds."),
+    "background": (list[str], "FILE", "Map of expected background counts per pixel."),
+    "mask": (list[str], "FILE", "Map that is 0 where pixels must not be used."),
+    "name": (list[str], "TEXT", "The image's name.  [default: its file's]"),
+    "fields": (Path, "TABLE", "One row per image, with these options as columns."),
+    "radius": (list[float], "ARCSEC", "Aperture radius."),
+    "psf_map": (list[str], "FILE", "Map of the aperture radius."),
+    "psf_unit": (list[str], "UNIT", "arcsec, pixel or physical.  [default: BUNIT]"),
+    "psf_law": (list[str], "chandra|xmm", "Radius from the off-axis angle of one pointing."),
+    "aim": (list[str], "RA,DEC", "The law's aim point.  [default: RA_PNT, DEC_PNT]"),
+    "psf_energy": (list[float], "KEV", "The energy for the law.  [default: 1.5]"),
+    "psf_slope": (list[float], "X", "King index of the PSF.  [default: 2; xmm 1.5]"),
+    "eef": (list[float], "X", "Fraction of a source's counts inside the radius."),
+    "ecf": (list[float], "X", "Flux per count rate, erg/cm² per count; see `xcore ecf`."),
+    "exposure_unit": (list[str], "UNIT", "s or 'cm2 s'.  [default: BUNIT]"),
+    "effective_area": (list[float], "CM2", "For a map in cm² s: the ARF at the map's energy."),
+    "min_exposure": (list[float], "S", "Least exposure.  [default: the median / 10]"),
+}
+#: Those options' values, by name.
+ImageOptions = dict[str, Any]
 
 
-def _option(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=text, show_default=False)
+def with_image_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the image options in place of a command's ``images``, which receives them."""
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        images = {name: arguments.pop(name) for name in _OPTIONS}
+        command(images=images, **arguments)
+
+    signature = inspect.signature(command)
+    parameters, at = list(signature.parameters.values()), list(signature.parameters).index("images")
+    parameters[at : at + 1] = [
+        parameters[at].replace(
+            name=name,
+            default=None,
+            annotation=Annotated[kind | None, Option(metavar=metavar, help=text)],
+        )
+        for name, (kind, metavar, text) in _OPTIONS.items()
+    ]
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return run
 
 
-Texts = list[str] | None
-Numbers = list[float] | None
-Images = Annotated[Texts, _option("FILE", "Counts image, or FILE[EXTENSION]. Repeatable.")]
-Exposures = Annotated[Texts, _option("FILE", "Exposure map in s or cm² s, or a number of seconds.")]
-Backgrounds = Annotated[Texts, _option("FILE", "Map of expected background counts per pixel.")]
-Masks = Annotated[Texts, _option("FILE", "Map that is 0 where pixels must not be used.")]
-Names = Annotated[Texts, _option("TEXT", "The image's name.  [default: its file's]")]
-Radii = Annotated[Numbers, _option("ARCSEC", "Aperture radius.")]
-PsfMaps = Annotated[Texts, _option("FILE", "Map of the aperture radius.")]
-PsfUnit = Annotated[str | None, _option("arcsec|pixel", "The PSF map's unit.  [default: BUNIT]")]
-PsfLaws = Annotated[
-    Texts, _option("chandra|xmm", "Radius from the off-axis angle of one pointing.")
-]
-Aims = Annotated[Texts, _option("RA,DEC", "The law's aim point.  [default: RA_PNT, DEC_PNT]")]
-PsfEnergies = Annotated[Numbers, _option("KEV", "The energy for the law.  [default: 1.5]")]
-PsfSlopes = Annotated[Numbers, _option("X", "King index of the PSF.  [default: 2; xmm 1.5]")]
-Eefs = Annotated[Numbers, _option("X", "Fraction of a source's counts inside the radius.")]
-Ecfs = Annotated[Numbers, _option("X", "Flux per count rate, erg/cm² per count; see `xcore ecf`.")]
-ExposureUnits = Annotated[Texts, _option("UNIT", "s or 'cm2 s'.  [default: BUNIT]")]
-Areas = Annotated[Numbers, _option("CM2", "For a map in cm² s: the ARF at the map's energy.")]
-MinExposures = Annotated[Numbers, _option("S", "Least exposure.  [default: the median / 10]")]
-FieldList = Annotated[
-    Path | None,
-    Option("--fields", metavar="TABLE", help="One row per image, with these options as columns."),
-]
-
-
-def fields_from(arguments: dict[str, Any]) -> list["Field"]:
-    """The fields that a command's arguments describe, which are named as `Field`'s are.
+def fields_from(given: ImageOptions) -> list["Field"]:
+    """The fields that the options describe.
 
     A repeated option holds one value for all the images, or one for each.
     """
-    from xcore.imaging.field import Field, number_or_path, read_fields
+    from xcore.imaging.field import Field
+    from xcore.imaging.field_lists import number_or_path, read_fields
 
-    options = {f.name: arguments.get(f.name) for f in dataclasses.fields(Field)}
-    listing, images = arguments["fields"], options.pop("image")
+    options = dict(given)
+    listing, images = options.pop("fields"), options.pop("image")
     if (listing is None) == (not images):
         raise InputError("Give either --image FILE or --fields TABLE.")
     options["exposure"] = [number_or_path(text) for text in options["exposure"] or []]
     options["aim"] = [number_pair("--aim", text) for text in options["aim"] or []]
     count = len(images) if images else 1
     settings: list[dict[str, Any]] = [{} for _ in range(count)]
-    for name, given in options.items():
-        values = given if isinstance(given, list) else [] if given is None else [given]
+    for name, values in options.items():
+        values = values or []
         if len(values) not in {0, 1, count}:
             raise InputError(
                 f"--{name.replace('_', '-')} is given {len(values)} times for {count} --image: "
@@ -80,19 +94,9 @@ def fields_from(arguments: dict[str, Any]) -> list["Field"]:
     return [Field(image, **setting) for image, setting in zip(images or [], settings, strict=True)]
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse to write over an input, or to write two results to one file."""
-    taken = {os.path.realpath(path) for path in inputs if path}
-    for path in filter(None, outputs):
-        if os.path.realpath(path) in taken:
-            raise InputError(f"{path}: is an input or another output of this run; choose another.")
-        taken.add(os.path.realpath(path))
-
-
-def check_table_name(path: Path | None) -> None:
-    """Refuse, before any work, a table whose ending names no format."""
-    if path and not path.name.endswith(_TABLE_ENDINGS):
-        raise InputError(f"{path}: end the name in {', '.join(_TABLE_ENDINGS)}.")
+def files_read(given: ImageOptions, fields: list["Field"]) -> list[Path | None]:
+    """The fields' maps, and the table that lists them if there is one."""
+    return [given["fields"], *(path for field in fields for path in field.files())]
 
 
 def mention_inferred_unit(meta: dict[str, Any]) -> None:

@@ -8,37 +8,21 @@ from typer import Argument, Option
 from xcore.cli import fields as given
 from xcore.cli import options
 from xcore.cli.console import progress_bar, say, show_table
+from xcore.cli.image_outputs import PICTURES, TABLES, check_ending, check_outputs
 from xcore.errors import InputError
 
 OutTable = Annotated[Path, Option("--out", metavar="FILE", help="Table: .fits, .ecsv or .csv.")]
-_DETECTION_FILES = ("sources.ecsv", "area.ecsv", "background.fits", "sensitivity.fits")
 
 
 def _file(text: str) -> Any:
     return Option(metavar="FILE", help=text)
 
 
+@given.with_image_options
 def extract(
     table: Annotated[Path, Argument(metavar="TABLE", help="Catalogue with ra and dec, degrees.")],
     out: OutTable,
-    image: given.Images = None,
-    exposure: given.Exposures = None,
-    background: given.Backgrounds = None,
-    mask: given.Masks = None,
-    name: given.Names = None,
-    fields: given.FieldList = None,
-    radius: given.Radii = None,
-    psf_map: given.PsfMaps = None,
-    psf_unit: given.PsfUnit = None,
-    psf_law: given.PsfLaws = None,
-    aim: given.Aims = None,
-    psf_energy: given.PsfEnergies = None,
-    psf_slope: given.PsfSlopes = None,
-    eef: given.Eefs = None,
-    ecf: given.Ecfs = None,
-    exposure_unit: given.ExposureUnits = None,
-    effective_area: given.Areas = None,
-    min_exposure: given.MinExposures = None,
+    images: given.ImageOptions,
     radius_column: Annotated[
         str | None, Option(metavar="NAME", help="The catalogue's column of radii, arcsec.")
     ] = None,
@@ -67,13 +51,10 @@ def extract(
 
     With several --image, give each of the other image options once, or once per image.
     """
-    described = given.fields_from(locals())
-    given.check_table_name(out)
-    given.check_table_name(shifted)
-    inputs = [table, detections, fields, *(path for field in described for path in field.files())]
-    given.check_outputs([out, shifted, plot], inputs)
-    if plot and plot.suffix not in {".png", ".pdf", ".svg"}:
-        raise InputError(f"{plot}: end the name in .png, .pdf or .svg.")
+    described = given.fields_from(images | {"radius_column": radius_column and [radius_column]})
+    for path, endings in (out, TABLES), (shifted, TABLES), (plot, PICTURES):
+        check_ending(path, endings)
+    check_outputs([out, shifted, plot], [table, detections, *given.files_read(images, described)])
     if detections and no_detect:
         raise InputError("Give --detections or --no-detect, not both.")
     from xcore.imaging import extraction
@@ -119,26 +100,10 @@ def _summarise_flags(result: Any) -> None:
         say(f"{result['detected'].sum():,} galaxies are detected sources.")
 
 
+@given.with_image_options
 def detect(
     out: options.OutFolder,
-    image: given.Images = None,
-    exposure: given.Exposures = None,
-    background: given.Backgrounds = None,
-    mask: given.Masks = None,
-    name: given.Names = None,
-    fields: given.FieldList = None,
-    radius: given.Radii = None,
-    psf_map: given.PsfMaps = None,
-    psf_unit: given.PsfUnit = None,
-    psf_law: given.PsfLaws = None,
-    aim: given.Aims = None,
-    psf_energy: given.PsfEnergies = None,
-    psf_slope: given.PsfSlopes = None,
-    eef: given.Eefs = None,
-    ecf: given.Ecfs = None,
-    exposure_unit: given.ExposureUnits = None,
-    effective_area: given.Areas = None,
-    min_exposure: given.MinExposures = None,
+    images: given.ImageOptions,
     threshold: Annotated[
         float | None, Option(help="Poisson false probability.  [default: 4e-6]")
     ] = None,
@@ -153,8 +118,8 @@ def detect(
     Repeat --image for each band, and give each of the other image options once, or once per
     image. Each band then gets a folder, and DIR/sources.ecsv is the merged list.
     """
-    bands = given.fields_from(locals())
-    from xcore.imaging.detection import detect_sources, merge_bands
+    bands = given.fields_from(images)
+    from xcore.imaging.detection import FILES, detect_sources, merge_bands
     from xcore.imaging.field import field_labels
     from xcore.io.files import write_table
 
@@ -162,8 +127,9 @@ def detect(
     if any(label in {".", ".."} or Path(label).name != label for label in labels):
         raise InputError(f"The bands' names are {labels}: each must be a plain folder name.")
     folders = [out / label for label in labels] if len(bands) > 1 else [out]
-    outputs = [folder / file for folder in folders for file in _DETECTION_FILES]
-    given.check_outputs(outputs, [fields, *(path for band in bands for path in band.files())])
+    outputs = [folder / file for folder in folders for file in FILES]
+    listing = out / FILES[0] if len(bands) > 1 else None
+    check_outputs([*outputs, listing], given.files_read(images, bands))
     settings: dict[str, Any] = {"background_scale": background_scale, "seed": seed, "jobs": jobs}
     settings |= {} if threshold is None else {"threshold": threshold}
     found = [detect_sources(band, **settings) for band in bands]
@@ -171,9 +137,9 @@ def detect(
         detection.write(folder)
     rows = [(label, *_describe(detection)) for label, detection in zip(labels, found, strict=True)]
     show_table(["image", "sources", "area, deg²", "flux found over half of it"], rows)
-    if len(bands) > 1:
+    if listing:
         merged = merge_bands(dict(zip(labels, found, strict=True)))
-        write_table(merged, out / "sources.ecsv")
+        write_table(merged, listing)
         say(f"Merged: {len(merged):,} sources")
     given.mention_inferred_unit({k: v for d in found for k, v in d.sources.meta.items()})
     say(f"Wrote {out}")
@@ -209,8 +175,8 @@ def match(
     column: Annotated[list[str] | None, _renames("--column", "galaxies")] = None,
 ) -> None:
     """Match X-ray sources to galaxies by likelihood ratio."""
-    given.check_table_name(out)
-    given.check_outputs([out], [sources, galaxies])
+    check_ending(out, TABLES)
+    check_outputs([out], [sources, galaxies])
     from xcore.imaging.matching import match_sources
 
     matches = match_sources(

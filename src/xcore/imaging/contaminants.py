@@ -6,13 +6,13 @@ import numpy as np
 
 from xcore.arrays import Floats
 from xcore.imaging.background import binned
-from xcore.imaging.detection import locate_sources
+from xcore.imaging.locating import locate_sources
 from xcore.imaging.maps import Maps
 from xcore.imaging.neighbours import SourceList
 from xcore.imaging.peaks import peak_columns
 from xcore.imaging.psf import PSF, Size
 from xcore.imaging.search import Search
-from xcore.io.images import Grid
+from xcore.io.pixels import PixelGrid
 from xcore.io.sky import directions
 from xcore.physics.detection import DETECTION_THRESHOLD
 
@@ -47,7 +47,7 @@ def find_contaminants(maps: Maps, radii: Floats, jobs: int | None) -> SourceList
     )
 
 
-def _lattice(grid: Grid) -> Floats:
+def _lattice(grid: PixelGrid) -> Floats:
     """x and y of points spread over the image."""
     return np.reshape(np.meshgrid(*(np.linspace(0, n - 1, 33) for n in grid.shape[::-1])), (2, -1))
 
@@ -80,7 +80,7 @@ def _coarsened(maps: Maps, block: int, typical: float) -> Maps:
         exposure=exposure,
         background=background,
         status=np.broadcast_to(np.uint8(0), counts.shape),
-        grid=Grid(maps.grid.wcs, counts.shape),
+        grid=PixelGrid(maps.grid.wcs, counts.shape),
         psf=PSF(psf.profile, *sizes),
         min_exposure=0.0,
     )

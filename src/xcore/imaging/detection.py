@@ -3,48 +3,48 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 from scipy.spatial import KDTree
 
-from xcore import __version__, _apertures
-from xcore.arrays import Booleans, Floats, Integers
+from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
 from xcore.imaging.apertures import measure
-from xcore.imaging.background import smooth_background, smoothing_scale
 from xcore.imaging.columns import UNITS
 from xcore.imaging.field import Field
-from xcore.imaging.maps import SOURCE, Maps, load_maps
-from xcore.imaging.peaks import Peak, find_peaks, peak_columns
-from xcore.imaging.search import NEVER, Search
+from xcore.imaging.locating import background_without, locate_sources
+from xcore.imaging.maps import Maps, load_maps
+from xcore.imaging.peaks import ImagePeak, peak_columns
+from xcore.imaging.search import Search
 from xcore.imaging.sensitivity import area_curve, flux_limits
+from xcore.io.display import Displayed
 from xcore.io.files import PathLike, write_table
-from xcore.io.images import image_hdu, write_image
+from xcore.io.images import CREATOR, image_hdu, write_image
 from xcore.io.sky import directions
 from xcore.physics.detection import DETECTION_THRESHOLD
 
-# Sources are cut from the background at this looser threshold, or a marginal one would raise its
-# own background and be missed.
-_CANDIDATE = 1e-4
-_PASSES = 2  # the first search is over a background that still holds the sources
+#: What `Detection.write` puts in its folder.
+FILES = ("sources.ecsv", "area.ecsv", "background.fits", "sensitivity.fits")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Detection:
+class Detection(Displayed):
     """What one band's image shows.
 
     Attributes
     ----------
     sources
-        ``ra``, ``dec``, ``position_err`` (1σ per axis), ``false_probability``, ``mask_radius``,
-        ``flux`` and ``flux_err``, and a galaxy table's X-ray columns at each position.
+        ``ra``, ``dec``, ``position_err`` (arcsec, 1σ per axis), ``false_probability``,
+        ``mask_radius`` (arcsec), ``flux`` and ``flux_err`` (erg cm⁻² s⁻¹), and a galaxy table's
+        X-ray columns at each position.
     background
-        Expected counts per pixel, with the sources removed.
+        An HDU on the image's grid: expected counts per pixel, with the sources removed.
     sensitivity
-        The flux, erg cm⁻² s⁻¹, whose mean counts reach the threshold; NaN where not searched.
+        Likewise the flux, erg cm⁻² s⁻¹, whose mean counts reach the threshold; NaN where not
+        searched.
     area_curve
         ``flux``, and the ``area`` in deg² over which such a source is detected. ``area_fixed``
         is that of a single aperture at a known position.
@@ -59,12 +59,29 @@ class Detection:
         area = self.area_curve["area"][-1]
         return f"<Detection: {len(self.sources):,} sources in {area:.3g} deg²>"
 
-    def write(self, folder: PathLike) -> None:
-        """Save sources.ecsv, background.fits, sensitivity.fits and area.ecsv in ``folder``."""
-        write_table(self.sources, Path(folder, "sources.ecsv"))
-        write_table(self.area_curve, Path(folder, "area.ecsv"))
-        write_image(self.background, Path(folder, "background.fits"))
-        write_image(self.sensitivity, Path(folder, "sensitivity.fits"))
+    def to_table(self) -> Table:
+        """The ``sources``."""
+        return self.sources
+
+    def write(self, path: PathLike) -> None:
+        """Save sources.ecsv, area.ecsv, background.fits and sensitivity.fits in a folder."""
+        sources, area, background, sensitivity = (Path(path, name) for name in FILES)
+        write_table(self.sources, sources)
+        write_table(self.area_curve, area)
+        write_image(self.background, background)
+        write_image(self.sensitivity, sensitivity)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the sources on the sensitivity map, in the image's pixels. Returns the axes."""
+        from xcore.plots.sources import draw_sources
+
+        return draw_sources(self, ax)
+
+    def plot_area(self, ax: Any = None) -> Any:
+        """Draw the area curve. Returns the axes."""
+        from xcore.plots.sources import draw_area_curve
+
+        return draw_area_curve(self, ax)
 
 
 def detect_sources(
@@ -89,6 +106,8 @@ def detect_sources(
         holds at least 100 apertures and 1,000 counts.
     seed
         For the area curve's Monte Carlo. The sources do not depend on it.
+    jobs
+        Threads; by default the usable cores. No result depends on them.
     """
     _check(field, threshold, background_scale)
     maps = load_maps(field)
@@ -100,11 +119,11 @@ def detect_sources(
         if not maps.counts[search.usable].any():
             raise InputError(f"{maps.origin}: has no counts, so give a background map.")
         # Candidates that failed go back in, since their light reaches the galaxies' apertures.
-        background = _background_without(peaks, search, background_scale)
+        background = background_without(peaks, search, background_scale)
     maps = replace(maps, background=background)
     search = replace(search, maps=maps)
-    notes = {"CREATOR": f"xcore {__version__}", "THRESH": threshold} | maps.scale.notes()
-    sources = _source_table(maps, peaks, ecf)
+    notes = {"CREATOR": CREATOR, "THRESH": threshold} | maps.scale.notes()
+    sources = _source_table(maps, peaks, ecf, jobs)
     curve = area_curve(search, blank_sky, expected, needed, ecf, seed)
     sources.meta, curve.meta = notes, notes | {"SEED": seed}
     limits = flux_limits(search, expected, needed, ecf)
@@ -127,53 +146,11 @@ def _check(field: Field, threshold: float, background_scale: float | None) -> No
         raise InputError("Give --ecf. `xcore ecf` works it out from an ARF.")
 
 
-class Located(NamedTuple):
-    """The ``peaks``; per aperture, the background ``expected`` and the counts ``needed``; and the
-    ``background`` per pixel that those are for."""
-
-    peaks: list[Peak]
-    expected: Floats
-    needed: Integers
-    background: Floats
-
-
-def locate_sources(search: Search, threshold: float, scale: float | None = None) -> Located:
-    """Search over the field's background map, or one smoothed by ``scale`` arcsec."""
-    if search.maps.background is not None:
-        return _find(search, search.maps.background, threshold)
-    candidates: list[Peak] = []
-    for _ in range(_PASSES):
-        background = _background_without(candidates, search, scale)
-        candidates = _find(search, background, max(threshold, _CANDIDATE)).peaks
-    return _find(search, _background_without(candidates, search, scale), threshold)
-
-
-def _background_without(sources: list[Peak], search: Search, scale: float | None) -> Floats:
-    maps, radius = search.maps, float(np.median(search.radius[search.searched][::7]))
-    sigma = scale / maps.grid.scale if scale else smoothing_scale(maps, search.usable, radius)
-    return smooth_background(maps, search.usable & _away_from(sources, maps), sigma)
-
-
-def _find(search: Search, background: Floats, threshold: float) -> Located:
-    expected = search.sums(background)
-    needed = search.needed(expected, threshold)
-    if needed.min() == NEVER:
-        raise InputError(f"{search.maps.origin}: the background is 0 wherever there is exposure.")
-    peaks = find_peaks(search, background, expected, needed, threshold)
-    return Located(peaks, expected, needed, background)
-
-
-def _away_from(peaks: list[Peak], maps: Maps) -> Booleans:
-    status, found = np.zeros(maps.grid.shape, np.uint8), peak_columns(peaks)
-    _apertures.paint(status, found["x"], found["y"], found["mask_radius"], SOURCE)
-    return status == 0
-
-
-def _source_table(maps: Maps, peaks: list[Peak], ecf: float) -> Table:
+def _source_table(maps: Maps, peaks: list[ImagePeak], ecf: float, jobs: int | None) -> Table:
     found = peak_columns(peaks)
     x, y = found["x"], found["y"]
     ra, dec = maps.grid.to_sky(x, y)
-    measured = measure(maps, x, y, maps.psf.radius(x, y))
+    measured = measure(maps, x, y, maps.psf.radius(x, y), jobs=jobs)
     depth = measured["exposure"] * measured["eef"]
     per_count = ecf / np.where(depth > 0, depth, np.nan)
     columns = {
@@ -197,6 +174,11 @@ def merge_bands(bands: Mapping[str, Detection]) -> Table:
     Two bands' detections are one source if each is the other's nearest and they lie within an
     aperture's radius. The position is that of the band which measures it best. Each band adds
     ``false_probability_<band>``, ``flux_<band>`` and ``flux_err_<band>``, NaN if undetected.
+
+    Parameters
+    ----------
+    bands
+        Each band's name, and what `detect_sources` found in it.
     """
     shared = ("ra", "dec", "position_err", "radius", "mask_radius")
     merged: dict[str, Floats] = {name: np.empty(0) for name in shared}
@@ -214,7 +196,7 @@ def merge_bands(bands: Mapping[str, Detection]) -> Table:
             merged[f"{name}_{band}"] = np.full(len(merged["ra"]), np.nan)
             merged[f"{name}_{band}"][rows] = new[name]
     units = {n: UNITS["flux"] if n.startswith("flux_") else UNITS.get(n) for n in merged}
-    return Table(merged, units=units, meta={"CREATOR": f"xcore {__version__}"})
+    return Table(merged, units=units, meta={"CREATOR": CREATOR})
 
 
 def _same_source(old: dict[str, Floats], new: dict[str, Floats]) -> Integers:

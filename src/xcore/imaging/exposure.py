@@ -102,7 +102,8 @@ def exposure_scale(
 
 def _parse(text: str) -> units.UnitBase:
     """A unit as missions spell it, such as ``cm**2 sec count/photon``."""
-    text = re.sub(r"/?\s*\b(counts?|cts?|photons?|ph)\b", " ", text.lower().replace("²", "2"))
+    text = re.sub(r"(?!Ms)[A-Z]", lambda capital: capital[0].lower(), text.replace("²", "2"))
+    text = re.sub(r"/?\s*\b(counts?|cts?|photons?|ph)\b((\*\*|\^)?\(?-1\)?)?", " ", text)
     text = re.sub(r"sec(ond)?s?\b", "s", text).strip(" *.[]")
     return units.Unit(text, parse_strict="silent")
 

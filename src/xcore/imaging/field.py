@@ -1,20 +1,20 @@
-"""A user's description of one image and its maps, alone or in a list."""
+"""A user's description of one image and its maps."""
 
 import os
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any
+
+from astropy.units import Quantity
 
 from xcore.errors import InputError
 from xcore.imaging.psf import LAWS, Profile
-from xcore.io.files import PathLike
 from xcore.io.images import ImageLike, split_extension
-from xcore.io.tables import read_table
 
-_FILES = ("image", "exposure", "background", "mask", "psf_map")
-_WORDS = ("name", "psf_law", "psf_unit", "radius_column", "exposure_unit")
-_NUMBERS = ("radius", "eef", "ecf", "psf_slope", "psf_energy", "effective_area", "min_exposure")
-_SIZES = ("radius", "psf_map", "psf_law", "radius_column")
+#: The parameters that may name a file.
+MAPS = ("image", "exposure", "background", "mask", "psf_map")
+#: The ways to give the apertures' size.
+SIZES = ("radius", "psf_map", "psf_law", "radius_column")
+_UNITS = {"radius": "arcsec", "exposure": "s", "min_exposure": "s", "effective_area": "cm2"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,8 @@ class Field:
     """One counts image, with its maps, its apertures and its count conversion.
 
     No file is opened until the field is used. A map is a path, ``"file.fits[EXTENSION]"``, an
-    HDU or an array. Give one of ``radius``, ``psf_map``, ``psf_law`` and ``radius_column``.
+    HDU, an open file, or an array (rows, columns) that may be masked or carry a unit. Give one of
+    ``radius``, ``psf_map``, ``psf_law`` and ``radius_column``.
 
     Parameters
     ----------
@@ -37,7 +38,8 @@ class Field:
     radius
         The aperture's radius, arcsec.
     psf_map, psf_unit
-        A map of that radius, on any grid; and its unit, if BUNIT does not give it.
+        A map of that radius, on any grid; and its unit, if BUNIT does not give it: an angle,
+        ``"pixel"`` for the map's own pixels, or ``"physical"`` for CIAO's unbinned ones.
     psf_law, aim, psf_energy
         ``"chandra"`` or ``"xmm"``, for a single pointing; its (ra, dec), if the header's RA_PNT
         and DEC_PNT do not give it; and the band's typical energy, keV.
@@ -82,7 +84,10 @@ class Field:
     name: str | None = None
 
     def __post_init__(self) -> None:
-        given = [name for name in _SIZES if getattr(self, name) is not None]
+        for name, unit in _UNITS.items():
+            if isinstance(value := getattr(self, name), Quantity) and value.isscalar:
+                object.__setattr__(self, name, float(value.to_value(unit)))
+        given = [name for name in SIZES if getattr(self, name) is not None]
         if len(given) != 1:
             raise InputError(
                 "Give the apertures' size in one way: --radius, --psf-map, --psf-law or "
@@ -119,7 +124,7 @@ class Field:
 
     def files(self) -> list[Path]:
         """The files that the field reads."""
-        sources = (getattr(self, name) for name in _FILES)
+        sources = (getattr(self, name) for name in MAPS)
         return [split_extension(s)[0] for s in sources if isinstance(s, str | os.PathLike)]
 
 
@@ -129,51 +134,3 @@ def field_labels(fields: list[Field]) -> list[str]:
     if len(set(labels)) == len(labels):
         return labels
     return [f"{label}_{number}" for number, label in enumerate(labels, 1)]
-
-
-def number_or_path(text: str, folder: Path = Path()) -> float | Path:
-    """An exposure as the user typed it: a number of seconds, or a map in ``folder``."""
-    try:
-        return float(text)
-    except ValueError:
-        return folder / text
-
-
-def read_fields(path: PathLike, **shared: Any) -> list[Field]:
-    """Read a table with one row per field, tile or cutout.
-
-    Its columns are named after `Field`'s parameters, with ``aim_ra`` and ``aim_dec`` for
-    ``aim``. Paths are relative to the table. ``shared`` fills in blank and missing columns.
-    """
-    known = [*_FILES, *_WORDS, *_NUMBERS, "aim_ra", "aim_dec"]
-    table, folder = read_table(path, expect=known), Path(path).parent
-    unknown = set(table.table.colnames) - {table.find(name) for name in known}
-    if unknown:
-        raise InputError(f"{path}: has a column {min(unknown)!r}; it may have {', '.join(known)}.")
-    table.refuse("image", table.text("image") == "", "is blank", "Name a counts image.")
-    text = {name: table.text(name) for name in (*_FILES, *_WORDS) if name in table}
-    numbers = {name: table.numbers(name) for name in known if name in table and name not in text}
-    fields = []
-    for row in range(len(table)):
-        cells: dict[str, Any] = {n: str(v[row]) for n, v in text.items() if v[row]}
-        cells |= {n: float(v[row]) for n, v in numbers.items() if v[row] == v[row]}
-        try:
-            fields.append(_field_from(cells, folder, shared))
-        except InputError as error:
-            raise InputError(f"{path}, row {row + 1}: {error}") from error
-    return fields
-
-
-def _field_from(cells: dict[str, Any], folder: Path, shared: dict[str, Any]) -> Field:
-    for name in set(_FILES) & set(cells):
-        cell = cells[name]
-        cells[name] = number_or_path(cell, folder) if name == "exposure" else folder / cell
-    aim = [cells.pop(name) for name in ("aim_ra", "aim_dec") if name in cells]
-    if len(aim) == 1:
-        raise InputError("give both aim_ra and aim_dec.")
-    if set(_SIZES) & set(cells):
-        shared = {name: value for name, value in shared.items() if name not in _SIZES}
-    settings: dict[str, Any] = shared | cells | ({"aim": tuple(aim)} if aim else {})
-    if settings.get("exposure") is None:
-        raise InputError("give an exposure, as a column or with --exposure.")
-    return Field(**settings)

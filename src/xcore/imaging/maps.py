@@ -12,7 +12,8 @@ from xcore.errors import InputError
 from xcore.imaging.exposure import ExposureScale, exposure_scale, typical_exposure
 from xcore.imaging.field import Field
 from xcore.imaging.psf import PSF, mapped_size, off_axis_psf, scaled_psf
-from xcore.io.images import Grid, Image, ImageLike, read_image
+from xcore.io.images import Image, ImageLike, read_image
+from xcore.io.pixels import PixelGrid
 
 #: Bits of ``Maps.status``: a pixel that is never used, and one that no background is taken from.
 MASKED, SOURCE = 1, 2
@@ -24,6 +25,7 @@ _EXTENSIONS = {
     "mask": {"MASK"},
     "PSF map": {"PSF", "PSFMAP"},
 }
+_DURATIONS = ("EXPOSURE", "LIVETIME", "ONTIME")
 _ROWS = 256  # checked at a time, so that no temporary array is as large as a map
 
 
@@ -35,7 +37,7 @@ class Maps:
     exposure: Floats
     background: Floats | None
     status: Integers
-    grid: Grid
+    grid: PixelGrid
     psf: PSF
     scale: ExposureScale
     min_exposure: float
@@ -46,7 +48,7 @@ class Maps:
         return (self.exposure > 0) & (self.status & MASKED == 0)
 
 
-def read_counts(field: Field) -> tuple[Image, Grid]:
+def read_counts(field: Field) -> tuple[Image, PixelGrid]:
     """The counts image, and its grid once that is known to suit circular apertures."""
     image = _read(field.image, "counts image")
     grid = image.grid
@@ -68,7 +70,7 @@ def read_counts(field: Field) -> tuple[Image, Grid]:
     return image, grid
 
 
-def load_maps(field: Field, counts: tuple[Image, Grid] | None = None) -> Maps:
+def load_maps(field: Field, counts: tuple[Image, PixelGrid] | None = None) -> Maps:
     """Open and check a field's maps. ``counts`` is from `read_counts`, if that has been called."""
     image, grid = counts or read_counts(field)
     status = np.zeros(grid.shape, np.uint8)
@@ -159,7 +161,8 @@ def _exposure(field: Field, counts: Image, status: Integers) -> tuple[Floats, Ex
     peak = float(data.max())
     if peak <= 0:
         raise InputError(f"{image.origin}: has no pixel with any exposure.")
-    duration = _keyword([image, counts], "EXPOSURE", "LIVETIME", "ONTIME")
+    stated = (one.number(keyword) for one in (image, counts) for keyword in _DURATIONS)
+    duration = next((seconds for seconds in stated if seconds and seconds > 0), None)
     scale = exposure_scale(image, peak, duration, unit, field.effective_area)
     if scale.seconds_per_unit != 1 or data.min() < 0:
         data = np.maximum(data, 0)
@@ -185,9 +188,9 @@ def _background(field: Field, counts: Image, status: Integers) -> Floats:
     return data
 
 
-def _psf(field: Field, image: Image, grid: Grid) -> PSF:
+def _psf(field: Field, image: Image, grid: PixelGrid) -> PSF:
     if field.psf_law is not None:
-        aim = field.aim or (_keyword([image], "RA_PNT"), _keyword([image], "DEC_PNT"))
+        aim = field.aim or (image.number("RA_PNT"), image.number("DEC_PNT"))
         if aim[0] is None or aim[1] is None:
             raise InputError(f"{image.origin}: has no RA_PNT and DEC_PNT; give --aim RA,DEC.")
         return off_axis_psf(
@@ -195,13 +198,7 @@ def _psf(field: Field, image: Image, grid: Grid) -> PSF:
         )
     if field.psf_map is not None:
         sizes = _read(field.psf_map, "PSF map")
-        profile = field.profile(_keyword([sizes], "ECF"))
+        profile = field.profile(sizes.number("ECF"))
         return scaled_psf(profile, mapped_size(sizes, field.psf_unit, grid))
     radius = np.nan if field.radius is None else field.radius
     return scaled_psf(field.profile(), lambda x, y: np.full(np.shape(x), radius, float))
-
-
-def _keyword(images: list[Image], *names: str) -> float | None:
-    """The first of these keywords that holds a number."""
-    values = (image.header.get(name) for image in images for name in names)
-    return next((float(value) for value in values if isinstance(value, Real)), None)

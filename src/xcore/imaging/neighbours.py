@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from xcore.arrays import Booleans, Floats, Integers
-from xcore.io.sky import POSITION_NAMES, directions, read_positions
+from xcore.io.sky import POSITION_NAMES, directions, read_source_positions
 from xcore.io.tables import read_table
 
 _SAME_OBJECT = 0.2  # arcsec: room for a position that was rounded, or kept in single precision
@@ -34,8 +34,7 @@ class SourceList:
     def read(cls, source: Any) -> Self:
         """Read ``ra`` and ``dec``, and any ``mask_radius``, ``counterpart_ra`` and ``_dec``."""
         table = read_table(source, expect=POSITION_NAMES, allow_empty=True)
-        ra, dec = read_positions(table)
-        table.refuse("ra", np.isnan(ra), "or dec is blank", "Every detection needs a position.")
+        ra, dec = read_source_positions(table)
         radius = np.zeros(len(ra))
         if "mask_radius" in table:
             radius = np.nan_to_num(table.numbers("mask_radius", "arcsec"))

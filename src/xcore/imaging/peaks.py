@@ -21,7 +21,7 @@ _FIT_RADIUS = 1.5  # aperture radii
 _FIT_STEPS = 30
 
 
-class Peak(NamedTuple):
+class ImagePeak(NamedTuple):
     """A source, in pixels. ``photons`` is its total; ``error`` is 1σ along each axis."""
 
     x: float
@@ -32,15 +32,15 @@ class Peak(NamedTuple):
     false_probability: float
 
 
-def peak_columns(peaks: list[Peak]) -> dict[str, Floats]:
-    """Each of `Peak`'s fields as an array."""
-    values = np.reshape(peaks, (len(peaks), len(Peak._fields))).T.copy()
-    return dict(zip(Peak._fields, values, strict=True))
+def peak_columns(peaks: list[ImagePeak]) -> dict[str, Floats]:
+    """Each of `ImagePeak`'s fields as an array."""
+    values = np.reshape(peaks, (len(peaks), len(ImagePeak._fields))).T.copy()
+    return dict(zip(ImagePeak._fields, values, strict=True))
 
 
 def find_peaks(
     search: Search, background: Floats, expected: Floats, needed: Integers, threshold: float
-) -> list[Peak]:
+) -> list[ImagePeak]:
     """The sources that explain every aperture holding its ``needed`` counts.
 
     ``background`` is per pixel and ``expected`` per aperture.
@@ -59,7 +59,7 @@ def find_peaks(
         x, y, error = _centre(search, scene, column, row, radius, photons)
         mask_radius = _mask_radius(search, x, y, radius, photons, background[row, column])
         chance = float(false_probability(counts[index], blank[index] + wings[index]))
-        peaks.append(Peak(x, y, error, mask_radius, photons, chance))
+        peaks.append(ImagePeak(x, y, error, mask_radius, photons, chance))
         window, dx, dy = _window(scene.shape, x, y, mask_radius)
         scene[window] += photons * profile.brightness(dx**2 + dy**2, profile.core(radius))
         near = np.array(tree.query_ball_point((x, y), mask_radius + radius), int)

@@ -8,7 +8,9 @@ import numpy as np
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.io.images import Grid, Image
+from xcore.io.images import Image
+from xcore.io.pixels import PixelGrid
+from xcore.io.units import parse_unit
 
 #: The largest aperture radius, in pixels.
 MAX_RADIUS = 500
@@ -17,8 +19,6 @@ EXCLUSION = 1.5
 
 #: An aperture's radius in arcsec at pixel positions x, y.
 Size = Callable[[Floats, Floats], Floats]
-
-_ARCSEC_PER_UNIT = {"arcsec": 1.0, "arcmin": 60.0, "deg": 3600.0, "degree": 3600.0}
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ LAWS = {"chandra": (chandra_radius, 2.0, 20.0), "xmm": (xmm_radius, 1.5, 17.0)}
 
 
 def off_axis_psf(
-    name: str, profile: Profile, grid: Grid, aim: tuple[float, float], energy: float
+    name: str, profile: Profile, grid: PixelGrid, aim: tuple[float, float], energy: float
 ) -> PSF:
     """The PSF of one pointing at ``aim`` (ra, dec). It is NaN outside the field of view."""
     law, _, edge = LAWS[name]
@@ -117,18 +117,12 @@ def off_axis_psf(
     return PSF(profile, enclosing(profile.eef), enclosing(0.9))
 
 
-def mapped_size(image: Image, unit: str | None, grid: Grid) -> Size:
+def mapped_size(image: Image, unit: str | None, grid: PixelGrid) -> Size:
     """Radii from the nearest pixel of a PSF-size map, which may have a grid of its own."""
     own = image.grid or grid
     if own.shape != image.data.shape:
         raise InputError(f"{image.origin}: has no WCS, and not the counts image's shape.")
-    factors = _ARCSEC_PER_UNIT | dict.fromkeys(["pixel", "pix", "logical"], own.scale)
-    factor = factors.get((unit or image.unit).lower().removesuffix("s"))
-    if factor is None:
-        raise InputError(
-            f"{image.origin}: the unit of its radii is {unit or image.unit or 'not stated'}. "
-            "Say it with --psf-unit arcsec or --psf-unit pixel (in Python, psf_unit=)."
-        )
+    factor = _arcsec_per_unit(image, unit or image.unit, own)
     same = own is grid or (own.shape == grid.shape and own.offset_from(grid) < 0.1)
 
     def size(x: Floats, y: Floats) -> Floats:
@@ -141,3 +135,19 @@ def mapped_size(image: Image, unit: str | None, grid: Grid) -> Size:
         return np.where(np.isfinite(radius) & (radius > 0), radius * factor, np.nan)
 
     return size
+
+
+def _arcsec_per_unit(image: Image, unit: str, grid: PixelGrid) -> float:
+    name = unit.lower().removesuffix("s")
+    if name in {"pixel", "pix", "logical"}:
+        return grid.scale
+    # CIAO's physical pixels are the events', of which CDELT1P make one of the image's.
+    if name == "physical" and (binning := image.number("CDELT1P")):
+        return grid.scale / abs(binning)
+    if (angle := parse_unit(name)).is_equivalent("arcsec"):
+        return float(angle.to("arcsec"))
+    raise InputError(
+        f"{image.origin}: the unit of its radii is {unit or 'not stated'}. Say it with "
+        "--psf-unit (in Python, psf_unit=): arcsec, pixel for the map's own pixels, or physical "
+        "for unbinned ones if the header has CDELT1P."
+    )

@@ -65,9 +65,8 @@ class Search:
                 f"{maps.origin}: the apertures are under one pixel in radius, too small to search "
                 "with. Use finer pixels, or the radius of a larger enclosed fraction."
             )
-        searched = (
-            usable if np.array_equal(searched, usable) else searched
-        )  # one map less in memory
+        if np.array_equal(searched, usable):
+            searched = usable  # one map less in memory
         reach = np.maximum(np.ceil(radius**2) - 1, 0).astype(np.int32)
         counts = disc_sums(maps.counts * usable, reach, jobs)
         parts = {"usable": usable, "searched": searched, "radius": radius, "reach": reach}

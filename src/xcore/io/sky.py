@@ -1,7 +1,7 @@
-"""Positions on the sphere: reading them, finding neighbours and shifting them."""
+"""Positions on the sphere: reading them, turning them into vectors and shifting them."""
 
 import numpy as np
-from astropy.coordinates import offset_by
+from astropy.coordinates import angular_separation, offset_by, position_angle
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
@@ -38,6 +38,14 @@ def read_positions(table: Columns) -> tuple[Floats, Floats]:
     return ra, dec
 
 
+def read_source_positions(table: Columns) -> tuple[Floats, Floats]:
+    """`read_positions`, for a list of X-ray sources, in which none may be blank."""
+    ra, dec = read_positions(table)
+    name = position_columns(table)[0]
+    table.refuse(name, np.isnan(ra), "or dec is blank", "Every source needs a position.")
+    return ra, dec
+
+
 def directions(ra: Floats, dec: Floats) -> Floats:
     """Vectors (n, 3) on a sphere so large that the distance between neighbours is in arcsec."""
     lon, lat = np.radians(ra), np.radians(dec)
@@ -45,6 +53,14 @@ def directions(ra: Floats, dec: Floats) -> Floats:
     return ARCSEC_PER_RADIAN * np.stack(
         [across * np.cos(lon), across * np.sin(lon), np.sin(lat)], axis=-1
     )
+
+
+def offsets_between(ra: Floats, dec: Floats, to_ra: Floats, to_dec: Floats) -> Floats:
+    """Arcsec (n, 2) east and north, from each position to another that is close by."""
+    lon, lat, to_lon, to_lat = np.radians([ra, dec, to_ra, to_dec])
+    angle = position_angle(lon, lat, to_lon, to_lat).rad
+    length = angular_separation(lon, lat, to_lon, to_lat) * ARCSEC_PER_RADIAN
+    return np.c_[length * np.sin(angle), length * np.cos(angle)]
 
 
 def shift_positions(

@@ -15,7 +15,8 @@ from xcore.errors import InputError
 from xcore.imaging.field import Field
 from xcore.imaging.psf import Profile
 from xcore.io.files import PathLike
-from xcore.io.images import Grid, image_hdu, write_image
+from xcore.io.images import image_hdu, write_image
+from xcore.io.pixels import PixelGrid
 
 _MAX_PHOTONS = 1e8
 
@@ -30,6 +31,10 @@ class MockImage:
     psf_map: fits.PrimaryHDU
     ecf: float
     psf_slope: float
+
+    def __repr__(self) -> str:
+        rows, columns = self.image.shape
+        return f"<MockImage: {self.image.data.sum():,} counts in {columns} × {rows} pixels>"
 
     def field(self, **changes: Any) -> Field:
         """The `Field` that describes it, without the true background unless that is passed."""
@@ -87,13 +92,13 @@ class Pointing:
             )
 
     @cached_property
-    def grid(self) -> Grid:
+    def grid(self) -> PixelGrid:
         """The image's pixels on the sky: a tangent projection with north up."""
         wcs = WCS(naxis=2)
         wcs.wcs.ctype, wcs.wcs.crval = ["RA---TAN", "DEC--TAN"], self.centre
         wcs.wcs.crpix = [(self.size + 1) / 2] * 2
         wcs.wcs.cdelt = [-self.pixel / 3600, self.pixel / 3600]
-        return Grid(wcs, (self.size, self.size))
+        return PixelGrid(wcs, (self.size, self.size))
 
     def random_positions(self, count: int, *, seed: int = 0) -> tuple[Floats, Floats]:
         """Right ascensions and declinations spread evenly over the image."""
@@ -112,16 +117,21 @@ class Pointing:
         column, row = self._photons(rng, *np.broadcast_arrays(*np.atleast_1d(ra, dec, flux)))
         recorded = rng.random(len(row)) < throughput[row, column]
         np.add.at(counts, (row[recorded], column[recorded]), 1)
-        psf_map = image_hdu(self._radius(off_axis), self.grid, "arcsec")
+        psf_map = self._hdu(self._radius(off_axis), "arcsec")
         psf_map.header["ECF"] = (self.eef, "enclosed counts fraction")
         return MockImage(
-            image=image_hdu(counts, self.grid, "count"),
-            exposure=image_hdu(self.exposure * throughput, self.grid, "s"),
-            background=image_hdu(background, self.grid, "count"),
+            image=self._hdu(counts, "count"),
+            exposure=self._hdu(self.exposure * throughput, "s"),
+            background=self._hdu(background, "count"),
             psf_map=psf_map,
             ecf=self.ecf,
             psf_slope=self.psf_slope,
         )
+
+    def _hdu(self, data: np.ndarray, unit: str) -> fits.PrimaryHDU:
+        hdu = image_hdu(data, self.grid, unit)
+        hdu.header["CREATOR"] = "xcore.simulate"  # so that no command takes it for its own output
+        return hdu
 
     def _off_axis(self, x: Floats, y: Floats) -> Floats:
         """The squared distance from the axis, which is 1 at the middle of a side."""
