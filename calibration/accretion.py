@@ -1,7 +1,7 @@
 """Long checks of the AGN fits: `python calibration/accretion.py [CHECK ...]`.
 
-The checks are integrals, coverage, variants, parametric, routes and cosmos. The last needs the
-public data in ../shared/data, beside the checkout.
+The checks are integrals, coverage, galaxies, variants, parametric, routes and cosmos. The last needs
+the public data in ../shared/data, beside the checkout.
 """
 
 import runpy
@@ -39,12 +39,14 @@ def integrals():
     print(f"  90 % Student intervals hold the quadrature in {np.mean(covered):.1%}")
 
 
-def score(label, estimates, truth):
+def score(label, estimates, truth, cells=True):
     """Coverage and bias over the constrained values of many surveys' estimates."""
-    firm = np.array([estimate.constrained for estimate in estimates])
+    firm = np.array([estimate.constrained for estimate in estimates]) & cells
     low, median, high = np.array([estimate.band for estimate in estimates]).swapaxes(0, 1)
     offsets = np.log10(median / (truth + 1e-99))
-    by_survey = [row[chosen].mean() for row, chosen in zip(offsets, firm, strict=True)]
+    by_survey = [
+        row[chosen].mean() for row, chosen in zip(offsets, firm, strict=True) if chosen.any()
+    ]
     print(
         f"{label:<52} {firm.sum() / len(firm):5.1f} cells"
         f"  covered {((low <= truth) & (truth <= high))[firm].mean():6.1%}"
@@ -59,8 +61,10 @@ def fitted(function, mocks, **options):
     return fits
 
 
-def mock_surveys(truth, count):
-    return run_jobs(lambda seed: simulate_surveys(seed, truth=truth).surveys(), range(count))
+def mock_surveys(truth, count, **options):
+    return run_jobs(
+        lambda seed: simulate_surveys(seed, truth=truth, **options).surveys(), range(count)
+    )
 
 
 def coverage(count=40):
@@ -85,6 +89,21 @@ def coverage(count=40):
                 f"  from P less binned: {ratios.mean():+.3f} dex, rms {ratios.std():.3f};", end=""
             )
             print(f" integrals' error at most {max(f.integral_error for f in fits):.2f} widths")
+
+
+def galaxies(count=40):
+    """The faint cells are those at z < 1 below λ = 0.001, or below 10⁴² erg/s."""
+    truth = Truth()
+    for amplitude in (1, 0.5, 0, 2, [0, 1, 0, 1]):
+        mocks = mock_surveys(truth, count, galaxies=amplitude)
+        for function, faint in ((xcore.fit_accretion, -3), (xcore.fit_xlf, 42)):
+            fits = fitted(function, mocks)
+            bins, densities = fits[0].bins, [fit.density for fit in fits]
+            values = truth.cell_means() if bins.with_mass else truth.luminosity_function(bins)
+            label = f"galaxies × {amplitude}: {fits[0].symbol}"
+            score(label, densities, values)
+            cells = (bins.z_edges[1:, None] <= 1) & (bins.edges[1:] <= faint)
+            score(f"{label}, faint cells", densities, values, cells)
 
 
 def variants(count=20):
@@ -113,12 +132,20 @@ def variants(count=20):
 
 
 def parametric(count=12):
-    mocks, truth = mock_surveys(Truth(), count), np.array(BROKEN_POWER_LAW.values)
-    tables = [fit_parametric(surveys, "broken").to_table() for surveys in mocks]
-    inside = [((t["value_05"] < truth) & (truth < t["value_95"]))[t["constrained"]] for t in tables]
-    print(
-        f"broken power law: 90 % intervals hold {sum(map(sum, inside))} of {sum(map(len, inside))}"
-    )
+    """A third of the mocks each have all, none and twice the normal galaxies."""
+    truth = np.array(BROKEN_POWER_LAW.values)
+    for start, amplitude in enumerate((1, 0, 2)):
+        mocks = [simulate_surveys(seed, galaxies=amplitude) for seed in range(start, count, 3)]
+        tables = [fit_parametric(mock.surveys(), "broken").to_table() for mock in mocks]
+        inside = np.concatenate(
+            [((t["value_05"] < truth) & (truth < t["value_95"]))[t["constrained"]] for t in tables]
+        )
+        pulls = np.mean([(t["value"] - truth) / t["error"] for t in tables], axis=0).round(1)
+        print(f"galaxies × {amplitude}: 90 % intervals hold {inside.sum()} of {len(inside)}")
+        print(
+            "  mean offsets in errors:",
+            dict(zip(BROKEN_POWER_LAW.parameters, pulls.tolist(), strict=True)),
+        )
 
 
 def routes(count=20):
@@ -142,6 +169,8 @@ def cosmos():
 
 
 if __name__ == "__main__":
-    checks = {f.__name__: f for f in (integrals, coverage, variants, parametric, routes, cosmos)}
+    checks = {
+        f.__name__: f for f in (integrals, coverage, galaxies, variants, parametric, routes, cosmos)
+    }
     for name in sys.argv[1:] or checks:
         checks[name]()

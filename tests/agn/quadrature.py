@@ -204,7 +204,9 @@ def estimates(columns, grid, assumptions, repeats, points=256):
     found = integrate(
         [survey] * repeats, Population(grid, assumptions), np.random.default_rng(0), points=points
     )
-    return [m.toarray() * found.scales[:, None] for m in (found.means(), found.errors())]
+    errors = found.matrix(found.replicates.std(axis=1, ddof=1) / np.sqrt(found.replicates.shape[1]))
+    rows = [m.toarray() * found.scales[:, None] for m in (found.means(), errors)]
+    return [np.column_stack([r[:, : grid.size], r[:, grid.size :].sum(axis=1)]) for r in rows]
 
 
 def compare(case, grid, assumptions, repeats=300):

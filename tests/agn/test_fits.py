@@ -178,13 +178,6 @@ def test_a_bin_that_a_redshift_cut_runs_through_is_not_constrained(mock):
     assert ended.grid.z_edges[-1] == 1.3
 
 
-def test_a_catalogue_without_its_normal_galaxies_is_pointed_out(mock):
-    field, table = mock.fields[0], mock.catalogues[0]
-    survey = xcore.read_survey(table[~table["true_galaxy"]], field.area_curve(), band=field.band)
-    assert "--normal-galaxies none" in xcore.fit_accretion(survey).warnings[-1]
-    assert not xcore.fit_accretion(survey, assumptions=Assumptions(normal_galaxies="none")).warnings
-
-
 def test_a_handful_of_sources_constrain_little(catalogue, curve):
     few = xcore.read_survey(
         {name: values[:2] for name, values in catalogue.items()}, curve, band=(0.5, 2)

@@ -11,6 +11,8 @@ from xcore.agn.expected import Population
 from xcore.agn.fitting import pose
 from xcore.agn.integrals import integrate
 from xcore.agn.model import Grid
+from xcore.agn.normal_galaxies import AmplitudeGroups
+from xcore.agn.priors import cell_prior
 
 CASES = [
     "spectroscopic",
@@ -112,11 +114,15 @@ def test_the_error_in_widths_is_the_scatter_of_the_posterior_mean(surveys, fit):
         for seed in range(16)
     ]
     # With fewer draws, their own noise would pass for a shift in the best-integrated cells.
-    draws = xcore.fit_accretion(surveys, within_cells="constant", ess=8000).draws.reshape(-1, 119)
-    draws = draws[::3]
-    ln_l = np.array([p.likelihood()(draws * p.widths) for p in problems])
+    groups = AmplitudeGroups(cell_prior(fit.grid, "walk"), len(surveys))
+    draws = problems[0].sample(groups, np.random.default_rng(0), 3000).draws
+    draws = draws[:: len(draws) // 5000]
+    thetas = np.tile(groups.start(np.ones(119)), (len(draws), 1))
+    thetas[:, :119] = draws[:, :119] * problems[0].widths
+    thetas[:, groups.columns] *= draws[:, 119:]
+    ln_l = np.array([p.likelihood(groups)(thetas) for p in problems])
     ln_l -= ln_l.mean(axis=0)
-    logs = np.log(draws)
+    logs = np.log(draws[:, :119])
     logs = (logs - logs.mean(axis=0)) / logs.std(axis=0)
     shifts = (ln_l - ln_l.mean(axis=1, keepdims=True)) @ logs / len(logs)
     firm = fit.constrained.ravel()

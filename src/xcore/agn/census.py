@@ -16,9 +16,12 @@ _HARMLESS_MASS = 9.0  # a cut below it loses about a hundredth of the sources
 
 
 def take_census(
-    surveys: list[Survey], population: Population, agn: Floats, galaxies: Floats
+    surveys: list[Survey], population: Population, agn: Floats, galaxies: Floats, amplitudes: Floats
 ) -> list[dict[str, Any]]:
-    """What went into the fit from each survey, and how many sources the fit expects there."""
+    """What went into the fit from each survey, and how many sources the fit expects there.
+
+    ``galaxies`` are the numbers at an amplitude of 1, and ``amplitudes`` are [draw, survey].
+    """
     return [
         {
             "survey": survey.name,
@@ -31,12 +34,21 @@ def take_census(
             "no_z": int(np.isnan(survey.hosts.z.value).sum()),
             "no_mass": int(np.isnan(survey.hosts.log_mass.value).sum()),
             "fitted": int(within_grid(survey, population).sum()),
-            "expected": round(float(from_agn + from_galaxies), 1),
-            "expected_galaxies": round(float(from_galaxies), 1),
+            "expected": round(float(from_agn + published * amplitude.mean()), 1),
+            "expected_galaxies": round(float(published * amplitude.mean()), 1),
+            **_amplitude(amplitude),
             **_cuts(survey, population.grid),
         }
-        for survey, from_agn, from_galaxies in zip(surveys, agn, galaxies, strict=True)
+        for survey, from_agn, published, amplitude in zip(
+            surveys, agn, galaxies, amplitudes.T, strict=True
+        )
     ]
+
+
+def _amplitude(draws: Floats) -> dict[str, float]:
+    """The 90 % interval of the galaxies' amplitude, if that was fitted."""
+    low, high = np.percentile(draws, [5, 95]).round(2).tolist()
+    return {"galaxy_amplitude_05": low, "galaxy_amplitude_95": high} if np.ptp(draws) else {}
 
 
 def _cuts(survey: Survey, grid: Grid) -> dict[str, float]:
@@ -98,10 +110,13 @@ def census_warnings(census: list[dict[str, Any]]) -> list[str]:
     # The AGN adjust to the sources, so what is missing overall is missing from the galaxies.
     galaxies = sum(row["expected_galaxies"] for row in census)
     missing = sum(row["expected"] - row["fitted"] for row in census)
-    if missing > max(3 * np.sqrt(galaxies), 0.3 * galaxies) > 15:
+    if (
+        "galaxy_amplitude_05" not in census[0]
+        and missing > max(3 * np.sqrt(galaxies), 0.3 * galaxies) > 15
+    ):
         found.append(
             f"The surveys should hold about {galaxies:,.0f} normal galaxies, and {missing:,.0f} "
-            "seem to be missing, which lowers the faintest cells. If they were removed, use "
-            "--normal-galaxies none."
+            "seem to be missing, which lowers the faintest cells. Fit their number with "
+            "--normal-galaxies hosts."
         )
     return found

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from xcore.agn.census import take_census
 from xcore.agn.expected import Population
 from xcore.agn.integrals import integrate
 from xcore.agn.model import Z_EDGES, Assumptions, Grid, extended
+from xcore.agn.normal_galaxies import AmplitudeGroups
 from xcore.agn.priors import cell_prior, starting_point
 from xcore.agn.shapes import Shapes
 from xcore.agn.survey import Survey
@@ -16,6 +18,7 @@ from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.inference.executors import serial_blas, usable_cores
 from xcore.inference.likelihood import LinearLikelihood
+from xcore.inference.posterior import Posterior
 from xcore.inference.sampling import sample_posterior
 from xcore.inference.seeds import stream
 
@@ -52,27 +55,45 @@ class Problem:
     def widths(self) -> Floats:
         return np.resize(self.grid.widths, self.grid.size)
 
-    def likelihood(self) -> LinearLikelihood:
-        """Of θ, the density times the cell's width."""
-        values = (self.values * np.append(1 / self.widths, 1).astype(np.float32)).toarray()
-        expected = self.reach.sum(axis=0) / self.widths
-        return LinearLikelihood.from_weights(values[:, :-1], values[:, -1], expected)
+    def likelihood(self, groups: AmplitudeGroups) -> LinearLikelihood:
+        """Of θ: the density times the cell's width, and the amplitudes that are in ``groups``."""
+        cells, free = self.grid.size, groups.surveys
+        factors = np.append(1 / self.widths, np.full(free, 1 / groups.unit)).astype(np.float32)
+        columns = np.append(np.arange(cells), groups.columns)
+        shape = self.values.shape[1], groups.prior.size
+        placing = csr_array((factors, (np.arange(len(columns)), columns)), shape)
+        fixed = self.values[:, cells + free :].sum(axis=1)
+        expected = groups.expected(self.reach.sum(axis=0) / self.widths, self.galaxies[:free])
+        return LinearLikelihood.from_weights((self.values @ placing).toarray(), fixed, expected)
 
-    def error_in_widths(self, densities: Floats) -> Floats:
+    def sample(
+        self, groups: AmplitudeGroups, rng: np.random.Generator, ess: float, threads: int = 1
+    ) -> Posterior:
+        """Draws of the cells' densities, followed by each survey's amplitude."""
+        start = groups.start(starting_point(self.grid))
+        posterior = sample_posterior(
+            self.likelihood(groups), groups.prior, rng, ess=ess, start=start, threads=threads
+        )
+        amplitudes = np.ones((len(posterior.draws), len(self.galaxies)))
+        amplitudes[:, : groups.surveys] = posterior.draws[:, groups.columns] / groups.unit
+        densities = posterior.draws[:, : self.grid.size] / self.widths
+        return Posterior(np.hstack([densities, amplitudes]), posterior.diagnostics)
+
+    def error_in_widths(self, draws: Floats) -> Floats:
         """How far the Monte Carlo error moves each ln density, in posterior standard deviations.
 
-        ``densities`` are posterior draws. An error δ in the score moves the mean by Cov δ, and
+        ``draws`` are those of `sample`. An error δ in the score moves the mean by Cov δ, and
         the sources' errors are independent.
         """
-        centre = np.append(densities.mean(axis=0), 1.0)
+        centre = draws.mean(axis=0)
         rows = slice(None, None, 1 + self.values.shape[0] // _AUDITED)
         terms, noise = (matrix[rows].toarray() * centre for matrix in (self.values, self.noise))
         totals = terms.sum(axis=1, keepdims=True)
-        scores = ((noise - terms * (noise.sum(axis=1, keepdims=True) / totals)) / totals)[:, :-1]
+        scores = (noise - terms * (noise.sum(axis=1, keepdims=True) / totals)) / totals
         variance = scores.T @ scores * (self.values.shape[0] / len(scores))
-        logs = np.log(densities)
+        logs = np.log(draws[:, : self.grid.size])
         logs = (logs - logs.mean(axis=0)) / logs.std(axis=0)
-        response = logs.T @ (densities / centre[:-1] - 1) / len(densities)
+        response = logs.T @ (draws / centre - 1) / len(draws)
         return np.sqrt(((response @ variance) * response).sum(axis=1).clip(min=0))
 
 
@@ -98,11 +119,13 @@ def pose(
     reach, galaxies = fine.expected(surveys)
     integrals = integrate(surveys, fine, rng, points=points, jobs=jobs)
     means = integrals.means()
-    shapes = Shapes.fit(grid, fine, means, reach.sum(axis=0))
-    merger, factors = shapes.merger(), shapes.uncertainty(reach.sum(axis=0), rng)
+    shapes = Shapes.fit(grid, fine, means, reach.sum(axis=0), galaxies)
+    merger, factors = shapes.merger(len(surveys)), shapes.uncertainty(reach.sum(axis=0), rng)
     matrices = means @ merger, integrals.noise() @ merger
     within = factors, fine.grid.edges, shapes.profile(grid, fine.grid)
-    return Problem(grid, *matrices, reach @ merger[:-1, :-1], galaxies, *within)
+    return Problem(
+        grid, *matrices, reach @ merger[: fine.grid.size, : grid.size], galaxies, *within
+    )
 
 
 def fitted_redshifts(z_bins: Floats, surveys: list[Survey]) -> Floats:
@@ -129,23 +152,18 @@ def fit_cells(
             f"the limit is {MAX_CELLS:,}. Use fewer bins."
         )
     population, rng = Population(grid, assumptions), stream(settings["seed"], grid.quantity)
-    prior, start = cell_prior(grid, settings["prior"]), starting_point(grid)
+    free = len(surveys) * assumptions.fits_galaxies
+    groups = AmplitudeGroups(cell_prior(grid, settings["prior"]), free)
     with serial_blas():
         for points in _POINTS:
             within = settings["within_cells"]
             problem = pose(surveys, population, rng, within_cells=within, points=points, jobs=jobs)
-            posterior = sample_posterior(
-                problem.likelihood(),
-                prior,
-                rng,
-                ess=settings["ess"],
-                start=start,
-                threads=jobs or usable_cores(),
-            )
-            draws = posterior.draws / problem.widths
+            posterior = problem.sample(groups, rng, settings["ess"], jobs or usable_cores())
+            draws = posterior.draws
             error = float(problem.error_in_widths(draws[:: 1 + len(draws) // 2000]).max())
             if error <= TOLERATED_ERROR or not posterior.diagnostics.converged:
                 break
+    draws, amplitudes = np.hsplit(draws, [grid.size])
     detections = problem.reach * draws.mean(axis=0)
     # Where nothing is seen the slopes are not measured, and the prior alone sets the level.
     factors = np.where(detections.sum(axis=0) >= 1, problem.factors, 1.0)
@@ -159,7 +177,9 @@ def fit_cells(
         "profile": problem.profile,
         "detections": detections.sum(axis=0).reshape(grid.shape),
         "diagnostics": posterior.diagnostics,
-        "census": take_census(surveys, population, detections.sum(axis=1), problem.galaxies),
+        "census": take_census(
+            surveys, population, detections.sum(axis=1), problem.galaxies, amplitudes
+        ),
         "integral_error": error,
         "settings": {**settings, "points": points},
     }

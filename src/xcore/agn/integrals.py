@@ -25,7 +25,7 @@ _POINTS_PER_JOB = 1 << 17  # a few milliseconds
 class Integrals:
     """W and o of the likelihood, as a sparse matrix with one row per source inside the grid.
 
-    Its columns are the cells, per unit density, and last the normal-galaxy term.
+    Its columns are the cells, per unit density, and then each survey's normal-galaxy term.
 
     Attributes
     ----------
@@ -51,10 +51,6 @@ class Integrals:
     def means(self) -> Any:
         """The estimate. A row's largest entry is 1."""
         return self.matrix(self.replicates @ np.full(REPLICATES, 1 / REPLICATES, np.float32))
-
-    def errors(self) -> Any:
-        """The standard error of each of the `means`."""
-        return self.matrix(self.replicates.std(axis=1, ddof=1) / np.sqrt(REPLICATES))
 
     def noise(self) -> Any:
         """Half the difference of the two halves: it varies as the error of the `means` does."""
@@ -87,16 +83,20 @@ def integrate(
     pieces = run_jobs(lambda task: task.run(population), tasks, jobs=jobs)
     lengths, columns, replicates, scales, sources = map(np.concatenate, zip(*pieces, strict=True))
     starts = np.append(0, lengths.cumsum()).astype(np.intc)
-    shape = (len(lengths), population.grid.size + 1)
+    shape = (len(lengths), population.grid.size + len(surveys))
     return Integrals(shape, starts, columns, replicates, scales, sources)
 
 
 @dataclass(frozen=True, eq=False)
 class _Task:
-    """Some ``members`` of a group, in a survey whose first source is the ``first`` of all."""
+    """Some ``members`` of a group, in a survey whose first source is the ``first`` of all.
+
+    The survey's galaxy term goes in ``column``.
+    """
 
     survey: Survey
     first: int
+    column: int
     model: _accretion.Model
     sources: Floats
     group: Group
@@ -109,7 +109,7 @@ class _Task:
         shifts = self.rng.random((len(rows), REPLICATES, _accretion.DIMENSIONS))
         tables = self._tabulated(self.group.redshifts), self._tabulated(self.group.masses)
         entries = _accretion.integrate(
-            self.model, self.sources[rows], *tables, self.nodes, shifts, population.grid.size + 1
+            self.model, self.sources[rows], *tables, self.nodes, shifts, self.column + 1
         )
         self.refuse(entries[0] == 0, population)
         return *entries, self.first + rows
@@ -138,12 +138,15 @@ def _tasks(
     surveys: list[Survey], population: Population, rng: np.random.Generator, points: int
 ) -> list[_Task]:
     tasks, first = [], 0
-    for survey, model in zip(surveys, kernel_models(surveys, population), strict=True):
+    models = kernel_models(surveys, population)
+    for column, (survey, model) in enumerate(
+        zip(surveys, models, strict=True), population.grid.size
+    ):
         inside, sources = within_grid(survey, population), source_rows(survey, population)
         for group, members, count in _batches(survey, inside, points):
             nodes = lattice(count // REPLICATES)
             tasks.append(
-                _Task(survey, first, model, sources, group, members, nodes, rng.spawn(1)[0])
+                _Task(survey, first, column, model, sources, group, members, nodes, rng.spawn(1)[0])
             )
         first += len(survey)
     if not tasks:

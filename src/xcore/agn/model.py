@@ -119,9 +119,10 @@ class Assumptions:
     accretion_rate
         The definition of λ.
     normal_galaxies
-        The term for sources that are not AGN (G17 eqs. 8, 11 and 12). ``"hosts"`` gives them the
-        masses that the X-ray main sequence implies; ``"paper"`` is eq. 8 as printed, which biases
-        P low near λ = 10⁻⁴; ``"none"`` is for a catalogue that has been cleaned of them.
+        The term for sources that are not AGN (G17 eqs. 8, 11 and 12). ``"hosts"`` fits how many of
+        them each catalogue holds, from none upwards, and gives them the masses that the X-ray main
+        sequence implies. ``"paper"`` is eq. 8 as printed, with all of them, which biases P low
+        near λ = 10⁻⁴. ``"none"`` takes every source to be an AGN.
     """
 
     cosmology: Cosmology = field(default_factory=Cosmology)
@@ -150,6 +151,11 @@ class Assumptions:
         if isinstance(given, str) and (given in PUBLISHED or "." not in given):
             return published_mass_function(given)
         return read_mass_function(given)
+
+    @property
+    def fits_galaxies(self) -> bool:
+        """Whether the amplitude of the normal galaxies is free."""
+        return self.normal_galaxies == "hosts"
 
     @property
     def mass_range(self) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,8 @@ from xcore.agn.config import as_surveys
 from xcore.agn.expected import Population
 from xcore.agn.integrals import integrate
 from xcore.agn.model import LAMBDA_EDGES, LX_RANGE, Z_EDGES, Assumptions, Grid, divided
-from xcore.arrays import Floats
+from xcore.agn.normal_galaxies import AmplitudeIntegral
+from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
 from xcore.inference.executors import serial_blas, usable_cores
 from xcore.inference.nested import LnDensity, nested_near
@@ -159,6 +161,7 @@ def fit_parametric(
             integrals.means().astype(float),
             reach.sum(axis=0),
             constant,
+            [AmplitudeIntegral(number) for number in galaxies if assumptions.fits_galaxies],
             threads,
         )
         run = nested_near(
@@ -168,7 +171,8 @@ def fit_parametric(
             live_points=live_points,
         )
         posterior = replace(run, points=likelihood.parameters(run.points)).posterior(rng)
-    detections = reach @ likelihood.densities(posterior.draws[:200])[:-1].mean(axis=1)
+    densities = likelihood.densities(posterior.draws[:400])
+    detections = reach @ densities[: population.grid.size].mean(axis=1)
     return ParametricFit(
         name=relation.name,
         quantity=population.grid.quantity,
@@ -176,7 +180,9 @@ def fit_parametric(
         bounds=bounds,
         draws=posterior.draws,
         diagnostics=posterior.diagnostics,
-        census=take_census(listed, population, detections, galaxies),
+        census=take_census(
+            listed, population, detections, galaxies, likelihood.amplitudes(densities, rng)
+        ),
         assumptions=assumptions,
         seed=seed,
     )
@@ -205,25 +211,36 @@ def _fine_grid(relation: Relation, assumptions: Assumptions) -> Grid:
 
 @dataclass(frozen=True, eq=False)
 class _Likelihood:
-    """The linear likelihood of a model's values on thousands of cells, a few for each source."""
+    """The linear likelihood of a model's values on thousands of cells, a few for each source.
+
+    It is integrated over the amplitudes that are ``free``, which are every survey's or none.
+    """
 
     relation: Relation
     grid: Grid
     integrals: Any
     reach: Floats
     constant: float
+    free: list[AmplitudeIntegral]
     threads: Executor
+
+    @cached_property
+    def _galaxy_terms(self) -> list[tuple[Integers, Floats]]:
+        """For each free amplitude: the sources that could be galaxies, and their terms."""
+        terms = self.integrals[:, self.grid.size :].tocsc()
+        parts = map(slice, terms.indptr[: len(self.free)], terms.indptr[1:])
+        return [(terms.indices[part], terms.data[part, None]) for part in parts]
 
     def parameters(self, points: Floats) -> Floats:
         low, high = self.relation.box().T
         return low + (high - low) * expit(points)
 
     def densities(self, parameters: Floats) -> Floats:
-        """As [cell, point], and last a 1 for the galaxy term. Not a density where P exceeds 1."""
-        grid, out = self.grid, np.ones((self.grid.size + 1, len(parameters)))
+        """As [cell, point], then 1 for each galaxy term. Not a density where P exceeds 1."""
+        grid, out = self.grid, np.ones((self.integrals.shape[1], len(parameters)))
         z = (grid.z_edges[1:] + grid.z_edges[:-1])[:, None, None] / 2
         centres = (grid.edges[:-1] + grid.widths / 2)[:, None]
-        cells = out[:-1].reshape(len(z), len(centres), -1)
+        cells = out[: grid.size].reshape(len(z), len(centres), -1)
         cells[:] = self.relation.function(*parameters.T, **{grid.quantity: centres, "z": z})
         np.exp(np.log(10) * cells, out=cells)
         if grid.with_mass:
@@ -239,7 +256,17 @@ class _Likelihood:
     def _ln_likelihood(self, parameters: Floats) -> Floats:
         densities = self.densities(parameters)
         sums = self.integrals @ densities + 1e-300
-        return np.log(sums).sum(axis=0) - self.reach @ densities[:-1] + self.constant
+        value = np.log(sums).sum(axis=0) - self.reach @ densities[: self.grid.size] + self.constant
+        for integral, (rows, terms) in zip(self.free, self._galaxy_terms, strict=True):
+            value += integral.ln_ratio(terms / sums[rows])
+        return value
+
+    def amplitudes(self, densities: Floats, rng: np.random.Generator) -> Floats:
+        """As [point, survey]: a draw of each amplitude, given the `densities`."""
+        sums, draws = self.integrals @ densities + 1e-300, densities[self.grid.size :].T.copy()
+        for survey, (rows, terms) in enumerate(self._galaxy_terms):
+            draws[:, survey] = self.free[survey].draws(terms / sums[rows], rng)
+        return draws
 
 
 def _scout(

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 
 from xcore import _accretion
 from xcore.agn.expected import Population
@@ -24,6 +25,7 @@ _KNOTS = (0.2, 0.5)  # apart in ln(1 + z), and in dex
 _BENDS = (0.15, 0.25, 0.1)  # dex: typical second differences along z, along the cells, and mixed
 _STEEPEST = 2.0  # dex between knots; it only matters where there are no sources
 _LEVELS, _SCALES = 0.5 * LN10, 0.5  # prior widths of a cell's ln level, and of the slopes' scales
+_AMPLITUDES = (-1.0, 2.0)  # prior mean and width of the ln amplitude of a survey's galaxies
 _MOST_SOURCES = 50_000  # evenly chosen, from which the curvature of ln L is estimated
 _CLOSE = 3.0  # in χ², over all the coefficients, of the last step
 _DRAWS = 128
@@ -32,6 +34,12 @@ _DRAWS = 128
 class Gaussian(NamedTuple):
     mean: Floats
     precision: Floats
+
+    def marginal(self, kept: slice) -> "Gaussian":
+        rest = np.delete(np.arange(len(self.mean)), kept)
+        across = self.precision[rest, kept]
+        lost = across.T @ np.linalg.solve(self.precision[np.ix_(rest, rest)], across)
+        return Gaussian(self.mean[kept], self.precision[kept, kept] - lost)
 
     def draws(self, rng: np.random.Generator) -> Floats:
         """As [parameter, draw], in pairs about the mean."""
@@ -92,21 +100,37 @@ class Shapes:
     scales: Gaussian
 
     @classmethod
-    def fit(cls, grid: Grid, fine: Population, integrals: Any, reach: Floats) -> Self:
-        """From the sparse ``integrals`` and the ``reach`` of the ``fine`` cells of ``grid``."""
+    def fit(
+        cls, grid: Grid, fine: Population, integrals: Any, reach: Floats, galaxies: Floats
+    ) -> Self:
+        """From the sparse ``integrals`` and the ``reach`` of the ``fine`` cells of ``grid``.
+
+        ``galaxies`` are those that each survey expects. Their amplitudes are fitted alongside.
+        """
         integrals = integrals.astype(float)  # once, and not in every product
         nesting, (basis, penalty) = Nesting.of(grid, fine), _surface(fine.grid)
         guess = np.log(starting_point(fine.grid) / np.resize(fine.grid.widths, fine.grid.size))
         guess += np.log(integrals.shape[0] / (reach @ np.exp(guess)))
         start = basis.T @ guess / basis.sum(axis=0).clip(min=1e-9)
-        surface = _regress(integrals, reach, 0.0, basis, penalty, start)
+        free = len(galaxies) * fine.assumptions.fits_galaxies
+        amplitudes, reach = sparse.eye_array(len(galaxies), free), np.append(reach, galaxies)
+
+        def regress(base: Floats, basis: Any, penalty: Floats, start: Floats) -> Gaussian:
+            joint = sparse.block_array([[None, basis], [amplitudes, None]], format="csr")
+            penalty = block_diag(np.eye(free) / _AMPLITUDES[1] ** 2, penalty)
+            return _regress(integrals, reach, base, joint, penalty, np.append(np.ones(free), start))
+
+        base = np.append(np.zeros(len(guess)), amplitudes @ np.full(free, _AMPLITUDES[0]))
+        whole = regress(base, basis, penalty, start)
+        surface = whole.marginal(slice(free, None))
         values = basis @ surface.mean
         levels = sparse.eye_array(grid.size, format="csr")[nesting.parents]
         changes = sparse.hstack([np.column_stack(nesting.slopes(values)), levels], "csr")
         penalty = np.diag(np.append([_SCALES] * 2, [_LEVELS] * grid.size) ** -2.0)
-        change = _regress(integrals, reach, values, changes, penalty, np.zeros(len(penalty)))
-        precision = np.linalg.inv(np.linalg.solve(change.precision, np.eye(len(penalty), 2))[:2])
-        return cls(nesting, basis, surface, Gaussian(1 + change.mean[:2], precision))
+        base = base + np.append(values, amplitudes @ whole.mean[:free])
+        change = regress(base, changes, penalty, np.zeros(len(penalty)))
+        scales = change.marginal(slice(free, free + 2))
+        return cls(nesting, basis, surface, Gaussian(1 + scales.mean, scales.precision))
 
     @cached_property
     def relative(self) -> Floats:
@@ -119,12 +143,12 @@ class Shapes:
         shares = np.add.reduceat(shares, np.searchsorted(fine.z_edges, grid.z_edges[:-1]))
         return shares * grid.widths[grid.cells_of(fine.edges)] / fine.widths
 
-    def merger(self) -> Any:
-        """As [fine cell, cell], each with the galaxy term last: `relative` as a matrix."""
-        relative = self.relative
-        columns = np.append(self.nesting.parents, self.nesting.parents[-1] + 1).astype(np.intc)
-        starts = np.arange(len(columns) + 1, dtype=np.intc)
-        return sparse.csr_array((np.append(relative, 1).astype(np.float32), columns, starts))
+    def merger(self, surveys: int) -> Any:
+        """`relative` as a matrix [fine cell, cell], each followed by the surveys' galaxy terms."""
+        parents = self.nesting.parents
+        columns = np.append(parents, parents[-1] + 1 + np.arange(surveys)).astype(np.intc)
+        values = np.append(self.relative, np.ones(surveys)).astype(np.float32)
+        return sparse.csr_array((values, columns, np.arange(len(columns) + 1, dtype=np.intc)))
 
     def uncertainty(self, reach: Floats, rng: np.random.Generator) -> Floats:
         """As [draw, cell]: the factor by which other plausible slopes change each cell's mean.
@@ -138,34 +162,33 @@ class Shapes:
 
 
 def _regress(
-    integrals: Any, reach: Floats, base: Floats | float, basis: Any, penalty: Floats, start: Floats
+    integrals: Any, reach: Floats, base: Floats, basis: Any, penalty: Floats, start: Floats
 ) -> Gaussian:
     """The posterior of c in ln density = ``base`` + ``basis`` @ c, by Fisher scoring."""
     stride = 1 + integrals.shape[0] // _MOST_SOURCES
     chosen = integrals[::stride] if stride > 1 else integrals
     turned, by_cell = basis.T.tocsr(), integrals.T
     squares = basis.power(2)
-    padded = sparse.vstack([basis, sparse.csr_array((1, len(start)))], "csr")
 
     def at(c: Floats) -> tuple[float, Floats, Floats]:
-        density = np.append(np.exp((base + basis @ c).clip(-60, 20)), 1.0)
+        density = np.exp((base + basis @ c).clip(-60, 20))
         sums = integrals @ density
-        return np.log(sums).sum() - reach @ density[:-1] - c @ penalty @ c / 2, density, sums
+        return np.log(sums).sum() - reach @ density - c @ penalty @ c / 2, density, sums
 
     def observed(density: Floats, sums: Floats, excess: Floats) -> Floats:
-        products = _accretion.score_products(chosen, 1 / sums[::stride], _scaled(padded, density))
+        products = _accretion.score_products(chosen, 1 / sums[::stride], _scaled(basis, density))
         # Where sources are expected and none are seen, the scores hold no curvature.
         unseen = np.diag((-excess @ squares).clip(min=0))
         return stride * products + unseen
 
     def complete(density: Floats, sums: Floats, excess: Floats) -> Floats:
         """As if each source's cell were known: too large, but a tenth of the work."""
-        return (turned @ _scaled(basis, density[:-1] * reach + excess.clip(min=0))).toarray()
+        return (turned @ _scaled(basis, density * reach + excess.clip(min=0))).toarray()
 
     c, (value, density, sums) = start, at(start)
     for information in (complete, observed):
         for _ in range(50):
-            excess = (density * (by_cell @ (1 / sums)))[:-1] - density[:-1] * reach
+            excess = density * (by_cell @ (1 / sums) - reach)
             precision = information(density, sums, excess) + penalty
             gradient = turned @ excess - penalty @ c
             step = np.linalg.solve(precision, gradient)

@@ -34,7 +34,7 @@ WithinCells = Annotated[
 ]
 Galaxies = Annotated[
     Literal["hosts", "paper", "none"],
-    Option(help="Normal galaxies among the sources: with masses, as printed in eq. 8, or none."),
+    Option(help="Normal galaxies among the sources: as many as fit, all as in eq. 8, or none."),
 ]
 CellPrior = Annotated[
     Literal["walk", "independent"],

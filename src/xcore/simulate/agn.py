@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from astropy.table import Table
+from numpy.typing import ArrayLike
 from scipy.special import gammainc
 
 from xcore.agn.area import AreaCurve
@@ -170,20 +171,22 @@ def simulate_surveys(
     mass_error: float = 0.2,
     no_mass: float = 0.05,
     no_redshift: float = 0.01,
+    galaxies: ArrayLike = 1.0,
 ) -> MockSurveys:
     """Simulate detected sources.
 
     ``scale`` multiplies the areas, up to the whole sky. ``mass_error`` is the typical error in
     dex; ``no_mass`` and ``no_redshift`` are the shares of sources that lack one, at random.
+    ``galaxies`` multiplies the number of normal galaxies, in all the fields or in each.
     """
     rng, truth = stream(seed, "surveys"), truth or Truth()
     fields = [replace(f, area=min(f.area * scale, 41_000.0)) for f in fields]
     catalogues = []
-    for field_ in fields:
+    for field_, amplitude in zip(fields, np.broadcast_to(galaxies, len(fields)), strict=True):
         sky = _Sky(field_, truth, rng)
         populations = [sky.agn()]
         if truth.assumptions.normal_galaxies != "none":
-            populations.append(sky.galaxies())
+            populations.append(sky.galaxies(amplitude))
         catalogue = Table({k: np.concatenate([p[k] for p in populations]) for k in populations[0]})
         _measure_redshifts(catalogue, field_, no_redshift, rng)
         errors = mass_error * rng.uniform(0.5, 1.5, len(catalogue))
@@ -236,12 +239,12 @@ class _Sky:
             "true_galaxy": np.zeros(found.sum(), bool),
         }
 
-    def galaxies(self) -> dict[str, Floats]:
+    def galaxies(self, amplitude: float) -> dict[str, Floats]:
         step = 0.025
         log_lx = np.arange(35.0, 44.0, step)
         phi = 10 ** galaxy_log_density(log_lx - galaxy_knee(self.z[:, None])).clip(min=-99)
         visible = log_lx + step > self.limits[:, None]
-        shell, cell = self._draw(self.volumes[:, None] * phi * step * visible)
+        shell, cell = self._draw(self.volumes[:, None] * phi * step * visible * amplitude)
         found, columns = self._detect(shell, self._jitter(log_lx[cell], step))
         sequence = MAIN_SEQUENCE_A17(log_mass=self.masses, z=columns["true_z"][:, None])
         distance = (columns["true_log_lx"][:, None] - sequence) / HOST_SCATTER
