@@ -46,8 +46,9 @@ def test_every_option_reaches_the_result(folder, xcore_command, mock, quasar):
     ("options", "message"),
     [
         ("--out out.txt", "ends in .fits"),
-        ("--out z.csv --redshifts z.csv", "is an input"),
-        ("--out o.fits --maps o.fits", "is an input"),
+        ("--out o.fits --maps ./o.fits", "two of the outputs"),
+        ("--out o.fits --plot a/b --plot a_b", "two of the outputs"),
+        ("--out o.fits --maps m.fits --pdfs a.cat", "has no 'z_pdf'"),
         ("--out o.fits --plot 77", "no galaxy has the id 77"),
         ("--out o.fits --grid a18", "a17, g17"),
         ("--out o.fits --log-age 8,10.3,0.1", "ends at log age"),
@@ -89,3 +90,32 @@ def test_the_plot_shows_the_data_and_keeps_an_id_as_text(model, mock, read):
     ax = fit.plot("$\\x3$", Figure().subplots())
     ax.figure.draw_without_rendering()
     assert mock["F8"][3] in ax.containers[0].lines[0].get_ydata()
+
+
+INPUTS = "redshifts translate agn template-error ir-template ir-conversion f24-table ssp grid"
+
+
+@pytest.mark.parametrize("option", [f"--{name}" for name in INPUTS.split()])
+def test_no_output_replaces_an_input(folder, xcore_command, option):
+    for name, outputs in [
+        ("mine.csv", "--out mine.csv"),
+        ("mine.fits", "--out o.fits --maps mine.fits"),
+        ("o_1.png", "--out o.fits --plot 1"),
+    ]:
+        Path(name).write_text("mine")
+        code, printed = xcore_command(*SED.split(), option, folder / name, *outputs.split())
+        assert (code, "also an input" in printed, Path(name).read_text()) == (2, True, "mine")
+
+
+def test_join_keeps_its_inputs(folder, xcore_command, mock):
+    mock.write("a.csv")
+    code, printed = xcore_command("join", "a.cat", "a.csv", "--out", "a.csv")
+    assert (code, "also an input" in printed) == (2, True)
+
+
+def test_an_unfitted_galaxy_does_not_stop_the_other_figures(folder, xcore_command, mock):
+    mock["z"][0] = -1
+    mock.write("a.cat", format="ascii.commented_header", overwrite=True)
+    code, printed = xcore_command(*SED.split(), *["--out", "o.fits", "--plot", "1", "--plot", "2"])
+    assert (code, "Galaxy 1 was not fitted" in printed) == (0, True)
+    assert [path.name for path in folder.glob("*.png")] == ["o_2.png"]

@@ -1,15 +1,18 @@
+import gzip
 from pathlib import Path
 
 import numpy as np
 import pytest
 from astropy import units
+from astropy.coordinates import SkyCoord
 from astropy.io import fits
-from astropy.table import Table
+from astropy.table import MaskedColumn, Table
 
 import xcore
 from xcore import InputError
 from xcore.io.filters import FilterLibrary
 from xcore.io.host_results import read_hosts
+from xcore.io.host_tables import write_host_table
 from xcore.io.ssp import SSP
 from xcore.sed.grid import TemplateGrid
 
@@ -26,6 +29,7 @@ FOUT = """\
 8 -1 -1 -1 -1 -1 -1
 9 0.51 9.0 9.0 9.0 -1 2
 """
+Z, CHI2 = np.array([1.0, 2, 3]), np.array([[0.0, 2, 4], [2000, 2002, 2004]])
 
 
 def read(catalog="a.cat", zeropoint=23.9, **options):
@@ -59,6 +63,26 @@ def test_translate_total_flux_and_zout_work_as_in_fast(folder):
     np.testing.assert_allclose(read("b.cat", columns={"z": "z_a"}).z, [9, 0.7, np.nan])
 
 
+def test_a_flux_far_below_minus_90_is_missing(folder):
+    Path("b.cat").write_text("# id z F1 E1 F2 E2 F3 E3\n5 1 -99.999 1 -118.8 0.5 -20 1\n")
+    np.testing.assert_array_equal(read("b.cat").flux, [[np.nan, np.nan, -20]])
+
+
+def test_a_translate_file_may_have_commas_lower_case_and_magnitude_errors(folder):
+    Path("b.cat").write_text("# id z K eK Ktot F5 E5 J eJ\n1 1 2 1 4 3 1 100 1e-9\n")
+    Path("b.translate").write_text(
+        "column,trans,error\nK,f8\neK,e8\nKtot,tot8\nJ, F6\neJ, E6, -0.01\n"
+    )
+    photometry = read("b.cat")
+    np.testing.assert_allclose(photometry.flux, [[4, 6, 200]])
+    assert 2.5 * np.log10(1 + photometry.error[0, 2] / 200) == pytest.approx(0.01, rel=0.01)
+
+
+def test_unsigned_ids_stay_numbers(folder, mock):
+    mock["id"] = mock["id"].astype("u4")
+    assert read(mock).ids.tolist() == list(range(1, 13))
+
+
 def test_rows_without_ids_are_never_matched_by_their_number(folder, mock):
     mock.rename_column("id", "NUMBER")
     with pytest.raises(InputError, match="no column 'id'"):
@@ -85,6 +109,9 @@ def test_filters_by_name_come_from_sedpy():
         (lambda t: t.update({"id": [4] * 12}), "repeats an earlier id in row 2"),
         (lambda t: t.update({"z": t["z"] * 3e5}), "'z' is above 20"),
         (lambda t: t.update({"F1": t["F1"] * units.mJy}), "zero point is 16.40"),
+        (lambda t: t.update({"F1": t["F1"] * units.nmgy}), "zero point is 22.50"),
+        (lambda t: t.update({"E1": t["E1"] / units.nmgy**2}), "inverse variances"),
+        (lambda t: t.update({"TOT8": 1 + t["z"] / 10}), "looks like a correction factor"),
         (lambda t: t.update({"F1": np.ones((12, 3))}), "several values a row"),
         (lambda t: t.update({"F1": t["F1"] * units.mag}), "holds magnitudes"),
         (lambda t: t.update({f"F{n}": 22 + t["z"] for n in range(1, 11)}), "look like magnitudes"),
@@ -106,6 +133,10 @@ def test_an_ezgal_file_gives_the_same_library(tmp_path, model):
     hdus = [fits.PrimaryHDU(f_nu.T[::-1]), fits.BinTableHDU(frequency), fits.BinTableHDU(ages)]
     fits.HDUList(hdus).writeto(tmp_path / "ssp.model")
     np.testing.assert_allclose(SSP.read(tmp_path / "ssp.model").luminosity, ssp.luminosity, 1e-6)
+    hdus[2] = fits.BinTableHDU(Table({**ages, "sfh": ssp.surviving}))
+    fits.HDUList(hdus).writeto(tmp_path / "tau.model")
+    with pytest.raises(InputError, match="has a star-formation history"):
+        SSP.read(tmp_path / "tau.model")
 
 
 @pytest.mark.parametrize(
@@ -134,20 +165,78 @@ def test_a_fout_gives_results_and_a_grid(tmp_path):
     np.testing.assert_allclose(grid.snap(np.array([1.04, 4, np.nan])), [1.06, np.nan, np.nan])
 
 
+def grid_of(folder, old, new):
+    (folder / "a.fout").write_text(FOUT.replace(old, new))
+    return TemplateGrid.of(folder / "a.fout")
+
+
+def test_a_fouts_steps_are_counted_as_fast_counts_them(tmp_path):
+    assert grid_of(tmp_path, "- 10      in steps of 0.5", "- 8.5 in steps of 0").log_tau == (8.5,)
+    assert grid_of(tmp_path, "- 3       in steps of 0.1", "- 1.1 in steps of 0.4").a_v[-1] == 1.2
+    header = FOUT.partition("# id")[0].replace("(linear)", "(logarithmic)")
+    ratios = np.diff(np.log10(np.add(1, grid_of(tmp_path, FOUT, header).z)))
+    np.testing.assert_allclose(ratios, [0.05] * 12)
+    with pytest.raises(InputError, match="birth clouds"):
+        grid_of(tmp_path, "# z:", "# A_V_BC: 0 - 1 in steps of 0.5\n# z:")
+
+
+def test_a_run_that_left_its_redshift_steps_is_followed_at_exact_redshifts(tmp_path):
+    assert grid_of(tmp_path, "9 0.51", "9 0.032").snap(np.array([0.032])) == 0.032
+
+
+def test_a_compressed_fout_gives_its_weighted_means_and_its_imf(tmp_path):
+    text = "# Stellar IMF:  Salpeter\n# id z lmass lsfr lmass_mean chi2\n7 1 10.5 -Inf 10.6 1\n"
+    (tmp_path / "a.fout.gz").write_bytes(gzip.compress(text.encode()))
+    joined = xcore.join_hosts({"id": [7]}, tmp_path / "a.fout.gz")
+    assert (joined["log_mass"][0], joined["log_mass_mean"][0]) == (10.5, 10.6)
+    assert np.isnan(joined["log_sfr"][0])
+    assert "Salpeter" in joined.meta["joined"][0]
+
+
+def write_pz(folder, *parts):
+    """An EAZY run of objects 5 and 9 at z = 1, 2 and 3."""
+    (folder / "a.pz").write_bytes(b"".join(p.tobytes() for p in [np.int32([3, 2]), *parts]))
+    grid = np.int32([1, 2, 3, 2]).tobytes() + np.zeros(7).tobytes() + Z.tobytes()
+    (folder / "a.tempfilt").write_bytes(grid)
+    (folder / "a.zout").write_text("# id z_spec\n5 -1\n9 -1\n")
+    return folder / "a.pz"
+
+
 @pytest.mark.parametrize("with_prior", [False, True])
 def test_a_pz_file_is_likelihood_times_prior(tmp_path, with_prior):
-    z, chi2 = np.array([1.0, 2, 3]), np.array([[0.0, 2, 4], [2000, 2002, 2004]])
-    parts = [np.int32([3, 2]), chi2]
-    if with_prior:
-        parts += [np.int32([1]), np.array([20.0]), np.exp(z), np.int32([0, -1])]
-    (tmp_path / "a.pz").write_bytes(b"".join(part.tobytes() for part in parts))
-    grid = np.int32([1, 2, 3, 2]).tobytes() + np.zeros(7).tobytes() + z.tobytes()
-    (tmp_path / "a.tempfilt").write_bytes(grid)
-    (tmp_path / "a.zout").write_text("# id z_spec\n5 -1\n9 -1\n")
-    pdfs = read_hosts(tmp_path / "a.pz")
-    falling = np.exp(-z) / np.trapezoid(np.exp(-z), z)
+    priors = np.exp(Z) * [[3, 2, 1], [1, 2, 3], [9, 1, 1]]
+    prior = [np.int32([3]), np.array([20.0, 21, 22]), priors, np.int32([1, -1])]
+    pdfs = read_hosts(write_pz(tmp_path, CHI2, *prior * with_prior))
+    falling = np.exp(-Z) / np.trapezoid(np.exp(-Z), Z)
     np.testing.assert_allclose(pdfs["z_pdf"], [[0.5] * 3 if with_prior else falling, falling], 1e-6)
     assert (pdfs["id"].tolist(), pdfs.meta["z_grid"]) == ([5, 9], [1, 2, 3])
+
+
+def test_a_pz_file_is_widened_as_its_run_was(tmp_path):
+    (tmp_path / "a.param").write_text("## Output Files\nCHI2_SCALE  2.000  # Scale\n")
+    pdf = read_hosts(write_pz(tmp_path, CHI2))["z_pdf"][0]
+    assert pdf[1] / pdf[0] == pytest.approx(np.exp(-0.5))
+
+
+def test_a_pz_file_that_lacks_an_object_is_refused(tmp_path):
+    """Its other rows would go to the wrong ids."""
+    prior = [np.int32([2]), np.array([20.0, 21]), np.zeros((2, 3)), np.int32([0, 0])]
+    with pytest.raises(InputError, match="lacks the objects"):
+        read_hosts(write_pz(tmp_path, CHI2[1:], *prior))
+
+
+def test_eazy_py_gives_redshifts_and_colours(tmp_path):
+    fluxes = {"restU": [1.0, -99], "restV": [10.0, -99], "restJ": [100.0, -99]}
+    redshifts = {"z_spec": [-1, -1], "z_phot": [2, -1], "z160": [1.9, 0], "z840": [2.3, 0]}
+    Table({"id": [1, 2], **redshifts, **fluxes}).write(tmp_path / "a.zout.fits")
+    joined = xcore.join_hosts({"id": [1, 2]}, tmp_path / "a.zout.fits")
+    for name, value in {"z": 2, "z_err": 0.2, "u_v": 2.5, "v_j": 2.5}.items():
+        np.testing.assert_allclose(joined[name], [value, np.nan])
+
+
+def test_eazys_wild_mean_redshift_costs_one_row(folder, mock):
+    theirs = {"id": [1, 2], "z_m2": [160.955, 1.5]}
+    np.testing.assert_array_equal(read(mock, redshifts=theirs).z[:2], [np.nan, 1.5])
 
 
 def test_cigale_prefers_its_bayesian_columns():
@@ -186,3 +275,65 @@ def test_colours_come_from_separate_rest_frame_files(tmp_path):
         (tmp_path / f"a.{number}.rf").write_text(text)
     joined = xcore.join_hosts({"id": ["01", "02"]}, sorted(tmp_path.glob("*.rf")))
     np.testing.assert_allclose(joined["u_v"], [2.5, np.nan])
+
+
+def test_a_colour_is_from_one_files_pair_and_never_the_tables_own_columns(tmp_path):
+    listed = {
+        1: "SDSS/u.dat, 3.56e+03",
+        2: "Johnson_U, 3.59e+03",
+        3: "Johnson_V, 5.49e+03",
+        4: "2MASS/J, 1.23e+04",
+    }
+    for name, fluxes in {"a": {1: 7}, "b": {2: 1, 3: 10}, "c": {3: 11, 4: 110}}.items():
+        lines = ["# id z DM " + " ".join(f"L{n}" for n in fluxes)]
+        lines += [f"# {n}: {listed[n]}" for n in fluxes]
+        lines += ["1 1 43 " + " ".join(map(str, fluxes.values()))]
+        (tmp_path / f"{name}.rf").write_text("\n".join(lines))
+    magnitudes = {"id": [1], "rest_u": [-19.0], "rest_v": [-21.0]}
+    joined = xcore.join_hosts(magnitudes, sorted(tmp_path.glob("*.rf")))
+    assert (joined["u_v"][0], joined["v_j"][0]) == (2.5, 2.5)
+    assert "u_v" not in xcore.join_hosts(magnitudes, {"id": [1], "log_mass": [10.0]}).colnames
+
+
+def test_joined_columns_keep_their_units_and_their_blanks(tmp_path):
+    hosts = {
+        "id": [1, 2, 3],
+        "z": MaskedColumn([1.0, 0, 1], mask=[0, 1, 0]),
+        "log_mass": [10.0, 9, 8],
+        "size": [1.0, 2, 3] * units.kpc,
+        "group": [999_999, 5, 6],
+        "passive": [False, True, False],
+    }
+    joined = xcore.join_hosts({"id": [1, 2, 4], "z": [1.0, 1, 1]}, hosts)
+    assert not joined["z_differs"].any()
+    assert joined["size"].unit == units.kpc
+    write_host_table(joined, tmp_path / "a.fits")
+    saved = Table.read(tmp_path / "a.fits")
+    assert saved["group"].tolist() == [999_999, 5, None]
+    assert saved["passive"].tolist() == [False, True, None]
+
+
+def test_joining_pdfs_leaves_the_tables_own_grid(tmp_path):
+    joined = xcore.join_hosts({"id": [5], "z_grid": [[7.0, 8]]}, write_pz(tmp_path, CHI2))
+    write_host_table(joined, tmp_path / "a.fits")
+    saved = Table.read(tmp_path / "a.fits")
+    assert (saved["z_grid"].tolist(), saved["z_grid_eazy"].tolist()) == ([[7, 8]], [[1, 2, 3]])
+
+
+def test_the_nearest_galaxy_is_astropys():
+    rng = np.random.default_rng(0)
+    galaxies, sources = (
+        SkyCoord(rng.uniform(0, 360, n), rng.uniform(89.97, 90, n), unit="deg") for n in (300, 100)
+    )
+    fitted = {"id": np.arange(300), "ra": galaxies.ra.to("rad"), "dec": galaxies.dec.to("rad")}
+    joined = xcore.join_hosts(
+        {"ra": sources.ra.deg, "dec": sources.dec.deg},
+        {"id": np.arange(300), "log_mass": np.ones(300)},
+        positions=fitted,
+        radius=5,
+    )
+    nearest, distance, _ = sources.match_to_catalog_sky(galaxies)
+    near = distance.arcsec < 5
+    assert 10 < near.sum() < 90
+    np.testing.assert_array_equal(joined["host_id"].filled(-1), np.where(near, nearest, -1))
+    np.testing.assert_allclose(joined["host_separation"][near], distance.arcsec[near], 1e-6)

@@ -24,9 +24,11 @@ def join(
     column: ColumnNames = None,
 ) -> None:
     """Add masses, SFRs, redshifts and colours from FAST, EAZY or CIGALE to a table."""
-    from xcore.io.host_tables import check_output, write_host_table
+    from xcore.io.files import check_output
+    from xcore.io.host_tables import check_ending, write_host_table
     from xcore.sed.join import join_hosts
 
+    check_ending(out)
     check_output(out, table, positions, *results)
     names = name_map("--column", column)
     joined = join_hosts(table, results, positions=positions, radius=radius, columns=names)

@@ -62,14 +62,17 @@ def sed(
 ) -> None:
     """Fit stellar masses, star-formation rates and rest-frame colours to photometry."""
     from xcore.io.filters import FilterLibrary
-    from xcore.io.host_tables import check_output
     from xcore.io.photometry import read_photometry
     from xcore.physics.cosmology import Cosmology
     from xcore.sed.fit import fit_seds
     from xcore.sed.model import SedModel
 
-    check_output(out, catalog, ssp, redshifts, f24_table, pdfs)
-    _check_maps(maps, pdfs, out, catalog, ssp, redshifts, f24_table)
+    if pdfs and not maps:
+        raise InputError("--pdfs is for the maps: say where to write them with --maps FILE.")
+    figures = {galaxy: _figure_path(out, galaxy) for galaxy in plot or []}
+    inputs = [catalog, ssp, filters, translate, redshifts, grid, template_error, *(agn or [])]
+    inputs += [ir_template, ir_conversion, f24_table, pdfs]
+    _check_outputs(out, maps, list(figures.values()), inputs)
     library = FilterLibrary(filters)
     options: dict[str, Any] = {"agn": agn or (), "agn_column": agn_column}
     if template_error:
@@ -89,30 +92,40 @@ def sed(
         redshifts=redshifts,
         columns=name_map("--column", column),
     )
-    for galaxy in plot or []:
+    for galaxy in figures:
         photometry.row_of(galaxy)
     _introduce(photometry)
     with progress_bar("Fitting") as progress:
         fit = fit_seds(
             photometry, model, estimate=estimate, ladder=ladder, jobs=jobs, progress=progress
         )
+    if maps:  # first, so that unusable PDFs leave an earlier run's files as a matching set
+        _write_maps(photometry, model, pdfs, map_z_step, jobs, maps)
     fit.write(out)
     _summarise(fit, out)
-    if maps:
-        _write_maps(photometry, model, pdfs, map_z_step, jobs, maps)
-    for galaxy in plot or []:
-        _write_plot(fit, galaxy, out)
+    for galaxy, path in figures.items():
+        _write_plot(fit, galaxy, path)
 
 
-def _check_maps(maps: Path | None, pdfs: Path | None, *others: Path | None) -> None:
-    from xcore.io.host_tables import check_output
+def _figure_path(out: Path, galaxy: str) -> Path:
+    safe = re.sub(r"[^\w+.-]", "_", galaxy)
+    return out.parent / f"{Path(out.name.removesuffix('.gz')).stem}_{safe}.png"
 
-    if pdfs and not maps:
-        raise InputError("--pdfs is for the maps: say where to write them with --maps FILE.")
-    if maps and maps.suffix != ".fits":
+
+def _check_outputs(out: Path, maps: Path | None, figures: list[Path], inputs: list[Any]) -> None:
+    from xcore.io.files import check_output
+    from xcore.io.host_tables import check_ending
+
+    check_ending(out)
+    if maps and (maps.suffix != ".fits" or maps.is_dir()):
         raise InputError(f"--maps is {maps}: give a file that ends in .fits.")
-    if maps:
-        check_output(maps, pdfs, *others)
+    seen = set()
+    for path in filter(None, [out, maps, *figures]):
+        check_output(path, *inputs)
+        # Without case, as the usual disks of macOS and Windows compare names.
+        if (name := str(path.resolve()).casefold()) in seen:
+            raise InputError(f"{path}: two of the outputs would have this name; change one.")
+        seen.add(name)
 
 
 def _band(text: str) -> tuple[str, str, str]:
@@ -178,10 +191,13 @@ def _write_maps(
     say(f"Wrote {path}: maps for {len(maps):,} of {len(photometry):,} galaxies")
 
 
-def _write_plot(fit: Any, galaxy: str, out: Path) -> None:
+def _write_plot(fit: Any, galaxy: str, path: Path) -> None:
     from xcore.plots.sed import save_fit
 
-    safe = re.sub(r"[^\w+.-]", "_", galaxy)
-    path = out.with_name(f"{Path(out.name.removesuffix('.gz')).stem}_{safe}.png")
-    save_fit(fit.best_fit(galaxy), path)
-    say(f"Wrote {path}")
+    try:
+        best = fit.best_fit(galaxy)
+    except InputError as unfitted:
+        say(f"No figure: {unfitted}")
+    else:
+        save_fit(best, path)
+        say(f"Wrote {path}")

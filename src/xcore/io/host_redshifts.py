@@ -30,9 +30,12 @@ def first_redshift(table: Columns, names: tuple[str, ...]) -> tuple[Floats, list
         return np.full(len(table), np.nan), []
     z = positive(table.numbers(found[0]))
     z[np.isin(z.astype("f4"), -np.array(SENTINELS, "f4"))] = np.nan
+    own_name = str(table.find(found[0]))
+    if own_name.lower() == "z_m2":  # EAZY's mean, which runs wild where its prior is extrapolated
+        z[z > MAX_REDSHIFT] = np.nan
     remedy = "Name the column of redshifts with --column z=NAME."
     table.refuse(found[0], z > MAX_REDSHIFT, f"is above {MAX_REDSHIFT:g}", remedy)
-    return z, [str(table.find(found[0]))]
+    return z, [own_name]
 
 
 def adopted_redshift(table: Columns) -> tuple[Floats, list[str]]:

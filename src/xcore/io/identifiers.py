@@ -3,6 +3,7 @@
 import numpy as np
 
 from xcore.arrays import Integers
+from xcore.errors import InputError
 from xcore.io.tables import Columns
 
 
@@ -17,7 +18,8 @@ def read_ids(table: Columns, name: str = "id") -> np.ndarray:
             abs(values) <= 2 ** (np.finfo(values.dtype).nmant + 1)
         )
         table.refuse(name, ~exact, "is not an exact integer", "Save the ids as integers or text.")
-    return values.astype(np.int64) if values.dtype.kind in "if" else table.text(name)
+    is_integer = values.dtype.kind in "if" or (values.dtype.kind == "u" and values.max() < 2**63)
+    return values.astype(np.int64) if is_integer else table.text(name)
 
 
 def unique_ids(table: Columns, name: str = "id") -> np.ndarray:
@@ -36,6 +38,14 @@ def find_ids(wanted: np.ndarray, among: np.ndarray) -> Integers:
     order = np.argsort(among)
     found = order[np.minimum(np.searchsorted(among, wanted, sorter=order), among.size - 1)]
     return np.where(among[found] == wanted, found, -1)
+
+
+def row_of(galaxy: int | str, ids: np.ndarray, origin: str) -> int:
+    """The position of one id, and an error that names ``origin`` if it has none."""
+    row = int(find_ids(np.array([galaxy]), ids)[0])
+    if row < 0:
+        raise InputError(f"{origin}: no galaxy has the id {galaxy}.")
+    return row
 
 
 def take(values: np.ndarray, positions: Integers) -> np.ndarray:

@@ -124,6 +124,8 @@ def _read_ezgal(path: PathLike) -> list[Floats]:
             raise ValueError("it lacks EzGal's spectra, frequencies and ages")
         if "masses" not in hdus[2].columns.names:
             raise ValueError("it has no surviving masses")
+        if "sfh" in hdus[2].columns.names:
+            raise ValueError("it has a star-formation history; give the SSP that it was made from")
         frequency, ages = hdus[1].data["vs"], hdus[2].data
         to_l_lambda = frequency**2 / LIGHT_SPEED * AREA_AT_10_PC / SOLAR_LUMINOSITY
         return [LIGHT_SPEED / frequency, ages["ages"], hdus[0].data.T * to_l_lambda, ages["masses"]]

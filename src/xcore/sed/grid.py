@@ -1,7 +1,6 @@
 """The grid of stellar populations that a fit searches."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -10,8 +9,7 @@ import numpy as np
 
 from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
-from xcore.io.curves import reading, text_lines
-from xcore.io.files import PathLike
+from xcore.io.fast import read_fast_grid
 from xcore.physics.attenuation import DUST_LAWS, R_V
 from xcore.physics.cosmology import MAX_REDSHIFT, Cosmology
 from xcore.sed.histories import HISTORIES
@@ -97,7 +95,7 @@ class TemplateGrid:
         name = os.fspath(source).lower()
         if name in ("a17", "g17"):
             return cls() if name == "a17" else cls._georgakakis()
-        return cls._from_fast(source)
+        return cls(**read_fast_grid(source), like_fast=True, minimum_age=False)
 
     @classmethod
     def _georgakakis(cls) -> Self:
@@ -114,29 +112,6 @@ class TemplateGrid:
             minimum_age=False,
         )
 
-    @classmethod
-    def _from_fast(cls, path: PathLike) -> Self:
-        with reading(path, "a grid (give a17, g17, or a .fout file with FAST's header)"):
-            lines = [line.lstrip("# ") for line in text_lines(path) if line.startswith("#")]
-            header = {k.strip(): v.strip() for k, _, v in (line.partition(":") for line in lines)}
-            for key in ("SFH", "log(tau/yr)", "log(age/yr)", "A_V", "z"):
-                if key not in header:
-                    raise ValueError(f"its header has no line for {key}")
-            return cls(
-                history=_named(header["SFH"], {"Delayed": "delayed", "Expon": "exponential"}),
-                # FAST 0.9 knew one law, and did not name it.
-                dust=_named(
-                    header.get("Dust law", "Calzetti"),
-                    {"Calzetti": "calzetti", "Kriek": "kriek-conroy"},
-                ),
-                log_tau=_range(header["log(tau/yr)"]),
-                log_age=_range(header["log(age/yr)"]),
-                a_v=_range(header["A_V"]),
-                z=_redshift_range(header["z"]),
-                like_fast=True,
-                minimum_age=False,
-            )
-
     def snap(self, z: Floats) -> Floats:
         """The redshifts that are fitted: ``z``, or its nearest nodes, and NaN beyond them."""
         if not self.z:
@@ -151,25 +126,3 @@ class TemplateGrid:
         if not self.minimum_age:
             return np.zeros_like(stop), stop
         return np.searchsorted(self.log_age, 8.2 - 0.4 * z - 1e-9), stop
-
-
-def _named(text: str, choices: dict[str, str]) -> str:
-    for start, name in choices.items():
-        if text.startswith(start):
-            return name
-    raise ValueError(f"xcore has no model for {text!r}")
-
-
-def _numbers(text: str) -> list[float]:
-    return [float(number) for number in re.findall(r"\d+\.?\d*(?:[eE][-+]?\d+)?", text)[:3]]
-
-
-def _range(text: str) -> Sequence[float]:
-    numbers = _numbers(text)
-    return steps(*numbers) if len(numbers) == 3 else numbers[:1]
-
-
-def _redshift_range(text: str) -> Sequence[float]:
-    if "log" not in text and "1+z" not in text:
-        return _range(text)
-    raise ValueError("its redshift steps are logarithmic; give the ranges as options instead")

@@ -34,19 +34,21 @@ def join_hosts(
     ----------
     table : path or table
         Its rows and columns are kept, in order. Rows without a match get NaN.
-    results : path or table, or a sequence of them
+    results : path, table or SedFit, or a sequence of them
         See `read_hosts`. A column whose name is taken gets the code's name, as in ``z_fast``.
     positions : path or table, optional
-        The catalogue that was fitted, with ``id``, ``ra`` and ``dec``. With it, each row takes the
-        nearest galaxy within ``radius`` arcsec. Without it, rows are matched by ``id``.
+        The catalogue that was fitted, with ``id``, ``ra`` and ``dec`` in degrees. With it, each
+        row takes the nearest galaxy. Without it, rows are matched by ``id``.
+    radius : float, optional
+        How far that galaxy may be, up to 60 arcsec. It goes with ``positions``.
     columns : mapping, optional
         ``table``'s names for ``id``, ``ra``, ``dec`` and ``z``.
 
     Returns
     -------
     Table
-        ``meta["joined"]`` says what matched. ``z_differs`` marks the rows where a mass was fitted
-        at another redshift than ``z``.
+        ``meta["joined"]`` says what matched, and which models gave it. ``z_differs`` marks the
+        rows where a mass was fitted at another redshift than ``z``.
     """
     if (positions is None) != (radius is None):
         raise InputError("To match by position, give both --positions and --radius.")
@@ -56,6 +58,7 @@ def join_hosts(
         ids, known = _own_ids(target)
     else:
         ids, known = _nearest_ids(target, joined, positions, radius)
+    rest_fluxes = []
     for source in results if isinstance(results, Sequence) and not _is_file(results) else [results]:
         hosts, origin = read_hosts(source), os.fspath(source) if _is_file(source) else "the results"
         rows = np.where(known, find_ids(ids, np.asarray(hosts["id"])), -1)
@@ -65,10 +68,15 @@ def join_hosts(
                 f"{hosts['id'][0]}. Name the column with --column id=NAME, or use --positions."
             )
         names = _add_columns(joined, hosts, rows)
+        origin += f" ({hosts.meta['models']})" if hosts.meta.get("models") else ""
         notes.append(f"{origin}: {(rows >= 0).sum():,} of {len(rows):,} rows, {', '.join(names)}")
-        if "z" in hosts.colnames and "log_mass" in hosts.colnames:
-            _mark_other_redshifts(joined, target, take(np.asarray(hosts["z"]), rows))
-    _add_colours(joined)
+        if "z" in (theirs := read_table(hosts)) and "log_mass" in theirs:
+            _mark_other_redshifts(joined, target, take(theirs.numbers("z"), rows))
+        if hosts.meta["code"] == "eazy":
+            bands = [band for band in "uvj" if f"rest_{band}" in theirs]
+            rest_fluxes.append({b: take(theirs.numbers(f"rest_{b}"), rows) for b in bands})
+    if colours := _add_colours(joined, rest_fluxes):
+        notes.append(f"From the rest-frame fluxes: {', '.join(colours)}")
     joined.meta["joined"] = notes
     return joined
 
@@ -130,15 +138,14 @@ def _add_columns(joined: Table, hosts: Table, rows: Integers) -> list[str]:
         families.setdefault(name.removesuffix(ending), []).append(name)
     added = []
     for stem, names in families.items():
-        suffix = _free_suffix(joined, [stem, *names], hosts.meta["code"])
+        with_grid = stem == "z_pdf" and "z_grid" in hosts.meta
+        suffix = _free_suffix(joined, [stem, *names, *["z_grid"] * with_grid], hosts.meta["code"])
         for name in names:
-            column = hosts[name][rows]
-            if column.dtype.kind == "f":
-                joined[name + suffix] = take(np.ma.filled(hosts[name].value, np.nan), rows)
-            else:
-                joined[name + suffix] = MaskedColumn(column, mask=rows < 0)
+            column = MaskedColumn(hosts[name][rows])
+            column[rows < 0] = np.ma.masked
+            joined[name + suffix] = column.filled(np.nan) if column.dtype.kind == "f" else column
             added.append(name + suffix)
-        if stem == "z_pdf" and "z_grid" in hosts.meta:
+        if with_grid:
             joined.meta[f"z_grid{suffix}"] = hosts.meta["z_grid"]
     return added
 
@@ -151,10 +158,13 @@ def _mark_other_redshifts(joined: Table, target: Columns, fitted: Floats) -> Non
     joined["z_differs"] = differs
 
 
-def _add_colours(joined: Table) -> None:
-    """From EAZY's rest-frame fluxes, which may have come in separate files."""
+def _add_colours(joined: Table, files: list[dict[str, Floats]]) -> list[str]:
+    """From each file's rest-frame fluxes. EAZY fits them in pairs, so one file's pair is best."""
+    first_of_each = {band: flux for fluxes in reversed(files) for band, flux in fluxes.items()}
+    added = []
     for blue, red in ("uv", "vj"):
-        if {f"rest_{blue}", f"rest_{red}"} <= set(joined.colnames):
+        if pair := next((f for f in [*files, first_of_each] if blue in f and red in f), None):
             name = f"{blue}_{red}"
-            ratio = np.asarray(joined[f"rest_{blue}"] / joined[f"rest_{red}"])
-            joined[name + _free_suffix(joined, [name], "eazy")] = -2.5 * np.log10(ratio)
+            added.append(name + _free_suffix(joined, [name], "eazy"))
+            joined[added[-1]] = -2.5 * np.log10(pair[blue] / pair[red])
+    return added

@@ -9,7 +9,7 @@ import numpy as np
 from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
 from xcore.inference.executors import Jobs, Progress, run_jobs, serial_blas
-from xcore.io.host_results import read_eazy_pdfs
+from xcore.io.eazy import read_eazy_pdfs
 from xcore.io.identifiers import take
 from xcore.io.mass_maps import MassMaps
 from xcore.io.photometry import Photometry

@@ -11,7 +11,7 @@ from xcore.inference.seeds import stream
 from xcore.io.curves import Curve
 from xcore.io.ssp import SSP
 from xcore.physics.attenuation import DUST_LAWS, madau
-from xcore.physics.light import LIGHT_SPEED, absolute_magnitude, luminosity_per_flux
+from xcore.physics.light import AB_MICROJANSKY, LIGHT_SPEED, absolute_magnitude, luminosity_per_flux
 from xcore.sed.histories import HISTORIES
 from xcore.sed.model import SedModel
 from xcore.sed.templates import LEAST_SSFR, YOUNG
@@ -87,7 +87,7 @@ def simulate_photometry(
         for rows in (slice(at, at + _CHUNK) for at in range(0, count, _CHUNK))
     ]
     flux, scatter, rest, log_sfr = (np.concatenate(part) for part in zip(*parts, strict=True))
-    error = 10 ** (0.4 * (23.9 - depth)) / 5
+    error = 10 ** (0.4 * (AB_MICROJANSKY - depth)) / 5
     flux = flux * np.exp(scatter * rng.normal(size=flux.shape)) + rng.normal(0, error, flux.shape)
     table = Table({"id": np.arange(count) + 1, "z": z})
     for number, values in enumerate(flux.T, 1):
