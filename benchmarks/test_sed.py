@@ -11,7 +11,7 @@ import xcore
 from xcore.inference.executors import serial_blas
 from xcore.io.curves import Curve
 from xcore.io.filters import write_filters
-from xcore.sed.solver import batches
+from xcore.sed.solver import batches, node_of, runs
 from xcore.simulate.photometry import simulate_photometry, toy_filters, toy_ssp
 
 # Runs a command, and prints the most memory that it held, in KiB on Linux.
@@ -43,24 +43,27 @@ def numpy_fit(photometry, model):
     """Two matrix products and eq. 8, on xcore's own template fluxes. No intervals or colours."""
     templates, z = model.templates(photometry.filters), photometry.z
     means = np.empty((len(z), 2))
+    nodes = node_of(z)
     for batch in batches(z, *model.grid.allowed_ages(z, model.cosmology), np.zeros(len(z), bool)):
-        fluxes, _, template_error = templates.observe(batch.node, batch.start, batch.stop)
         chosen = slice(batch.start * templates.per_age, batch.stop * templates.per_age)
-        flux, mass = photometry.flux[batch.rows], templates.mass[chosen]
-        weight = 1 / (photometry.error[batch.rows] ** 2 + (template_error * flux) ** 2)
-        cross = np.maximum((weight * flux) @ fluxes, 0)
-        scale = cross / (weight @ fluxes**2)
-        gain = cross * scale
-        likelihood = np.exp((gain - gain.max(axis=1, keepdims=True)) / 2)
-        sums = (likelihood * scale) @ np.column_stack([mass, mass * templates.ssfr[chosen]])
-        means[batch.rows] = sums / likelihood.sum(axis=1, keepdims=True)
+        mass = templates.mass[chosen]
+        for rows in (batch.rows[run] for run in runs(nodes[batch.rows])):
+            node, flux = int(nodes[rows[0]]), photometry.flux[rows]
+            fluxes, _ = templates.observe(node, batch.start, batch.stop)
+            weight = 1 / (photometry.error[rows] ** 2 + (templates.errors[node] * flux) ** 2)
+            cross = np.maximum((weight * flux) @ fluxes, 0)
+            scale = cross / (weight @ fluxes**2)
+            gain = cross * scale
+            likelihood = np.exp((gain - gain.max(axis=1, keepdims=True)) / 2)
+            sums = (likelihood * scale) @ np.column_stack([mass, mass * templates.ssfr[chosen]])
+            means[rows] = sums / likelihood.sum(axis=1, keepdims=True)
     return means
 
 
 @pytest.mark.parametrize(
     ("count", "depth"),
-    [(1000, 26), (100_000, 26), (100_000, 22)],
-    ids=["1000", "100000", "100000-faint"],
+    [(100, 26), (1000, 26), (100_000, 26), (100_000, 22)],
+    ids=["100", "1000", "100000", "100000-faint"],
 )
 def test_seven_bands_on_one_core(benchmark, versus, report, stopwatch, model, count, depth):
     filters = [toy_filters()[n] for n in (0, 1, 2, 3, 5, 6, 7)]

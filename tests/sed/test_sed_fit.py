@@ -22,7 +22,8 @@ def slow_fit(photometry, model, row):
     """χ², mass and SFR of every template, each from a general least-squares solver."""
     templates, z = model.templates(photometry.filters), photometry.z[[row]]
     (start,), (stop,) = model.grid.allowed_ages(z, model.cosmology)
-    fluxes, agn, template_error = templates.observe(node_of(z)[0], start, stop)
+    fluxes, agn = templates.observe(node_of(z)[0], start, stop)
+    template_error = templates.errors[node_of(z)[0]]
     flux = photometry.flux[row]
     sigma = np.hypot(photometry.error[row], template_error * flux)
     seen, fits = np.isfinite(flux), []
@@ -170,6 +171,28 @@ def test_a_far_infrared_band_is_left_out(model, filters, mock):
         for b in (bands, [*bands, far])
     )
     np.testing.assert_allclose(wider["log_mass"], plain["log_mass"], atol=1e-3)
+
+
+def test_a_band_beyond_the_library_is_left_out(model, filters, read):
+    """At z = 0.5 the two IRAC bands lie beyond 2.2 µm, and at z = 2.1 u lies below 1200 Å."""
+    ssp, kept = model.ssp, (model.ssp.wavelength > 1200) & (model.ssp.wavelength < 2.2e4)
+    short = replace(ssp, wavelength=ssp.wavelength[kept], luminosity=ssp.luminosity[:, kept])
+    table = simulate_photometry(2, model, filters, depth=28)
+    table["z"] = 0.5, 2.1
+    fit = xcore.fit_seds(read(table), replace(model, ssp=short))
+    table["E9"][0] = table["E10"][0] = table["E1"][1] = -99
+    without = xcore.fit_seds(read(table), model)
+    assert fit["n_bands"].tolist() == [8, 9]
+    np.testing.assert_allclose(fit["log_mass"], without["log_mass"], atol=1e-3)
+
+
+def test_the_template_error_is_its_mean_over_the_redshifted_band(model, filters):
+    curve, errors = model.template_error, model.templates(filters).errors
+    for z, band in [(0.0, 9), (1.0, 7), (4.0, 1)]:
+        x = np.geomspace(filters[band].x[0], filters[band].x[-1], 999)
+        response = np.interp(x, filters[band].x, filters[band].y)
+        mean = np.average(np.interp(x / (1 + z), curve.x, curve.y), weights=response)
+        assert errors[node_of(z), band] == pytest.approx(mean, rel=3e-3)
 
 
 @pytest.mark.parametrize(("fraction", "flagged"), [(0.2, False), (0.8, True)])

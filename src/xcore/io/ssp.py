@@ -56,7 +56,7 @@ class SSP:
         rows = rows[age > 0]
         object.__setattr__(self, "wavelength", wavelength)
         object.__setattr__(self, "age", age[age > 0])
-        object.__setattr__(self, "luminosity", luminosity[rows][:, columns])
+        object.__setattr__(self, "luminosity", luminosity[rows].take(columns, axis=1))
         object.__setattr__(self, "surviving", surviving[rows])
         self._check_units()
 

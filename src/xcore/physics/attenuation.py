@@ -9,7 +9,7 @@ R_V = 4.05
 
 # Madau (1995): wavelength in Å, and optical depth at z = 0, of Lyman α to δ.
 _LYMAN_LINES = ((1216.0, 3.6e-3), (1026.0, 1.7e-3), (972.5, 1.2e-3), (950.0, 9.3e-4))
-_LYMAN_LIMIT = 912.0
+LYMAN_LIMIT = 912.0
 
 
 def calzetti(wavelength: ArrayLike) -> Floats:
@@ -44,7 +44,7 @@ def madau(wavelength: ArrayLike, z: float | Floats) -> Floats:
     """
     wavelength = np.asarray(wavelength, dtype=float)
     depth = sum(_depth(line, wavelength, z) * (wavelength < line[0]) for line in _LYMAN_LINES)
-    return np.exp(-depth) * (wavelength > _LYMAN_LIMIT)
+    return np.exp(-depth) * (wavelength > LYMAN_LIMIT)
 
 
 def madau_steps(wavelength: ArrayLike, z: float) -> Floats:
@@ -52,7 +52,7 @@ def madau_steps(wavelength: ArrayLike, z: float) -> Floats:
     alpha, *others = _LYMAN_LINES
     upper = np.exp(-_depth(alpha, np.linspace(1050, 1170, 100), z)).mean()
     lower = np.exp(-sum(_depth(line, np.linspace(920, 1015, 100), z) for line in others)).mean()
-    edges = [_LYMAN_LIMIT, others[0][0], alpha[0]]
+    edges = [LYMAN_LIMIT, others[0][0], alpha[0]]
     return np.take([0, lower, upper, 1], np.searchsorted(edges, wavelength))
 
 

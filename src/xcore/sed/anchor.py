@@ -8,10 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xcore.arrays import Floats
+from xcore.arrays import Floats, Integers
 from xcore.io.curves import Curve
-from xcore.physics.cosmology import MAX_REDSHIFT
-from xcore.sed.bands import STEP
+from xcore.sed.bands import NODES, STEP
 
 # Fractional size, and length in ln λ: of breaks, and of the continuum's shape.
 _COMPONENTS = ((0.15, 0.02), (0.1, 0.3))
@@ -31,31 +30,36 @@ class Anchor:
     def __init__(self, observed: Sequence[Curve], rest: Sequence[Curve]) -> None:
         self._observed, self._rest = _moments(observed), _moments(rest)
         self._covariance = _covariance(self._observed, self._observed, 0.0)
-        nodes = np.arange(np.log1p(MAX_REDSHIFT) / STEP + 1)
+        nodes = np.arange(NODES)
         self._lines, self._rest_lines = _lines(observed, nodes), _lines(rest, nodes[:1])[0]
 
     def factors(
-        self, node: int, flux: Floats, error: Floats, fitted: Floats, template_error: Floats
+        self, nodes: Integers, flux: Floats, error: Floats, fitted: Floats, template_error: Floats
     ) -> Floats:
         """Galaxy × rest-frame band: what to multiply the fit by. It is 1 far from any good band.
 
-        ``flux``, ``error`` and ``fitted`` are galaxy × band; a missing band's error is infinite.
+        ``nodes`` are the galaxies' redshifts. The rest are galaxy × band, and a missing band's
+        error is infinite.
         """
         floor = np.maximum(_CALIBRATION, _NOISE_SHARE * template_error)
         sigma = np.hypot(error, floor * np.maximum(fitted, abs(flux)))
         # Each band is scaled by its noise, so that one without data simply drops out.
         precision = fitted / sigma
-        lines = self._lines[node]
-        system = (self._covariance + np.outer(lines, lines)) * precision[:, :, None]
+        lines = self._lines[nodes]
+        system = lines[:, :, None] * lines[:, None, :]
+        system += self._covariance
+        system *= precision[:, :, None]
         system *= precision[:, None, :]
         system += np.eye(len(self._covariance))
-        solved = np.linalg.solve(system, ((flux - fitted) / sigma)[..., None])[..., 0]
-        shared = _covariance(self._observed, self._rest, node * STEP)
-        excess = (precision * solved) @ (shared + np.outer(lines, self._rest_lines))
+        pull = precision * np.linalg.solve(system, ((flux - fitted) / sigma)[..., None])[..., 0]
+        distinct, index = np.unique(nodes, return_inverse=True)
+        shared = _covariance(self._observed, self._rest, STEP * distinct[:, None, None])
+        shared += self._lines[distinct, :, None] * self._rest_lines
+        excess = np.matmul(pull[:, None], shared[index])[:, 0]
         return np.clip(1 + excess, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR)
 
 
-def _lines(curves: Sequence[Curve], nodes: Floats) -> Floats:
+def _lines(curves: Sequence[Curve], nodes: Integers) -> Floats:
     """Redshift node × band: the fraction by which the lines raise it."""
     wavelength, width = _LINES
     observed = np.outer(np.exp(nodes * STEP), wavelength)
@@ -75,7 +79,7 @@ def _moments(curves: Sequence[Curve]) -> Floats:
     return np.array(moments).T
 
 
-def _covariance(first: Floats, second: Floats, shift: float) -> Floats:
+def _covariance(first: Floats, second: Floats, shift: float | Floats) -> Floats:
     distance = first[0, :, None] - second[0] - shift
     covariance = np.zeros_like(distance)
     for size, length in _COMPONENTS:

@@ -4,9 +4,12 @@ import numpy as np
 
 from xcore.arrays import Floats
 from xcore.io.curves import Curve
+from xcore.physics.cosmology import MAX_REDSHIFT
 
 #: The pixel size in ln λ, and so the step in ln(1 + z) between sets of templates: 600 km/s.
 STEP = 0.002
+#: The number of those steps from z = 0 to the highest redshift, both included.
+NODES = round(np.log1p(MAX_REDSHIFT) / STEP) + 1
 
 
 def _polygon(name: str, *vertices: tuple[float, float]) -> Curve:
@@ -28,23 +31,13 @@ MIPS_24 = _polygon(
 
 def _template_error() -> Curve:
     """Power laws through samples of FAST's function (Kriek et al. 2009), version 0.2."""
-    micron = [0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.7, 1, 1.5, 2, 3, 5, 8, 12]
-    error = [
-        0.11,
-        0.093,
-        0.078,
-        0.066,
-        0.052,
-        0.05,
-        0.05,
-        0.054,
-        0.098,
-        0.191,
-        0.523,
-        1.77,
-        5.11,
-        10,
-    ]
+    micron, error = np.transpose(
+        [
+            *[(0.05, 0.11), (0.1, 0.093), (0.15, 0.078), (0.2, 0.066), (0.3, 0.052), (0.4, 0.05)],
+            *[(0.7, 0.05), (1, 0.054), (1.5, 0.098), (2, 0.191), (3, 0.523), (5, 1.77), (8, 5.11)],
+            (12, 10),
+        ]
+    )
     nodes = np.union1d(np.geomspace(0.05, 12, 200), micron)
     values = np.exp(np.interp(np.log(nodes), np.log(micron), np.log(error)))
     return Curve("FAST v0.2", 1e4 * nodes, values)
@@ -72,8 +65,13 @@ def pixel_means(wavelength: Floats, values: Floats, first: int, stop: int) -> Fl
     left = np.minimum(position.astype(int), nodes.size - 2)
     share = np.diff(points) / STEP * ((middles > nodes[0]) & (middles < nodes[-1]))
     right_share = share * (position - left)
-    pieces = values[..., left] * (share - right_share) + values[..., left + 1] * right_share
-    return np.add.reduceat(pieces, np.searchsorted(points, edges[:-1]), axis=-1)
+    starts = np.searchsorted(points, edges[:-1])
+    # One spectrum at a time, which stays in the processor's cache.
+    means = [
+        np.add.reduceat(row[left] * (share - right_share) + row[left + 1] * right_share, starts)
+        for row in np.atleast_2d(values)
+    ]
+    return np.reshape(means, (*values.shape[:-1], -1))
 
 
 def filter_weights(curve: Curve) -> tuple[int, Floats]:

@@ -90,7 +90,7 @@ class SedFit:
         templates, z = self._templates, self["z"][[row]]
         node, index = int(node_of(z)[0]), int(self._best["best"][row])
         age, within = divmod(index, templates.per_age)
-        fluxes, agn_fluxes, _ = templates.observe(node, age, age + 1)
+        fluxes, agn_fluxes = templates.observe(node, age, age + 1)
         scale, igm = self._best["best_scale"][row], templates.transmission(node)
         agn_scales = np.arange(len(templates.agn)) == self._best["best_agn"][row]
         agn_scales = agn_scales * self._best["best_agn_scale"][row]

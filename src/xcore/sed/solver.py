@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtri
 
 from xcore import _templates
 from xcore.arrays import Booleans, Floats, Integers
 from xcore.physics.cosmology import Cosmology
 from xcore.physics.light import luminosity_per_flux
 from xcore.sed.bands import STEP
-from xcore.sed.templates import LIGHTS, REDDEST_PIVOT, SSFR_UNIT, Templates
+from xcore.sed.templates import LIGHTS, SSFR_UNIT, Templates
 
 DRAWS = 512
 _BATCH = 1024  # galaxies in one job
+_NODE_COST = 48  # folding the templates at one more redshift takes as long as this many galaxies
+_AGN_COST = 16  # and so does one galaxy with AGN templates
 _PAIRS_AT_ONCE = 300_000  # galaxy–template pairs in one matrix product
 # χ² is a difference of terms the size of Σ (f/σ)². Up to here float32 holds it to about 0.02.
 _SINGLE_PRECISION_LIMIT = 5e4
@@ -24,7 +27,7 @@ _LARGEST_SNR = 1e6  # and up to here float64 does
 def _deviates() -> Floats:
     """Normal quantiles in bit-reversed order, so that any run of them is evenly spread."""
     order = [int(f"{n:0{DRAWS.bit_length() - 1}b}"[::-1], 2) for n in range(DRAWS)]
-    return ndtri((np.array(order) + 0.5) / DRAWS).astype("f4")
+    return np.array([NormalDist().inv_cdf((n + 0.5) / DRAWS) for n in order], "f4")
 
 
 _DEVIATES = _deviates()
@@ -32,10 +35,9 @@ _DEVIATES = _deviates()
 
 @dataclass(frozen=True)
 class Batch:
-    """Galaxies with one redshift node and one range of ages. ``rows`` index the caller's."""
+    """Galaxies with one range of ages, in order of redshift. ``rows`` index the caller's."""
 
     rows: Integers
-    node: int
     start: int
     stop: int
     with_agn: bool
@@ -67,76 +69,95 @@ def node_of(z: Floats) -> Integers:
 
 def usable_bands(templates: Templates, z: Floats, error: Floats) -> Booleans:
     """Galaxy × band: measured, and at a rest-frame wavelength that the templates describe."""
-    reach = REDDEST_PIVOT * np.exp(STEP * node_of(z))
-    return np.isfinite(error) & (templates.pivots < reach[:, None])
+    nodes = node_of(z)[:, None]
+    return np.isfinite(error) & (nodes >= templates.first_node) & (nodes <= templates.last_node)
+
+
+def runs(keys: Integers) -> list[slice]:
+    """The stretches over which ``keys`` stay the same, along their last axis."""
+    changes = np.flatnonzero(np.diff(np.atleast_2d(keys)).any(axis=0)) + 1
+    return [slice(a, b) for a, b in pairwise([0, *changes.tolist(), keys.shape[-1]]) if b > a]
 
 
 def batches(z: Floats, start: Integers, stop: Integers, with_agn: Booleans) -> Iterator[Batch]:
-    """Group the galaxies by the templates that they need."""
-    keys = np.stack([node_of(z), start, stop, with_agn])
-    order = np.lexsort(keys)
-    changes = np.flatnonzero(np.diff(keys[:, order]).any(axis=0)) + 1
-    for rows in np.split(order, changes) if z.size else []:
-        node, first, last, agn = keys[:, rows[0]].tolist()
-        size = _BATCH // 16 if agn else _BATCH
-        for at in range(0, rows.size, size):
-            yield Batch(rows[at : at + size], node, first, last, bool(agn))
+    """Group the galaxies by the templates that they need, into jobs of about equal length."""
+    nodes, keys = node_of(z), np.stack([start, stop, with_agn])
+    order = np.lexsort([nodes, *keys])
+    for run in runs(keys[:, order]):
+        rows = order[run]
+        first, last, agn = keys[:, rows[0]].tolist()
+        each = _AGN_COST if agn else 1
+        begin = cost = 0
+        for same in runs(nodes[rows]):
+            for at in range(same.start, same.stop, _BATCH // each):
+                more = _NODE_COST + each * min(same.stop - at, _BATCH // each)
+                if cost and cost + more > _BATCH:
+                    yield Batch(rows[begin:at], first, last, bool(agn))
+                    begin, cost = at, 0
+                cost += more
+        yield Batch(rows[begin:], first, last, bool(agn))
 
 
 def solve(
     templates: Templates, batch: Batch, flux: Floats, error: Floats, z: Floats, cosmology: Cosmology
 ) -> Solution:
     """Fit a batch's fluxes in µJy, which are NaN where missing. ``z`` sets the distances."""
-    model, agn, template_error = templates.observe(batch.node, batch.start, batch.stop)
-    agn = agn if batch.with_agn else agn[:0]
-    usable = usable_bands(templates, z, error)
+    nodes, usable = node_of(z), usable_bands(templates, z, error)
     flux, error = np.where(usable, flux, 0), np.where(usable, error, np.inf)
+    template_error = templates.errors[nodes]
     sigma = np.maximum(np.hypot(error, template_error * flux), abs(flux) / _LARGEST_SNR)
     # In units of each galaxy's smallest error, so that no weight exceeds 1.
-    unit = sigma.min(axis=1)
-    chosen = slice(batch.start * templates.per_age, batch.stop * templates.per_age)
-    weigher = _weigh(
-        templates, chosen, model, agn, flux / unit[:, None], (unit[:, None] / sigma) ** 2
-    )
+    unit = sigma.min(axis=1, keepdims=True)
+    weigher, agn_fluxes = _weigh(templates, batch, nodes, flux / unit, (unit / sigma) ** 2)
     chi2, index, scale, agn_scale, mass, sfr = weigher.summary.T
     best_agn, best = np.divmod(index.astype(int), weigher.stride)
-    best += chosen.start
-    light, stars = np.hsplit(weigher.mean_fluxes * unit[:, None], [len(LIGHTS)])
-    agn_scales = weigher.mean_agn[:, : len(agn)] * unit[:, None]
-    fitted = (stars + agn_scales @ agn) / templates.gains
+    best += batch.start * templates.per_age
+    light, stars = np.hsplit(weigher.mean_fluxes * unit, [len(LIGHTS)])
+    count = len(templates.agn) if batch.with_agn else 0
+    agn_scales = weigher.mean_agn[:, :count] * unit
+    fitted = (stars + agn_fluxes * unit) / templates.gains
     per_flux = luminosity_per_flux(z, cosmology)[:, None]
-    to_physical = unit[:, None] * per_flux * templates.mass_unit * [1, SSFR_UNIT]
+    to_physical = unit * per_flux * templates.mass_unit * [1, SSFR_UNIT]
     best_mass = scale * templates.mass[best]
     return Solution(
         chi2=chi2,
         snr=np.sqrt(np.maximum(((flux / sigma) ** 2).sum(axis=1) - chi2, 0)),
         best=best,
-        best_scale=scale * unit,
+        best_scale=scale * unit[:, 0],
         best_agn=best_agn,
-        best_agn_scale=agn_scale * unit,
+        best_agn_scale=agn_scale * unit[:, 0],
         at_best=np.column_stack([best_mass, best_mass * templates.ssfr[best]]) * to_physical,
         mean=np.column_stack([mass, sfr]) * to_physical,
         draws=_sorted_logs(weigher.draws, to_physical),
         light=light * per_flux,
-        agn_light=agn_scales @ templates.agn_light[: len(agn)] * per_flux,
-        anchor=templates.anchor.factors(batch.node, flux, error, fitted, template_error),
-        agn_f24=agn_scales @ templates.agn_at_24_micron(batch.node)[: len(agn)],
+        agn_light=agn_scales @ templates.agn_light[:count] * per_flux,
+        anchor=templates.anchor.factors(nodes, flux, error, fitted, template_error),
+        agn_f24=(agn_scales * templates.agn_at_24_micron[nodes, :count]).sum(axis=1),
     )
 
 
 def _weigh(
-    templates: Templates, chosen: slice, model: Floats, agn: Floats, flux: Floats, weight: Floats
-) -> _templates.Weigher:
-    fluxes = np.vstack([templates.light[:, chosen], model])
+    templates: Templates, batch: Batch, nodes: Integers, flux: Floats, weight: Floats
+) -> tuple[_templates.Weigher, Floats]:
+    """Every fit's weight, one redshift node at a time; and the AGN's mean flux in each band."""
+    chosen = slice(batch.start * templates.per_age, batch.stop * templates.per_age)
+    fluxes = np.empty((len(LIGHTS) + flux.shape[1], chosen.stop - chosen.start), "f4")
+    fluxes[: len(LIGHTS)] = templates.light[:, chosen]
+    model = fluxes[len(LIGHTS) :]  # the weigher reads it in place, as each node refills it
+    count = len(templates.agn) if batch.with_agn else 0
     weigher = _templates.Weigher(
-        templates.mass[chosen], templates.ssfr[chosen], fluxes, _DEVIATES, len(flux), len(agn)
+        templates.mass[chosen], templates.ssfr[chosen], fluxes, _DEVIATES, len(flux), count
     )
     total = np.einsum("gb,gb,gb->g", weight, flux, flux)
-    if len(agn):
-        _add_with_agn(weigher, model, agn, flux, weight, total)
-    else:
-        _add(weigher, model, flux, weight, total)
-    return weigher
+    agn_fluxes = np.zeros_like(flux)
+    for rows in runs(nodes):
+        _, agn = templates.observe(int(nodes[rows.start]), batch.start, batch.stop, out=model)
+        if count:
+            _add_with_agn(weigher, model, agn, flux[rows], weight[rows], total[rows])
+            agn_fluxes[rows] = weigher.mean_agn[rows] @ agn
+        else:
+            _add(weigher, model, flux[rows], weight[rows], total[rows])
+    return weigher, agn_fluxes
 
 
 def _sorted_logs(draws: Floats, unit: Floats) -> Floats:

@@ -8,7 +8,7 @@ from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.io.curves import Curve
 from xcore.io.ssp import SSP
-from xcore.physics.attenuation import DUST_LAWS, madau, madau_steps
+from xcore.physics.attenuation import DUST_LAWS, LYMAN_LIMIT, madau, madau_steps
 from xcore.physics.light import LIGHT_SPEED
 from xcore.sed import bands
 from xcore.sed.anchor import Anchor
@@ -26,8 +26,10 @@ LIGHTS = ("u", "v", "j", "2800", "5000")
 MAX_AGN_TEMPLATES = 100
 
 _FIRST, _STOP = bands.pixel_of(BLUEST), bands.pixel_of(REDDEST)
+_PIXELS = _STOP - _FIRST
 _FOREST = slice(bands.pixel_of(900) - _FIRST, bands.pixel_of(1230) - _FIRST)
 YOUNG = 1e7  # years
+_BEYOND = 0.01  # the share of a band that may lie beyond the library's wavelengths
 _FAINTEST = 1e-10  # of the V-band flux; its square is still a normal float32
 
 
@@ -36,6 +38,9 @@ class Templates:
 
     Templates are ordered by age, then τ, then A_V, so a range of ages is a slice. Each is scaled
     to about 1 L☉/Hz in V, which keeps single precision in range; ``mass`` is for that scale.
+
+    ``errors`` is the template error as redshift node × band, and ``agn_at_24_micron`` the MIPS
+    flux as node × AGN template. Each band is modelled from its ``first_node`` to its ``last_node``.
     """
 
     def __init__(
@@ -52,18 +57,40 @@ class Templates:
         self.per_age = len(grid.log_tau) * len(grid.a_v)
         self.wavelength = np.exp(bands.STEP * np.arange(_FIRST, _STOP))
         self.pivots = np.array([curve.pivot for curve in filters])
-        self._filters = [bands.filter_weights(curve) for curve in filters]
         self.gains = np.array([_fast_gain(curve) if grid.like_fast else 1.0 for curve in filters])
-        self._error = np.zeros_like(self.wavelength)
+        passbands = [bands.filter_weights(curve) for curve in filters]
+        self._filters = [
+            (first, gain * weights)
+            for (first, weights), gain in zip(passbands, self.gains, strict=True)
+        ]
+        error = np.zeros_like(self.wavelength)
         if template_error is not None:
-            self._error = np.interp(self.wavelength, template_error.x, template_error.y)
+            error = np.interp(self.wavelength, template_error.x, template_error.y)
+        self.errors = np.column_stack([_at_each_node(error, *band) for band in passbands])
+        self._find_reach(ssp, passbands)
         self._build_stars(ssp)
         self._build_agn(agn)
         rest = (*rest_filters, bands.UV_2800, bands.AT_5000)
         self.anchor = Anchor(filters, rest)
-        windows = [self._window(*bands.filter_weights(curve), 0) for curve in rest]
+        windows = [_window(*bands.filter_weights(curve), 0) for curve in rest]
         self.light = self._star_fluxes(windows, 0, len(grid.log_age))
         self.agn_light = self._agn_fluxes(windows)
+        at_24 = [_at_each_node(spectrum, *_MIPS_24) for spectrum in self.agn]
+        self.agn_at_24_micron = np.reshape(at_24, (-1, bands.NODES)).T
+
+    def _find_reach(self, ssp: SSP, passbands: list[tuple[int, Floats]]) -> None:
+        """A band that lies beyond either end of the library would be fitted with no light."""
+        blue, red = np.transpose(
+            [
+                first + np.searchsorted(np.cumsum(w), [_BEYOND, 1 - _BEYOND])
+                for first, w in passbands
+            ]
+        )
+        stellar = np.floor(np.log(self.pivots / REDDEST_PIVOT) / bands.STEP) + 1
+        self.first_node = np.maximum(stellar, red - bands.pixel_of(ssp.wavelength[-1]))
+        self.last_node = blue - bands.pixel_of(ssp.wavelength[0])
+        if ssp.wavelength[0] <= LYMAN_LIMIT:
+            self.last_node[:] = bands.NODES
 
     def _build_stars(self, ssp: SSP) -> None:
         grid = self.grid
@@ -80,10 +107,11 @@ class Templates:
         law = DUST_LAWS[grid.dust](np.maximum(self.wavelength, 500))
         young = ssp.age <= YOUNG
         parts = [(young, 1.0), (~young, grid.old_dust_ratio)]
+        #: For young and for old stars: light as history × pixel, and dust as pixel × A_V.
         self._parts = [
             (
                 _single((weights[:, ages] * formed[:, None]) @ spectra[ages]),
-                _single(10 ** (-0.4 * ratio * a_v[:, None] * law) / dimming[:, None]),
+                _single(10 ** (-0.4 * ratio * a_v * law[:, None]) / dimming),
             )
             for ages, ratio in (parts if grid.old_dust_ratio < 1 else [(young | ~young, 1.0)])
         ]
@@ -113,14 +141,6 @@ class Templates:
             row[:] = bands.pixel_means(curve.x, curve.y * curve.x**2, _FIRST, _STOP)
             row /= row.max() or 1
 
-    def _window(self, first: int, weights: Floats, node: int) -> tuple[slice, Floats]:
-        """The rest-frame pixels that a filter sees at a node, and their weights."""
-        start = first - node - _FIRST
-        low, high = (
-            min(max(end, 0), self.wavelength.size) for end in (start, start + weights.size)
-        )
-        return slice(low, high), weights[low - start : high - start][: high - low]
-
     def transmission(self, node: int) -> Floats:
         """The IGM's transmission in each pixel, at z = exp(node × STEP) − 1."""
         transmission = np.ones_like(self.wavelength)
@@ -130,34 +150,33 @@ class Templates:
             transmission[: _FOREST.start] = 0
         return transmission
 
-    def observe(self, node: int, start: int, stop: int) -> tuple[Floats, Floats, Floats]:
+    def observe(
+        self, node: int, start: int, stop: int, *, out: Floats | None = None
+    ) -> tuple[Floats, Floats]:
         """The fluxes at a redshift node of ages ``start`` to ``stop``, as band × template.
 
-        Also the AGN's fluxes, as AGN template × band, and the template error in each band.
+        Also the AGN's fluxes, as AGN template × band. The first are put in ``out``, if given.
         """
-        windows = [self._window(first, weights, node) for first, weights in self._filters]
-        error = np.array([weights @ self._error[pixels] for pixels, weights in windows])
-        igm = self.transmission(node)
-        windows = [
-            (pixels, gain * weights * igm[pixels])
-            for (pixels, weights), gain in zip(windows, self.gains, strict=True)
-        ]
-        return self._star_fluxes(windows, start, stop), self._agn_fluxes(windows), error
+        windows = [_window(first, weights, node) for first, weights in self._filters]
+        if any(pixels.start < _FOREST.stop for pixels, _ in windows):
+            igm = self.transmission(node)
+            windows = [(pixels, weights * igm[pixels]) for pixels, weights in windows]
+        return self._star_fluxes(windows, start, stop, out), self._agn_fluxes(windows)
 
-    def agn_at_24_micron(self, node: int) -> Floats:
-        """Each AGN template's flux in the MIPS band."""
-        return self._agn_fluxes([self._window(*_MIPS_24, node)])[:, 0]
-
-    def _star_fluxes(self, windows: list[tuple[slice, Floats]], start: int, stop: int) -> Floats:
+    def _star_fluxes(
+        self, windows: list[tuple[slice, Floats]], start: int, stop: int, out: Floats | None = None
+    ) -> Floats:
         rows = slice(start * len(self.grid.log_tau), stop * len(self.grid.log_tau))
-        fluxes = np.empty((len(windows), rows.stop - rows.start, len(self.grid.a_v)), "f4")
+        if out is None:
+            out = np.empty((len(windows), (stop - start) * self.per_age), "f4")
+        fluxes = out.reshape(len(windows), -1, len(self.grid.a_v))
         for band, (pixels, weights) in zip(fluxes, windows, strict=True):
-            response = np.where(weights < 1e-10, 0, weights).astype("f4")
+            response = np.where(weights < 1e-10, 0, weights).astype("f4")[:, None]
             (stars, dust), *others = self._parts
-            np.matmul(stars[rows, pixels], (dust[:, pixels] * response).T, out=band)
+            np.matmul(stars[rows, pixels], dust[pixels] * response, out=band)
             for stars, dust in others:
-                band += stars[rows, pixels] @ (dust[:, pixels] * response).T
-        return np.maximum(fluxes, _FAINTEST, out=fluxes).reshape(len(windows), -1)
+                band += stars[rows, pixels] @ (dust[pixels] * response)
+        return np.maximum(out, _FAINTEST, out=out)
 
     def _agn_fluxes(self, windows: list[tuple[slice, Floats]]) -> Floats:
         if not len(self.agn):
@@ -168,10 +187,24 @@ class Templates:
     def spectrum(self, index: int) -> Floats:
         """One template's L_ν at ``wavelength``, before the IGM."""
         history, a_v = divmod(index, len(self.grid.a_v))
-        return np.sum([stars[history] * dust[a_v] for stars, dust in self._parts], axis=0)
+        return np.sum([stars[history] * dust[:, a_v] for stars, dust in self._parts], axis=0)
 
 
 _MIPS_24 = bands.filter_weights(bands.MIPS_24)
+
+
+def _window(first: int, weights: Floats, node: int) -> tuple[slice, Floats]:
+    """The rest-frame pixels that a filter sees at a node, and their weights."""
+    start = first - node - _FIRST
+    low, high = min(max(start, 0), _PIXELS), min(max(start + weights.size, 0), _PIXELS)
+    return slice(low, high), weights[low - start : high - start][: high - low]
+
+
+def _at_each_node(spectrum: Floats, first: int, weights: Floats) -> Floats:
+    """The mean of one rest-frame spectrum in a filter, at every redshift node."""
+    pixels = first - _FIRST + np.arange(1 - bands.NODES, weights.size)
+    seen = np.where((pixels >= 0) & (pixels < _PIXELS), spectrum.take(pixels, mode="clip"), 0)
+    return np.correlate(seen, weights)[::-1]
 
 
 def _single(values: Floats) -> Floats:
