@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from astropy.io import fits
+from matplotlib.figure import Figure
 
 from xcore import InputError
 from xcore.io.mass_maps import MassMaps
@@ -42,3 +43,23 @@ def test_another_kind_of_file_is_named(tmp_path):
     fits.writeto(tmp_path / "image.fits", np.ones((2, 2)))
     with pytest.raises(InputError, match=r"image\.fits.*no extension PROBABILITY"):
         MassMaps.read(tmp_path / "image.fits")
+
+
+def test_a_bad_file_is_named(tmp_path):
+    MassMaps(**parts()).write(tmp_path / "maps.fits")
+    with fits.open(tmp_path / "maps.fits", "update") as hdus:
+        hdus["PROBABILITY"].data *= 2
+    with pytest.raises(InputError, match=r"maps\.fits.*sums to 2"):
+        MassMaps.read(tmp_path / "maps.fits")
+
+
+def test_the_table_and_the_figure_show_each_map():
+    cells = np.zeros((2, 3, 4))
+    cells[0, 1, 2] = 1
+    cells[1, [0, 2], [0, 3]] = 0.5
+    maps = MassMaps(**parts() | {"probability": cells})
+    assert maps.to_table().as_array().tolist() == [(7, 1, 0, 11, 0), (3, 1.25, 0.75, 10.5, 1.5)]
+    assert "log_mass_err" in maps._repr_html_()
+    for galaxy, expected in ((3, cells[1]), (None, cells.sum(axis=0))):
+        mesh = maps.plot(galaxy, ax=Figure().subplots()).collections[0]
+        np.testing.assert_array_equal(mesh.get_array().filled(0), expected.T)

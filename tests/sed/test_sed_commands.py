@@ -38,7 +38,10 @@ def test_every_option_reaches_the_result(folder, xcore_command, mock, quasar):
     assert table["sfr_from"][1] == "uv+ir"
     meta = {key.lower(): value for key, value in table.meta.items()}
     assert (meta["sfh"], meta["template_error"], meta["h0"]) == ("exponential", "none", 60)
-    assert len(MassMaps.read("maps.fits")) == 12
+    assert (meta["f24_table"], meta["f24_unit"]) == ("mips.csv", "mJy")
+    maps = MassMaps.read("maps.fits")
+    assert len(maps) == 12
+    assert [maps.settings[key] for key in ("h0", "agn", "pdfs")] == [60, "qsó.txt", "pdfs.ecsv"]
     assert Path("out_2.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -80,6 +83,7 @@ def test_join_takes_the_results_of_sed(folder, xcore_command):
     Table({"id": [3, 99], "counts": [5, 0]}).write("sources.csv")
     code, printed = xcore_command("join", "sources.csv", "hosts.fits", "--out", "joined.fits")
     assert (code, "1 of 2 rows" in printed) == (0, True)
+    assert "ssp ssp.npz, h0 70" in printed
     joined = Table.read("joined.fits")
     assert joined["log_mass"].tolist() == [Table.read("hosts.fits")["log_mass"][2], None]
 
@@ -119,3 +123,14 @@ def test_an_unfitted_galaxy_does_not_stop_the_other_figures(folder, xcore_comman
     code, printed = xcore_command(*SED.split(), *["--out", "o.fits", "--plot", "1", "--plot", "2"])
     assert (code, "Galaxy 1 was not fitted" in printed) == (0, True)
     assert [path.name for path in folder.glob("*.png")] == ["o_2.png"]
+
+
+def test_a_fit_shows_itself_and_can_be_joined(model, mock, read):
+    fit = xcore.fit_seds(read(mock), model)
+    assert f"{fit['log_mass'][0]:.5g}" in fit._repr_html_()
+    assert repr(model).startswith("<SedModel: 14,432 templates from 'toy SSP'")
+    ax = fit.plot(ax=Figure().subplots())
+    ax.figure.draw_without_rendering()
+    drawn = np.concatenate([points.get_offsets()[:, 0] for points in ax.collections])
+    np.testing.assert_array_equal(np.sort(drawn), np.sort(fit["log_mass"]))
+    assert xcore.join_hosts({"id": [2]}, fit)["log_mass"][0] == fit["log_mass"][1]

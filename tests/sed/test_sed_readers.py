@@ -337,3 +337,9 @@ def test_the_nearest_galaxy_is_astropys():
     assert 10 < near.sum() < 90
     np.testing.assert_array_equal(joined["host_id"].filled(-1), np.where(near, nearest, -1))
     np.testing.assert_allclose(joined["host_separation"][near], distance.arcsec[near], 1e-6)
+
+
+def test_a_mass_at_another_redshift_than_the_spectrum_is_marked():
+    hosts = {"id": [1, 2], "z": [1.0, 1], "log_mass": [10.0, 10]}
+    joined = xcore.join_hosts({"id": [1, 2], "z_spec": [2, -1]}, hosts)
+    assert joined["z_differs"].tolist() == [True, False]

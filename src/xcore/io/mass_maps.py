@@ -1,8 +1,8 @@
 """Joint probability maps of redshift and stellar mass, one per galaxy, and their FITS file."""
 
-import os
-from dataclasses import dataclass
-from typing import Self
+import json
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 from astropy.io import fits
@@ -11,14 +11,17 @@ from astropy.table import Table
 from xcore import __version__
 from xcore.arrays import Floats
 from xcore.errors import InputError
+from xcore.io.curves import reading
+from xcore.io.display import Displayed
 from xcore.io.files import PathLike, replacing
+from xcore.io.identifiers import row_of
 
 _EXTENSIONS = ("PROBABILITY", "Z", "LOG_MASS", "IDS")
 _SUM_TOLERANCE = 1e-3  # far above the rounding of a float32 map
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MassMaps:
+class MassMaps(Displayed):
     """p(z, log M) for each of a list of galaxies, under a prior that is flat in log M.
 
     Attributes
@@ -29,12 +32,15 @@ class MassMaps:
         Increasing cell centres. Masses are log10 of solar masses.
     probability : float32 ndarray, shape (rows, nz, nm)
         Probability per cell, not a density. Each galaxy's map sums to 1.
+    settings : dict
+        The inputs, the grid and the cosmology that made them, if xcore did.
     """
 
     ids: np.ndarray
     z: Floats
     log_mass: Floats
     probability: Floats
+    settings: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         ids = np.asarray(self.ids)
@@ -74,10 +80,33 @@ class MassMaps:
     def __repr__(self) -> str:
         return f"<MassMaps: {len(self):,} galaxies, {self.z.size} z × {self.log_mass.size} masses>"
 
+    def to_table(self) -> Table:
+        """Each map's mean and standard deviation: ``id z z_err log_mass log_mass_err``."""
+        table = Table({"id": self.ids}, meta=self.settings)
+        for name, centres, other_axis in (("z", self.z, 2), ("log_mass", self.log_mass, 1)):
+            shares = self.probability.sum(axis=other_axis, dtype=float)
+            shares /= shares.sum(axis=1, keepdims=True)
+            table[name] = mean = shares @ centres
+            table[f"{name}_err"] = np.sqrt((shares * (centres - mean[:, None]) ** 2).sum(axis=1))
+        return table
+
+    def plot(self, galaxy: int | str | None = None, ax: Any = None) -> Any:
+        """Draw the sum of the maps, or the map of one id, and return the axes."""
+        from xcore.plots.sed import draw_map
+        from xcore.plots.style import axes_or_new
+
+        if galaxy is None:
+            cells, label = self.probability.sum(axis=0), "galaxies per cell"
+        else:
+            cells = self.probability[row_of(galaxy, self.ids, "The mass maps")]
+            label = f"probability per cell, galaxy {galaxy}"
+        return draw_map(axes_or_new(ax), self.z, self.log_mass, cells, label)
+
     def write(self, path: PathLike) -> None:
         """Save as FITS: images PROBABILITY, Z and LOG_MASS, and a table IDS."""
         primary = fits.PrimaryHDU()
         primary.header["CREATOR"] = f"xcore {__version__}"
+        primary.header["SETTINGS"] = json.dumps(self.settings, default=lambda value: value.tolist())
         # Copies, since astropy swaps an array's bytes in place while it writes.
         images = [
             fits.ImageHDU(getattr(self, name.lower()).copy(), name=name) for name in _EXTENSIONS[:3]
@@ -89,15 +118,14 @@ class MassMaps:
     @classmethod
     def read(cls, path: PathLike) -> Self:
         """Read and check a file that `write`, or another program, saved in this layout."""
-        try:
-            with fits.open(path, memmap=False) as hdus:
-                missing = [name for name in _EXTENSIONS if name not in hdus]
-                if missing:
-                    raise ValueError(
-                        f"it has no extension {missing[0]}; `xcore sed --maps` writes the layout"
-                    )
-                probability, z, log_mass, ids = (hdus[name].data for name in _EXTENSIONS)
-                return cls(np.asarray(ids["id"]), z, log_mass, probability)
-        except (OSError, TypeError, ValueError, LookupError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise InputError(f"{os.fspath(path)}: cannot be read as mass maps: {cause}") from error
+        with reading(path, "mass maps"), fits.open(path, memmap=False) as hdus:
+            if missing := [name for name in _EXTENSIONS if name not in hdus]:
+                raise ValueError(
+                    f"it has no extension {missing[0]}; `xcore sed --maps` writes the layout"
+                )
+            probability, z, log_mass, ids = (hdus[name].data for name in _EXTENSIONS)
+            settings = json.loads(hdus[0].header.get("SETTINGS", "{}"))
+            try:
+                return cls(np.asarray(ids["id"]), z, log_mass, probability, settings)
+            except InputError as error:  # so that the message names the file
+                raise ValueError(error) from error

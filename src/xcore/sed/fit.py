@@ -46,15 +46,16 @@ def fit_seds(
         template of least χ².
     ladder : Ladder, optional
         Take the SFR from UV and infrared light where 24 µm is detected above 3σ.
-    jobs : int, optional
-        Threads. The results do not depend on them.
+    jobs : int, executor or Dask client, optional
+        Threads, by default one for each core. The results do not depend on them.
     progress : callable, optional
         Called with the number of batches finished and their total.
 
     Returns
     -------
     SedFit
-        One row per galaxy, in the catalogue's order.
+        One row per galaxy, in the catalogue's order: ``log_mass`` in log10 M☉, ``log_sfr`` in
+        log10 M☉/yr, their errors in dex, and rest-frame AB colours.
     """
     if estimate not in ESTIMATES:
         raise InputError(f"estimate is {estimate!r}: give {' or '.join(ESTIMATES)}.")
@@ -77,7 +78,7 @@ def fit_seds(
     columns |= {"chi2": raw["chi2"], "n_bands": n_bands, "flag": flag}
     settings = {**photometry.notes, **model.describe(), "estimate": estimate}
     if ladder:
-        settings["ir_template"] = ladder.template.curve.name
+        settings |= ladder.describe()
     pairs = sum(
         b.rows.size * (b.stop - b.start) * (len(model.agn) if b.with_agn else 1) for b in work
     )

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 
 from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
+from xcore.io.host_redshifts import SPECTROSCOPIC_Z, first_redshift
 from xcore.io.host_results import read_hosts
 from xcore.io.identifiers import find_ids, read_ids, take, unique_ids
 from xcore.io.sky import POSITION_NAMES, directions, read_positions
@@ -48,7 +49,7 @@ def join_hosts(
     -------
     Table
         ``meta["joined"]`` says what matched, and which models gave it. ``z_differs`` marks the
-        rows where a mass was fitted at another redshift than ``z``.
+        rows where a mass was fitted at another redshift than ``z_spec``, or else ``z``.
     """
     if (positions is None) != (radius is None):
         raise InputError("To match by position, give both --positions and --radius.")
@@ -152,6 +153,8 @@ def _add_columns(joined: Table, hosts: Table, rows: Integers) -> list[str]:
 
 def _mark_other_redshifts(joined: Table, target: Columns, fitted: Floats) -> None:
     z = (target if "z" in target else read_table(joined)).numbers("z")
+    spectroscopic, _ = first_redshift(target, SPECTROSCOPIC_Z)
+    z = np.where(spectroscopic > 0, spectroscopic, z)
     differs = (z > 0) & (abs(fitted - z) > _SAME_Z * (1 + z))
     if "z_differs" in joined.colnames:
         differs |= np.asarray(joined["z_differs"]).astype(str) == "True"

@@ -1,6 +1,7 @@
 """Star-formation rates from ultraviolet and 24 µm light (Aird et al. 2017, eq. 7)."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -93,8 +94,18 @@ class Ladder:
     """
 
     template: InfraredTemplate
-    table: Any = None
+    table: Any = field(default=None, repr=False)
     unit: str | None = None
+
+    def describe(self) -> dict[str, str]:
+        """The settings, as plain values for a table's metadata."""
+        settings = {
+            "ir_template": self.template.curve.name,
+            "f24_unit": str(self.unit or "its own"),
+        }
+        if isinstance(self.table, str | os.PathLike):
+            settings["f24_table"] = os.fspath(self.table)
+        return settings
 
     def fluxes(self, photometry: Photometry) -> tuple[Floats, Floats]:
         """Each galaxy's 24 µm flux and error in mJy, or NaN."""

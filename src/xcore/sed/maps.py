@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xcore.arrays import Floats, Integers
+from xcore.arrays import Booleans, Floats, Integers
 from xcore.errors import InputError
 from xcore.inference.executors import Jobs, Progress, run_jobs, serial_blas
 from xcore.io.eazy import read_eazy_pdfs
@@ -45,12 +45,15 @@ def mass_maps(
         An EAZY ``.pz``, or a table of ``id``, ``z_pdf`` and ``z_grid``. By default the catalogue.
     z_step, mass_step : float
         The size of a cell, in z and in dex.
+    jobs, progress
+        As in `fit_seds`.
 
     Returns
     -------
     MassMaps
-        A galaxy with a spectroscopic redshift, or with no PDF, fills one redshift cell, with
-        the masses at its own redshift. One that cannot be fitted, or is under 3σ, has no map.
+        ``probability`` has shape (galaxies, z, log mass). A galaxy with a spectroscopic redshift,
+        or with no PDF, fills one redshift cell, with the masses at its own redshift. One that
+        cannot be fitted, or is under 3σ, has no map.
     """
     if not (0.001 <= z_step <= 1 and 0.01 <= mass_step <= 1):
         raise InputError("The maps need a z_step of 0.001 to 1, and a mass_step of 0.01 to 1.")
@@ -77,7 +80,12 @@ def mass_maps(
         detected[where[0][snr >= LEAST_SNR]] = True
     if not detected.any():
         raise InputError(f"{photometry.catalog.origin}: no galaxy could be fitted for a map.")
-    return _trimmed(photometry.ids, centres, masses, probability, detected)
+    origin = os.fspath(pdfs) if isinstance(pdfs, str | os.PathLike) else "the table"
+    settings = {**photometry.notes, **model.describe()}
+    settings["pdfs"] = photometry.catalog.origin if pdfs is None else origin
+    return MassMaps(
+        photometry.ids[detected], *_trimmed(centres, masses, probability, detected), settings
+    )
 
 
 def _check_size(cells: int) -> None:
@@ -128,8 +136,8 @@ def _histograms(
 
 
 def _trimmed(
-    ids: np.ndarray, z: Floats, log_mass: Floats, probability: Floats, kept: np.ndarray
-) -> MassMaps:
+    z: Floats, log_mass: Floats, probability: Floats, kept: Booleans
+) -> tuple[Floats, Floats, Floats]:
     """Without the empty margins but one cell, and with each map summing to 1."""
     used = probability.max(axis=0, where=kept[:, None, None], initial=0)
     across, along = (
@@ -138,4 +146,4 @@ def _trimmed(
     )
     probability = probability[kept, across, along]
     probability /= probability.sum(axis=(1, 2), keepdims=True, dtype=float)
-    return MassMaps(ids[kept], z[across], log_mass[along], probability)
+    return z[across], log_mass[along], probability

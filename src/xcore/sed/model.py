@@ -20,7 +20,7 @@ from xcore.sed.templates import Templates
 _MOST_FITS = 5_000_000  # templates × AGN templates for one galaxy, at 28 bytes each
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SedModel:
     """The stellar populations, and any AGN, that photometry is compared with.
 
@@ -82,6 +82,13 @@ class SedModel:
         if len(pivots) != 3 or not np.allclose(pivots, [3600, 5500, 12400], rtol=0.1):
             raise InputError("rest_filters must be a U, a V and a J filter, in that order.")
 
+    def __repr__(self) -> str:
+        grid, agn = self.grid, f" × {len(self.agn)} AGN" if self.agn else ""
+        return (
+            f"<SedModel: {len(grid):,} templates{agn} from {self.ssp.name!r}, "
+            f"{grid.history} history, {grid.dust} dust>"
+        )
+
     def templates(self, filters: Sequence[Curve]) -> Templates:
         """The grid's spectra, ready to be seen through ``filters``."""
         for curve in filters:
@@ -119,6 +126,7 @@ class SedModel:
             **grid,
             "template_error": self.template_error.name if self.template_error else "none",
             "agn": ", ".join(curve.name for curve in self.agn) or "none",
+            **({"agn_column": self.agn_column} if self.agn_column else {}),
             "rest_filters": ", ".join(curve.name for curve in self.rest_filters),
             **asdict(self.cosmology),
         }

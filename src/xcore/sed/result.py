@@ -10,6 +10,7 @@ from astropy.table import Table
 from xcore import __version__
 from xcore.arrays import Floats
 from xcore.errors import InputError
+from xcore.io.display import Displayed
 from xcore.io.files import PathLike
 from xcore.io.host_tables import write_host_table
 from xcore.io.photometry import Photometry
@@ -36,6 +37,7 @@ class BestFit:
     pivot: Floats
     flux: Floats
     error: Floats
+    sigma: Floats  # with the template error, as the fit weighed each band
     model: Floats
     wavelength: Floats
     stars: Floats
@@ -44,10 +46,19 @@ class BestFit:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SedFit:
+class SedFit(Displayed):
     """Masses, SFRs and colours, one row per galaxy: ``fit["log_mass"]``, ``fit.to_table()``.
 
-    ``settings`` records how they were made, and ``pairs`` counts the galaxy–template fits.
+    Attributes
+    ----------
+    columns : dict of ndarray, each of shape (galaxies,)
+        ``log_mass`` (log10 M☉), ``log_sfr`` (log10 M☉/yr), ``u_v`` and ``v_j`` (AB), ``flag``
+        (see `SedFlag`), and the others of the manual's table of results.
+    settings : dict
+        The inputs, the grid and the cosmology that made them.
+    pairs : int
+        The number of galaxy–template fits.
+    photometry : Photometry
     """
 
     columns: dict[str, np.ndarray]
@@ -95,10 +106,12 @@ class SedFit:
         agn_scales = np.arange(len(templates.agn)) == self._best["best_agn"][row]
         agn_scales = agn_scales * self._best["best_agn_scale"][row]
         used = usable_bands(templates, z, self.photometry.error[[row]])[0]
+        flux, error = self.photometry.flux[row, used], self.photometry.error[row, used]
         return BestFit(
             pivot=templates.pivots[used],
-            flux=self.photometry.flux[row, used],
-            error=self.photometry.error[row, used],
+            flux=flux,
+            error=error,
+            sigma=np.hypot(error, templates.errors[node, used] * flux),
             model=(scale * fluxes[:, within] + agn_scales @ agn_fluxes)[used],
             wavelength=templates.wavelength * (1 + z),
             stars=scale * templates.spectrum(index) * igm,
@@ -106,10 +119,12 @@ class SedFit:
             row={name: values[row] for name, values in self.columns.items()},
         )
 
-    def plot(self, galaxy: int | str, ax: Any = None) -> Any:
-        """Draw `best_fit` for one id, and return the axes."""
-        from xcore.plots.sed import draw_fit
+    def plot(self, galaxy: int | str | None = None, ax: Any = None) -> Any:
+        """Draw SFR against mass, or `best_fit` for one id, and return the axes."""
+        from xcore.plots.sed import draw_fit, draw_population
         from xcore.plots.style import axes_or_new
 
+        if galaxy is None:
+            return draw_population(axes_or_new(ax), self)
         best = self.best_fit(galaxy)
         return draw_fit(axes_or_new(ax), best)
