@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from astropy.table import MaskedColumn, Table
-from scipy.spatial import KDTree
 
 from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
@@ -102,6 +101,8 @@ def _nearest_ids(
     target: Columns, joined: Table, positions: Any, radius: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The id of each row's nearest galaxy. Adds it, its distance and its rivals to ``joined``."""
+    from scipy.spatial import KDTree  # slow to import, and matching by id does without it
+
     if not 0 < radius <= MAX_RADIUS:
         raise InputError(f"radius is {radius:g}: give up to {MAX_RADIUS:g} arcsec.")
     catalog = read_table(positions, expect={"id", *POSITION_NAMES})
