@@ -75,6 +75,7 @@ TEXTS = {
     "VizieR": f"#Title\n{HEADER}\n,,,,ks,,,,[Msun]\n{'--,' * 8}--\n{IN_KS}".replace(",", "\t"),
     "units in names": HEADER.replace("exposure", "Exposure (ks)").replace("log_mass", "Log Mass")
     + f"\n{IN_KS}",
+    "Fortran's exponents": CSV.replace("5e-12", "5.0D-12"),
     "ecf in a comment": "# ecf = 5e-12\n" + CSV.replace("ecf,", "").replace("5e-12,", ""),
 }
 
@@ -119,6 +120,59 @@ def test_tables_in_memory(table):
     table["log_mass"] = 10 ** table["log_mass"]
     table["log_mass"].unit = "Msun"
     check(QTable(table))
+
+
+@pytest.mark.parametrize(
+    ("stored", "keywords"),
+    [
+        ([-32765, -32768, -31568, 32767], {"TZERO3": 32768, "TNULL3": 32767}),
+        ([6, 0, 2400, 7], {"TSCAL3": 0.5, "TNULL3": 7}),
+    ],
+    ids=["unsigned", "scaled"],
+)
+def test_tnull_is_the_stored_integer(table, tmp_path, stored, keywords):
+    table["counts"] = np.array(stored, "i2")
+    table.write(tmp_path / "t.fits")
+    for keyword, value in keywords.items():
+        fits.setval(tmp_path / "t.fits", keyword, value=value, ext=1)
+    check(tmp_path / "t.fits")
+
+
+@pytest.mark.parametrize("blank", [b"      ", b"  NULL"])
+def test_a_blank_integer_of_an_ascii_extension_is_not_zero(table, tmp_path, saved, blank):
+    formats = {"i": "I6", "U": "A6", "f": "E16.8"}
+    table["exposure"] = table["exposure"] / 1000
+    columns = [
+        fits.Column(column.name, formats[column.dtype.kind], array=column, ascii=True)
+        for column in table.filled(777777).itercols()
+    ]
+    hdu = fits.TableHDU.from_columns(columns)
+    hdu.columns["exposure"].unit = "ks"
+    hdu.writeto(tmp_path / "t.fits")
+    fits.setval(tmp_path / "t.fits", "TNULL3", value="NULL", ext=1)
+    check(saved((tmp_path / "t.fits").read_bytes().replace(b"777777", blank), "blank.fits"))
+
+
+def test_columns_of_arrays(tmp_path):
+    def written(*rows):
+        cells = np.array([None, *map(np.array, rows)], dtype=object)[1:]
+        hdu = fits.BinTableHDU.from_columns([fits.Column("z_pdf", "PE()", array=cells)])
+        hdu.writeto(tmp_path / "t.fits", overwrite=True)
+        return read_table(tmp_path / "t.fits")
+
+    expected = [[1, 2], [np.nan, np.nan], [3, 4]]
+    np.testing.assert_array_equal(written([1.0, 2.0], [], [3.0, 4.0]).numbers("z_pdf"), expected)
+    frame = Table({"z": [1, 2, 3]}).to_pandas().assign(z_pdf=[[1, 2], None, [3, 4]])
+    np.testing.assert_array_equal(read_table(frame).numbers("z_pdf"), expected)
+    with pytest.raises(InputError, match="hold from 1 to 2 values"):
+        written([1.0, 2.0], [3.0]).numbers("z_pdf")
+
+
+@pytest.mark.parametrize(("yes", "no"), [("true", "false"), ("True", "False"), ("T", "F")])
+def test_flags_saved_as_words(saved, yes, no):
+    rows = [f"{row},{star}" for row, star in zip(ROWS, [no, yes, no, no], strict=True)]
+    galaxies = xcore.select_galaxies(saved("\n".join([f"{HEADER},star", *rows])), "all")
+    assert list(galaxies["counts"]) == [3, 1200]
 
 
 def test_the_right_table_among_several(table, tmp_path):

@@ -7,18 +7,17 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from astropy.io import fits
 from astropy.table import Column, Table
 from astropy.utils.data import get_readable_fileobj
 from astropy.utils.exceptions import AstropyWarning
 
+from xcore.io.fits_tables import FITS_START, is_cut_short, read_extension, table_extensions
 from xcore.io.text import parse_text
 
 #: Columns that are still on disk, and how to read each.
 Unread = Mapping[str, Callable[[], Any]]
 
 _COMPRESSED = {".gz", ".bz2", ".xz"}
-_FITS_START = b"SIMPLE  ="
 
 
 def read_file(path: Path, expect: Collection[str], names: Sequence[str]) -> tuple[Table, Unread]:
@@ -41,8 +40,8 @@ def read_file(path: Path, expect: Collection[str], names: Sequence[str]) -> tupl
         if ending in {".xlsx", ".xls", ".ods"}:
             raise ValueError("it is a spreadsheet; save the sheet as CSV in UTF-8")
         with get_readable_fileobj(path, encoding="binary") as stream:
-            start = stream.read(len(_FITS_START))
-            if start == _FITS_START:  # SExtractor's .cat, for one
+            start = stream.read(len(FITS_START))
+            if start == FITS_START:  # SExtractor's .cat, for one
                 return _read_fits(path, expect), {}
             return parse_text((start + stream.read()).decode("utf-8-sig"), expect, names), {}
 
@@ -62,27 +61,11 @@ def _choose(tables: Mapping[Any, Iterable[str]], expect: Collection[str], kind: 
 
 def _read_fits(path: Path, expect: Collection[str]) -> Table:
     try:
-        with fits.open(path) as hdus:
-            tables = {
-                index: hdu.columns.names
-                for index, hdu in enumerate(hdus)
-                if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)
-            }
-        index = _choose(tables, expect, "extension")
-        return Table.read(path, format="fits", hdu=index, memmap=True)
+        return read_extension(path, _choose(table_extensions(path), expect, "extension"))
     except (OSError, TypeError, ValueError) as error:
-        if _is_cut_short(path, error):
+        if is_cut_short(path, error):
             raise ValueError("it is cut short; copy or download it again") from error
         raise
-
-
-def _is_cut_short(path: Path, error: Exception) -> bool:
-    """Whether a FITS file that failed to open ends before its headers say that it should."""
-    with get_readable_fileobj(path, encoding="binary") as stream:
-        if stream.read(len(_FITS_START)) != _FITS_START:
-            return False
-        # FITS is written in blocks of 2,880 bytes. NumPy finds a buffer that lacks whole ones.
-        return stream.seek(0, 2) % 2880 > 0 or "buffer is too small" in str(error)
 
 
 def _read_votable(path: Path, expect: Collection[str]) -> Table:

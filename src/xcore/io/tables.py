@@ -24,6 +24,8 @@ from xcore.io.units import is_known, parse_unit, plain_name, split_name
 
 #: What catalogues write for "no value".
 SENTINELS = (-99.0, -99.9, -99.99, -999.0, -999.9, -9999.0, -99999.0)
+_TRUTH = {("true", "True", "TRUE", "T"): "1", ("false", "False", "FALSE", "F"): "0"}
+_NUMERALS = str.maketrans("−dD", "-ee")  # a typeset minus, and Fortran's exponent
 _MAX_LOG = 20  # no galaxy has so few solar masses, and no logarithm of its properties is larger
 
 
@@ -107,6 +109,8 @@ class Columns:
         column = self.column(name)
         raw = np.asarray(np.ma.getdata(column))
         blank = np.asarray(getattr(column, "mask", False))
+        if raw.dtype == object and any(isinstance(cell, np.ndarray | list) for cell in raw):
+            raw, blank = self._stacked(name, raw), np.asarray(False)
         if raw.dtype.kind in "iufb":
             values = raw.astype(float, order="C")
         else:
@@ -144,13 +148,29 @@ class Columns:
             f"{self.origin}: column {self.find(name)!r} {problem} in {shown}{more}. {remedy}"
         )
 
+    def _stacked(self, name: str, cells: np.ndarray) -> Floats:
+        """A column of arrays, as FITS, Parquet and pandas can hold. An empty one is blank."""
+        lengths = np.array([len(cell) if np.ndim(cell) else 0 for cell in cells])
+        if len(set(lengths[lengths > 0])) > 1:
+            raise InputError(
+                f"{self.origin}: the rows of column {self.find(name)!r} hold from "
+                f"{lengths[lengths > 0].min()} to {lengths.max()} values. Give each as many, with "
+                "NaN for those that it lacks."
+            )
+        values = np.full((len(cells), max(lengths.max(), 1)), np.nan)
+        for row in np.flatnonzero(lengths):
+            values[row] = np.ma.filled(np.ma.asarray(cells[row], dtype=float), np.nan)
+        return values
+
     def _parse(self, name: str, cells: np.ndarray) -> Floats:
-        cells = np.char.replace(cells, "−", "-")
-        cells = np.where(np.isin(cells, [*BLANKS, "<NA>"]), "nan", cells)
+        plain = np.where(np.isin(cells, [*BLANKS, "<NA>"]), "nan", cells)
+        for words, digit in _TRUTH.items():
+            plain[np.isin(cells, words)] = digit
+        plain = np.char.translate(plain, _NUMERALS)
         try:
-            return cells.astype(float)
+            return plain.astype(float)
         except ValueError:
-            bad = np.array([not _is_number(cell) for cell in cells])
+            bad = np.array([not _is_number(cell) for cell in plain])
             remedy = "Correct the cell, or leave it blank."
             if re.fullmatch(r"[-+]?\d+[:hd ]\s*\d+[:m ]\s*[\d.]+s?", cells[bad][0]):
                 remedy = "Give decimal degrees, not sexagesimal."
