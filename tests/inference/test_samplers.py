@@ -9,7 +9,7 @@ from xcore.inference import compression, hmc
 from xcore.inference.diagnostics import convergence
 from xcore.inference.importance import importance_sample
 from xcore.inference.likelihood import LinearLikelihood
-from xcore.inference.nested import nested_in_box
+from xcore.inference.nested import nested_in_box, nested_near
 from xcore.inference.priors import Prior, dirichlet_prior, smoothness_prior
 from xcore.inference.sampling import sample_posterior
 
@@ -108,6 +108,23 @@ def test_nested_sampling_of_a_box_with_an_excluded_corner():
     rng = np.random.default_rng(0)
     run = nested_in_box(ln_likelihood, [(-8, 8), (-8, 12)], rng, live_points=200)
     assert run.posterior(rng).diagnostics.ln_evidence == pytest.approx(-np.log(320), abs=0.4)
+
+
+def test_the_evidence_in_many_dimensions_is_unbiased_and_its_error_is_honest():
+    def ln_normal(points):
+        return -0.5 * (points**2).sum(axis=1) - 15 * np.log(2 * np.pi)
+
+    rng = np.random.default_rng(0)
+    runs = [
+        nested_near(ln_normal, np.full(30, 0.1), 0.9 * np.eye(30) + 0.1, rng, live_points=128)
+        .posterior(rng)
+        .diagnostics
+        for _ in range(10)
+    ]
+    values, errors = np.array([(run.ln_evidence, run.ln_evidence_error) for run in runs]).T
+    assert all(run.converged for run in runs)
+    assert abs(values.mean()) < 0.1  # three times the error of that mean
+    assert np.all((errors > 0.1) & (errors < 0.2))
 
 
 def test_importance_sampling_from_a_poor_start():

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from xcore.errors import InputError
@@ -79,6 +80,7 @@ def run_jobs(
     So that any executor can run them, pass a picklable function and seed each job in its input.
     ``finished`` is called here, with each input's position and outcome, as they come in.
     """
+    jobs = int(jobs) if isinstance(jobs, np.integer) else jobs
     if isinstance(jobs, int) and jobs < 1:
         raise InputError(f"jobs is {jobs}: give 1 or more.")
     with serial_blas(), ExitStack() as stack:

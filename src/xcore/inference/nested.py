@@ -25,7 +25,10 @@ _global_state = threading.Lock()
 
 @dataclass(frozen=True, eq=False)
 class NestedRun:
-    """Weighted points from nested sampling. ``ln_weights`` sum to Z in the exponent."""
+    """Weighted points from nested sampling. ``ln_weights`` sum to Z in the exponent.
+
+    It is ``finished`` if it ended by itself, and new points ranked evenly among the live ones.
+    """
 
     points: Floats
     ln_weights: Floats
@@ -112,7 +115,8 @@ def _run(
             sampler.stepsampler = popstepsampler.PopulationSimpleSliceSampler(
                 popsize=live_points // 2,
                 nsteps=2 * dimension,
-                generate_direction=popstepsampler.generate_mixture_random_direction,
+                # Steps between live points put ln Z 0.15 high in 30 dimensions; these do not.
+                generate_direction=popstepsampler.generate_region_oriented_direction,
             )
         result = sampler.run(
             min_num_live_points=live_points,
@@ -121,6 +125,7 @@ def _run(
             frac_remain=0.1,
             update_interval_volume_fraction=0.4 if slices else 0.8,
             region_class=RobustEllipsoidRegion if slices else MLFriends,
+            log_interval=1,  # else the clock decides when it resizes its batches of proposals
             show_status=False,
             viz_callback=False,
         )
@@ -129,9 +134,13 @@ def _run(
     return NestedRun(
         points=samples["upoints"][kept],
         ln_weights=np.log(samples["weights"][kept]) + result["logz"],
-        ln_evidence_error=float(result["logzerr"]),
+        # Its own "logzerr" takes the largest of the few bootstraps, which is mostly noise.
+        ln_evidence_error=float(np.hypot(result["logzerr_single"], result["logzerr_tail"])),
         evaluations=int(result["ncall"]),
-        finished=bool(result["niter"] < _MOST_ITERATIONS * live_points),
+        finished=bool(
+            result["niter"] < _MOST_ITERATIONS * live_points
+            and result["insertion_order_MWW_test"]["converged"]
+        ),
     )
 
 
