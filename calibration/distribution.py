@@ -62,6 +62,34 @@ def blank_sky(seed, count=20_000):
     return xcore.fit_distribution(xcore.read_galaxies(table, ecf=8.5e-13, eef=0.6), seed=seed)
 
 
+def wide_sample(z_range, mass_range, count, seed, shuffled=False):
+    """A fit, and how far its median lies under the truth. ``shuffled`` takes every trend away."""
+    table = xcore.simulate_galaxies(count, seed=seed, z_range=z_range, mass_range=mass_range)
+    if shuffled:
+        rng = stream(seed, "truth")
+        table["counts"] = observe(table, rng.permutation(table["true_log_lx"]), rng)
+    fit, levels = xcore.fit_distribution(table, seed=seed), np.arange(37, 44, 0.01)
+    median = levels[np.abs(fit.fraction_above(levels).mean(axis=0) - 0.5).argmin()]
+    return fit, np.median(table["true_log_lx"]) - median
+
+
+def report_wide_samples(fits=20, count=3000):
+    print("z, log M: the median's deficit in dex; how many are mixed, and how many with no trend")
+    for ranges in [
+        ((1, 1.5), (10, 10.25)),
+        ((0.1, 0.5), (10, 10.25)),
+        ((0.1, 0.5), (8.5, 8.75)),
+        ((0.1, 1), (10, 10.5)),
+        ((0.2, 1.5), (9.5, 11.3)),
+        ((0.1, 4), (8.5, 11.5)),
+    ]:
+        real, flat = (
+            [wide_sample(*ranges, count, s, each) for s in range(fits)] for each in (0, 1)
+        )
+        mixed = [sum(fit.peak().status == "mixed" for fit, _ in runs) for runs in (real, flat)]
+        print(*ranges, f"{np.mean([deficit for _, deficit in real]):.2f}", *mixed, f"of {fits}")
+
+
 def report_ranks(fits=1000):
     ranks, diagnostics = zip(*run_jobs(prior_ranks, range(fits)), strict=True)
     p_values = rank_uniformity(np.array(ranks))
@@ -102,3 +130,4 @@ if __name__ == "__main__":
     report_ranks()
     report_peaks()
     report_blank_sky()
+    report_wide_samples()

@@ -35,6 +35,9 @@ TAILS = {
     "from the sequence": partial(tied_agn, 0.0),
     "from 0.5 dex above it": partial(tied_agn, 0.5),
     "none": PowerLawAgn(fraction=0),
+    "faint, in every galaxy": PowerLawAgn(
+        fraction=1, evolution=0, slope=-0.6, log_range=(29.5, 34)
+    ),
 }
 TRUTHS = [(40.76, 0.63, 3.79, 0.25), (40.55, 0.85, 3.0, 0.35), (41.0, 0.45, 4.3, 0.18)]
 

@@ -31,6 +31,17 @@ def assert_same_tables(run, client):
         assert_array_equal(ours[name], theirs[name])
 
 
+def test_workers_with_another_version_are_refused(client, xcore_command, tmp_path, monkeypatch):
+    xcore.simulate_galaxies(200).write(tmp_path / "t.fits")
+    monkeypatch.setattr("xcore.cli.cluster.__version__", "9.9")
+    address = client.scheduler.address
+    code, printed = xcore_command(
+        "fit", tmp_path / "t.fits", "--out", tmp_path, "--scheduler", address
+    )
+    assert code == 2
+    assert f"has xcore {xcore.__version__}. Install xcore 9.9" in printed
+
+
 def test_simulations(client):
     table = xcore.simulate_galaxies(800, z_range=(1, 1.5), mass_range=(10, 10.5))
     binned = xcore.fit_bins(table, jackknife=False)

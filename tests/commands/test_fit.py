@@ -46,6 +46,17 @@ def test_the_full_analysis(xcore_command, survey, tmp_path):
     assert "http" not in page.replace("data:image", "").split("<img")[0]
 
 
+def test_too_wide_a_bin_gives_no_peak_but_an_unbinned_sequence(xcore_command, survey, tmp_path):
+    bins = ["--z-bins", "0.1,4", "--mass-bins", "10.3,11.5"]
+    code, printed = xcore_command("fit", survey, *bins, "--full", "--out", tmp_path)
+    (row,) = Table.read(tmp_path / "peaks.ecsv")
+    assert (code, row["status"]) == (0, "mixed")
+    assert np.isnan([row["log_lx_mode"], row["log_lx_limit"]]).all()
+    assert "TOO WIDE" in printed
+    sequence = Table.read(tmp_path / "main_sequence.ecsv")
+    assert np.all(np.abs(sequence["value"] - [40.76, 0.63, 3.79, 0.25]) < 3.5 * sequence["error"])
+
+
 def test_accretion_rates_by_offset_from_the_main_sequence(xcore_command, survey, tmp_path):
     code, _ = xcore_command(
         "fit", survey, *BINS, "--quantity", "lambda", "--offset-bins=-9,-0.6,2", "--out", tmp_path

@@ -72,7 +72,22 @@ def test_another_analysis_is_not_overwritten_unasked(xcore_command, survey, tmp_
     assert (code, tables(tmp_path)) == (2, before)
     assert "--overwrite" in printed
     assert xcore_command(*command, "--z-bins", "1,0.5", "--overwrite")[0] == 2
+    assert (
+        xcore_command(
+            "sequence",
+            survey,
+            "--out",
+            tmp_path,
+            "--relation",
+            "model1",
+            "--mass-limit",
+            "*=4",
+            "--overwrite",
+        )[0]
+        == 2
+    )
     assert tables(tmp_path) == before
+    assert "8 fits were read back" in xcore_command(*command)[1]
     assert xcore_command(*command, "--z-bins", "0.5,1", "--overwrite")[0] == 0
     assert not (tmp_path / "main_sequence.ecsv").exists()
     assert len(list(tmp_path.glob("draws/*.fits"))) == 4

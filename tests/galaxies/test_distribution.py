@@ -5,7 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from astropy.table import Table
-from distribution import blank_sky, injected_peak, one_bin, prior_ranks, rank_uniformity
+from distribution import (
+    blank_sky,
+    injected_peak,
+    one_bin,
+    prior_ranks,
+    rank_uniformity,
+    wide_sample,
+)
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
@@ -46,6 +53,21 @@ def test_posteriors_match_long_numpyro_runs(name, reference, request):
     fit = xcore.fit_distribution(path, seed=0, ess=10_000)
     assert_matches(fit, json.loads((reference / "posteriors.json").read_text())[name])
     assert fit.peak().status == ("measured" if name == "bright_bin" else "upper_limit")
+
+
+@pytest.mark.parametrize(
+    ("z_range", "shuffled", "status"),
+    [((0.1, 4), False, "mixed"), ((0.1, 4), True, "measured"), ((0.1, 0.5), False, "measured")],
+)
+def test_a_sample_whose_counts_come_from_its_faint_end_has_no_peak(
+    z_range, shuffled, status, tmp_path
+):
+    fit, deficit = wide_sample(z_range, (10, 10.5), 5000, 0, shuffled)
+    assert fit.peak().status == status
+    assert (deficit > 0.25) == (status == "mixed") == np.isnan(fit.peak().level)
+    assert fit.to_table()["constrained"].any() == (status == "measured")
+    fit.write(tmp_path / "fit.fits")
+    assert str(xcore.read_result(tmp_path / "fit.fits")) == str(fit)
 
 
 def test_ultranest_matches_them_and_their_evidence(reference):

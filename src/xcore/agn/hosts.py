@@ -13,7 +13,7 @@ from xcore.io.tables import Columns
 from xcore.physics.accretion import MASS_RATIO
 from xcore.physics.cosmology import MAX_REDSHIFT
 
-HOST_COLUMNS = (
+HOST_COLUMNS: tuple[str, ...] = (
     *(f"{name}{end}" for name in ("z", "log_mass") for end in ("", "_err", "_err_lo", "_err_hi")),
     *("z_spec", "z_pdf", "z_grid", "z_prior", "z_samples", "log_mass_samples", "sample_prior"),
     *("log_bh_mass", "id"),

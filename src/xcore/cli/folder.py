@@ -2,8 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from xcore.errors import InputError
@@ -32,11 +35,12 @@ _FOLDERS = ("draws", "figures", "latex", "derived")
 _HOW = {"out", "jobs", "scheduler", "report", "pdf", "overwrite", "per_galaxy"}
 
 
-def claim(out: Path, options: Mapping[str, Any], inputs: Iterable[Path] = ()) -> None:
+@contextmanager
+def claimed(out: Path, options: Mapping[str, Any], inputs: Iterable[Path] = ()) -> Iterator[None]:
     """Record an analysis in ``out``, or refuse if that holds the results of another.
 
     ``options`` are the command's own. Files among them and in ``inputs`` count by their content.
-    Check the options first: with ``overwrite``, this removes the other analysis.
+    With ``overwrite`` the other analysis is set aside, and comes back if this one's input is bad.
     """
     from xcore.io.files import replacing
 
@@ -46,24 +50,50 @@ def claim(out: Path, options: Mapping[str, Any], inputs: Iterable[Path] = ()) ->
     wanted = {n: v for n, v in options.items() if n not in _HOW and not isinstance(v, Path)}
     wanted["inputs"] = [_digest(path) for path in files]
     text, record = json.dumps(wanted, indent=1, sort_keys=True), out / _RECORD
-    if not (record.is_file() and record.read_text(encoding="utf-8") == text):
-        results = _results(out)
-        if results and not options["overwrite"]:
-            raise InputError(
-                f"{out} holds the results of a different analysis. Choose another --out, or add "
-                "--overwrite to replace them."
-            )
-        kept = {path.resolve() for path in files}
-        for path in results:
-            if path.resolve() not in kept:
+    same = record.is_file() and record.read_text(encoding="utf-8") == text
+    if not (same or options["overwrite"]) and _results(out):
+        raise InputError(
+            f"{out} holds the results of a different analysis. Choose another --out, or add "
+            "--overwrite to replace them."
+        )
+    _clear_leftovers(out)
+    with nullcontext() if same else _set_aside(out, files):
+        with replacing(record) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+        yield
+
+
+def claim(out: Path, options: Mapping[str, Any], inputs: Iterable[Path] = ()) -> None:
+    with claimed(out, options, inputs):
+        pass
+
+
+@contextmanager
+def _set_aside(out: Path, inputs: list[Path]) -> Iterator[None]:
+    def ours() -> list[Path]:
+        kept = {path.resolve() for path in inputs}
+        return [p for p in [*_results(out), *out.glob(_RECORD)] if p.resolve() not in kept]
+
+    out.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=out, prefix=".partial-") as aside:
+        moved = {path: Path(aside, str(index)) for index, path in enumerate(ours())}
+        for path, place in moved.items():
+            shutil.move(path, place)
+        try:
+            yield
+        except InputError:
+            for path in ours():
                 path.unlink()
-    for leftover in [
-        *out.glob(".partial-*"),
-        *(p for f in _FOLDERS for p in (out / f).rglob(".partial-*")),
-    ]:
-        leftover.unlink()
-    with replacing(record) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+            for path, place in moved.items():
+                shutil.move(place, path)
+            raise
+
+
+def _clear_leftovers(out: Path) -> None:
+    """What a killed run left half done."""
+    inner = (path for folder in _FOLDERS for path in (out / folder).rglob(".partial-*"))
+    for path in [*out.glob(".partial-*"), *inner]:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def _results(out: Path) -> list[Path]:

@@ -1,9 +1,7 @@
 """Options that several commands share, and their parsers."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -30,20 +28,6 @@ Band = Annotated[str, Option(metavar="LOW,HIGH", help="Observed band, keV.")]
 PhotonIndex = Annotated[float, Option(help="Photon index of the assumed power law.")]
 H0 = Annotated[float, Option("--h0", help="Hubble constant, km/s/Mpc.")]
 OmegaM = Annotated[float, Option(help="Matter density of the flat cosmology.")]
-
-
-@contextmanager
-def workers(jobs: int | None, scheduler: str | None) -> Iterator[Any]:
-    """What to pass as ``jobs``: a client of the Dask scheduler if there is one, else threads."""
-    if scheduler is None:
-        yield jobs
-        return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("--scheduler needs Dask: install xcore with its 'dask' extra.") from None
-    with Client(scheduler, timeout=10, set_as_default=False) as client:
-        yield client
 
 
 def number_list(option: str, text: str) -> list[float]:

@@ -7,7 +7,7 @@ from typer import Option
 from xcore.cli import galaxy_options as galaxy
 from xcore.cli import options
 from xcore.cli.console import say
-from xcore.cli.folder import claim
+from xcore.cli.folder import claimed
 from xcore.errors import InputError
 
 
@@ -46,10 +46,8 @@ def sequence(
 ) -> None:
     """Fit the X-ray main sequence and its scatter to every galaxy's counts, without bins."""
     given = dict(locals())
-    from astropy.table import Table
-
     from xcore.galaxies.selection import default_population, select_galaxies
-    from xcore.galaxies.sequence import check_size, fit_sequence
+    from xcore.galaxies.sequence import comparison_table, fit_sequence
     from xcore.io.latex import write_tables
     from xcore.physics.relations import BY_NAME
 
@@ -63,34 +61,18 @@ def sequence(
     galaxies = select_galaxies(galaxies, chosen, mass_limits=galaxy.mass_limits(mass_limit))
     # Evidences compare only on the same galaxies.
     galaxies = galaxies.having(*(column for name in names for column in BY_NAME[name].inputs))
-    check_size(galaxies)
-    claim(out, {"command": "sequence", **given})
     sampler: Any = "ultranest" if ultranest else "importance"
-    fits = [
-        fit_sequence(
-            galaxies, BY_NAME[name], seed=seed, sampler=sampler, check=name == relation, jobs=jobs
-        )
-        for name in names
-    ]
-    fit = fits[0]
-    tables = {"main_sequence": fit.to_table()}
-    if fit.check:
-        tables["predictive_check"] = fit.check.to_table()
-    if compare:
-        rows = [
-            (
-                each.name,
-                *row,
-                each.ln_bayes_factor(fit),
-                each.diagnostics.ln_evidence_error,
-            )
-            for each in fits
-            for row in each.to_table()
-        ]
-        headings = ["relation", *fit.to_table().colnames, "ln_bayes_factor", "ln_evidence_err"]
-        tables["relations"] = Table(rows=rows, names=headings)
-    write_tables(tables, out)
-    fit.write(out / "sequence.fits")
+    with claimed(out, {"command": "sequence", **given}):
+        how = {"seed": seed, "sampler": sampler, "jobs": jobs}
+        fits = [fit_sequence(galaxies, BY_NAME[n], check=n == relation, **how) for n in names]
+        fit = fits[0]
+        tables = {"main_sequence": fit.to_table()}
+        if fit.check:
+            tables["predictive_check"] = fit.check.to_table()
+        if compare:
+            tables["relations"] = comparison_table(fits)
+        write_tables(tables, out)
+        fit.write(out / "sequence.fits")
     galaxy.say_sample(len(galaxies), chosen, galaxies.left_out)
     for each in fits:
         galaxy.say_parameters(each.name, each.to_table())

@@ -50,9 +50,8 @@ def typical_backgrounds(galaxies: Galaxies) -> Floats:
     for iteration in range(30):
         mean = np.exp(baseline[some] + design @ coefficients)
         if iteration >= 10:
-            seen = np.minimum(
-                counts[some], 3 * mean + 5 * np.sqrt(mean) + 5
-            )  # a source in the region
+            # More than this is a source in the region.
+            seen = np.minimum(counts[some], 3 * mean + 5 * np.sqrt(mean) + 5)
         information = design.T * mean @ design + np.eye(len(coefficients))
         step = np.linalg.solve(information, design.T @ (seen - mean) - coefficients)
         coefficients += step / max(1.0, np.abs(design @ step).max())

@@ -11,8 +11,13 @@ from astropy.table import Table, vstack
 from xcore.arrays import Integers
 from xcore.errors import InputError
 from xcore.galaxies.apertures import Apertures
-from xcore.galaxies.bins import A17_MASSES, A17_REDSHIFTS, Bin, Edges, split
-from xcore.galaxies.conversion import HostEmission, luminosity_apertures, rate_apertures
+from xcore.galaxies.bins import Bin, Edges, split, with_defaults
+from xcore.galaxies.conversion import (
+    HostEmission,
+    luminosity_apertures,
+    rate_apertures,
+    sequence_luminosities,
+)
 from xcore.galaxies.distribution import DistributionFit
 from xcore.galaxies.jackknife import jackknife_parts
 from xcore.galaxies.mixture import Method, MixtureFit
@@ -23,11 +28,12 @@ from xcore.galaxies.summaries import summary_table
 from xcore.inference.executors import Jobs, Progress, run_jobs
 from xcore.inference.seeds import derived_seed
 from xcore.io.cache import fingerprint, kept_result
+from xcore.io.display import Displayed
 from xcore.io.files import PathLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BinnedFits:
+class BinnedFits(Displayed):
     """One fit for each bin.
 
     Attributes
@@ -63,6 +69,14 @@ class BinnedFits:
     def to_table(self) -> Table:
         """One row for each bin: its peak or, for λ, its duty cycle."""
         return self._table.copy()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the peaks against mass or, for λ, the duty cycles against redshift."""
+        from xcore.plots.sequences import draw_duty_cycles, draw_main_sequence
+
+        if self.quantity == "lx":
+            return draw_main_sequence(self._table, {}, ax)
+        return draw_duty_cycles(self._table, "duty", ax)
 
     def per_galaxy(self, jobs: Jobs = None) -> Table:
         """Each fitted galaxy's own posterior, by its ``row`` in the input, counted from 1."""
@@ -157,19 +171,20 @@ def fit_bins(
     if quantity == "lambda" and shifted is not None:
         raise InputError("Shifted positions serve the peak in L_X; leave them out for lambda.")
     options, host = Method(**method), host or HostEmission()
-    masses = A17_MASSES if quantity == "lx" else A17_MASSES[::2]
-    edges = {"z": A17_REDSHIFTS, "log_mass": masses, **(bins or {})}
+    edges = with_defaults(bins, quantity)
     galaxies, members = split(as_galaxies(galaxies), edges)
     assumptions = galaxies.require_some().assumptions()
     assumptions |= host.assumptions() if quantity == "lambda" else {}
     parts = jackknife_parts(galaxies) if jackknife and quantity == "lx" else None
-    blanks = split(as_galaxies(shifted), edges)[1] if shifted is not None else None
+    blanks = split(as_galaxies(shifted, galaxies), edges)[1] if shifted is not None else None
 
     def task(index: int) -> _Task:
         bin, sample = members[index]
-        own_seed, fields = derived_seed(seed, bin), {"assumptions": assumptions}
+        own_seed = derived_seed(seed, bin)
+        fields: dict[str, Any] = {"assumptions": assumptions}
         if quantity == "lambda":
             return _Task(RateFit, rate_apertures(sample, host), options, own_seed, fields, None)
+        fields["expected"] = sequence_luminosities(sample)
         if blanks:
             fields["shifted"] = _shifted_apertures(bin, blanks[index][1], len(sample))
         labels = None if parts is None else parts[np.searchsorted(galaxies.rows, sample.rows)]

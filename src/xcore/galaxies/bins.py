@@ -33,9 +33,24 @@ class Bin:
         return str(self).replace(" to ", "–").replace("log_mass", "log M")
 
     @property
+    def columns(self) -> dict[str, float]:
+        """As a table has them: ``z_min``, ``z_max`` and so on."""
+        return {
+            f"{name}_{end}": edge
+            for name, pair in self.edges.items()
+            for end, edge in zip(("min", "max"), pair, strict=True)
+        }
+
+    @property
     def file_name(self) -> str:
         parts = (f"{name}_{low:.9g}_{high:.9g}" for name, (low, high) in self.edges.items())
         return quote("_".join(parts), safe="") + ".fits"
+
+
+def with_defaults(edges: Edges | None, quantity: str = "lx") -> Edges:
+    """With A17's edges for ``z`` and ``log_mass`` if it has none: every second mass edge for λ."""
+    masses = A17_MASSES if quantity == "lx" else A17_MASSES[::2]
+    return {"z": A17_REDSHIFTS, "log_mass": masses, **(edges or {})}
 
 
 def split(galaxies: Galaxies, edges: Edges) -> tuple[Galaxies, list[tuple[Bin, Galaxies]]]:
@@ -51,9 +66,8 @@ def split(galaxies: Galaxies, edges: Edges) -> tuple[Galaxies, list[tuple[Bin, G
     for name, axis in axes.items():
         values = galaxies[name].round(6)  # so that single precision does not move a row off an edge
         outside = (values < axis[0]) | (values > axis[-1])
-        index = (index * (len(axis) - 1) + np.digitize(values, axis[1:-1]).astype(np.int16))[
-            ~outside
-        ]
+        place = np.digitize(values, axis[1:-1]).astype(np.int16)
+        index = (index * (len(axis) - 1) + place)[~outside]
         galaxies = galaxies.without(outside, f"outside the {name} bins")
     members = np.split(
         np.argsort(index, kind="stable"), np.bincount(index, minlength=total).cumsum()

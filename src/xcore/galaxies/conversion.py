@@ -46,7 +46,7 @@ class HostEmission:
                 )
             return values
         known = {name: galaxies[name] for name in ("log_mass", "z")}
-        values = MAIN_SEQUENCE_A17(**known)
+        values = sequence_luminosities(galaxies)
         if has_colours(galaxies):
             quiescent = is_quiescent(galaxies["u_v"], galaxies["v_j"], known["z"])
             values = np.where(quiescent, QUIESCENT_A17(**known), values)
@@ -58,6 +58,11 @@ class HostEmission:
     def assumptions(self) -> dict[str, Any]:
         relation = repr(self.relation) if self.relation else "A17 Model 5, eq. 24 or eq. 3"
         return {"host_relation": relation, "host_scatter": self.scatter}
+
+
+def sequence_luminosities(galaxies: Galaxies) -> Floats:
+    """Each galaxy's log L_X by A17 eq. 3."""
+    return MAIN_SEQUENCE_A17(log_mass=galaxies["log_mass"], z=galaxies["z"])
 
 
 def luminosity_apertures(galaxies: Galaxies) -> Apertures:

@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from xcore.arrays import Floats
+from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
 from xcore.galaxies.apertures import Apertures
-from xcore.galaxies.conversion import luminosity_apertures
+from xcore.galaxies.balance import imbalance
+from xcore.galaxies.conversion import luminosity_apertures, sequence_luminosities
 from xcore.galaxies.median import MedianProfile
 from xcore.galaxies.mixture import Method, MixtureFit
 from xcore.galaxies.peak import FEWEST_GALAXIES, Peak, disagreement, find_modes, objection
@@ -34,6 +35,8 @@ class DistributionFit(MixtureFit):
         Counts at shifted positions, if the user gave any.
     jackknife_modes
         Draws of the mode, one row for each jack-knife sample that showed a peak.
+    expected
+        Each galaxy's log L_X on A17's main sequence, by which `peak` notices too wide a sample.
     """
 
     KIND = "distribution"
@@ -42,11 +45,15 @@ class DistributionFit(MixtureFit):
 
     shifted: Apertures | None = None
     jackknife_modes: Floats | None = None
+    expected: Floats | None = None
     # The background's fit and the peak, worked out when first asked for.
     _known: dict[str, Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<p(log L_X) of {self.n_galaxies:,} galaxies: {self.diagnostics}>"
+
+    def __str__(self) -> str:
+        return f"{self!r}\nPeak log L_X: {self.peak()}"
 
     def peak(self) -> Peak:
         """The mode, if the data measure it; otherwise an upper limit on it."""
@@ -72,6 +79,14 @@ class DistributionFit(MixtureFit):
         """The top of the 90 % band of the density that background alone gives (A17 §3)."""
         return self.background().band(log_lx)[2]
 
+    def informed(self, log_values: Floats) -> Booleans:
+        """From the peak or its limit up, and over the background-only limit.
+
+        The prior cannot fall as steeply as a peak's faint side does, so that side comes out high.
+        """
+        seen = self.band(log_values)[1] > self.background_limit(log_values)
+        return seen & (log_values >= self.peak().level)
+
     def detections(self) -> Floats:
         """log L_X of the galaxies detected one by one, at a false probability under 4e-6."""
         return detected_luminosities(self.apertures)
@@ -82,7 +97,7 @@ class DistributionFit(MixtureFit):
 
     def agn_threshold(self) -> float:
         """0.8 dex, three times a galaxy's usual scatter, above the peak or its limit; else 42."""
-        level = np.fmax(self.peak().log_lx, self.peak().limit)
+        level = self.peak().level
         return float(level + 0.8 if np.isfinite(level) else 42.0)
 
     def jackknifed(self, parts: ArrayLike, *, jobs: Jobs = None) -> Self:
@@ -137,10 +152,16 @@ class DistributionFit(MixtureFit):
         reason = "the sampler did not converge"
         if self.converged:
             reason = objection(self.weights, self.grid, self.background_limit)
-        if not reason:
-            return Peak.from_modes(find_modes(self.weights, self.grid))
-        limit = MedianProfile(self.apertures, self.grid, self.weights.mean(axis=0)).upper_limit()
-        return Peak(status="upper_limit", limit=limit, reason=reason)
+        theta = self.weights.mean(axis=0)
+        if reason:
+            limit = MedianProfile(self.apertures, self.grid, theta).upper_limit()
+            peak = Peak(status="upper_limit", limit=limit, reason=reason)
+        else:
+            peak = Peak.from_modes(find_modes(self.weights, self.grid))
+        if self.expected is None:
+            return peak
+        reason = imbalance(self.apertures, self.grid, theta, self.expected, peak.level)
+        return Peak(status="mixed", reason=reason) if reason else peak
 
 
 def _refit_modes(job: tuple[DistributionFit, np.ndarray, str, int | None]) -> Floats | None:
@@ -169,6 +190,9 @@ def fit_distribution(
 ) -> DistributionFit:
     """Fit p(log L_X) to the counts of every galaxy in a sample (A17 Appendix B).
 
+    The galaxies share one distribution, so take a narrow range of redshift and mass. `fit_bins`
+    splits a wide one.
+
     Parameters
     ----------
     galaxies
@@ -177,7 +201,8 @@ def fit_distribution(
         See `xcore.galaxies.mixture.Method`. The defaults are A17's.
     shifted
         The same galaxies with their counts taken at shifted positions, for the background-only
-        comparison. Without it, that is simulated from the table's own backgrounds.
+        comparison. Without it, that is simulated from the table's own backgrounds. A file or table
+        takes the band and cosmology of ``galaxies``.
     jobs
         Threads, for a sample of over 130,000 galaxies. By default one for each usable core.
     """
@@ -189,5 +214,6 @@ def fit_distribution(
         seed,
         jobs,
         assumptions=galaxies.assumptions(),
-        shifted=None if shifted is None else luminosity_apertures(as_galaxies(shifted)),
+        expected=sequence_luminosities(galaxies),
+        shifted=None if shifted is None else luminosity_apertures(as_galaxies(shifted, galaxies)),
     )

@@ -76,6 +76,11 @@ class Grid:
         return self.log_scales + np.log10(self.alpha)
 
     @property
+    def sink_edge(self) -> float:
+        """Two widths above the lowest component, which holds every galaxy too faint to see."""
+        return float(self.log_peaks[0] + 0.5)
+
+    @property
     def skew(self) -> float:
         """Dex by which a component's peak lies above its median: 0.05 for α = 3."""
         return float(np.log10(self.alpha / gammaincinv(self.alpha, 0.5)))

@@ -1,5 +1,6 @@
 """A distribution as a mixture of Gamma components, fitted to counts (A17 Appendix B)."""
 
+from abc import abstractmethod
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
@@ -7,16 +8,17 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from xcore.arrays import Floats
+from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
 from xcore.galaxies.apertures import Apertures
 from xcore.galaxies.grid import Grid
 from xcore.galaxies.individuals import galaxy_posteriors
 from xcore.inference.executors import serial_blas
-from xcore.inference.posterior import Diagnostics, Posterior, to_arviz
+from xcore.inference.posterior import Diagnostics, Posterior, Sampled, to_arviz
 from xcore.inference.priors import smoothness_prior
 from xcore.inference.sampling import Sampler, check_sampling, sample_posterior
 from xcore.inference.seeds import stream
+from xcore.io.display import Displayed
 from xcore.io.files import PathLike
 from xcore.io.store import Stored
 
@@ -79,7 +81,7 @@ class Method:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class MixtureFit:
+class MixtureFit(Sampled, Displayed):
     """The posterior of a distribution.
 
     Attributes
@@ -131,25 +133,6 @@ class MixtureFit:
     def n_galaxies(self) -> int:
         return len(self.apertures)
 
-    @property
-    def converged(self) -> bool:
-        return self.diagnostics.converged
-
-    @property
-    def ess(self) -> float:
-        """The smallest effective sample size over the log weights."""
-        return self.diagnostics.ess
-
-    @property
-    def r_hat(self) -> float:
-        """The largest split R-hat over the log weights."""
-        return self.diagnostics.r_hat
-
-    @property
-    def ln_evidence(self) -> float:
-        """ln Z, with every Poisson constant kept. NaN unless the sampler was UltraNest."""
-        return self.diagnostics.ln_evidence
-
     def density(self, log_values: ArrayLike) -> Floats:
         """The probability per dex (A17 eq. 16): one row per draw."""
         return np.tensordot(self.weights, self.grid.densities(log_values), axes=1)
@@ -164,9 +147,30 @@ class MixtureFit:
         """The fraction of galaxies above a value: one number per draw."""
         return np.tensordot(self.weights, self.grid.shares_above(log_value), axes=1)
 
+    @abstractmethod
+    def informed(self, log_values: Floats) -> Booleans:
+        """Which values are bright enough for the counts, not the prior, to set the density."""
+
+    @abstractmethod
     def agn_threshold(self) -> float:
         """The log value above which `per_galaxy` counts a component as AGN."""
-        raise NotImplementedError
+
+    def to_table(self) -> Table:
+        """The distribution in steps of 0.2 dex, with its 5, 50 and 95 % points.
+
+        ``p_05`` and so on are the probability per dex, and ``above_05`` the fraction of galaxies
+        above the value. Quote only rows that are ``constrained``: `informed`, with three or
+        more galaxies above them.
+        """
+        values = self.log_scales[self.log_scales > self.grid.sink_edge]
+        above = np.percentile(self.fraction_above(values), [5, 50, 95], axis=0)
+        columns: dict[str, Any] = {self.QUANTITY: values}
+        for name, levels in [("p", self.band(values)), ("above", above)]:
+            columns |= dict(zip((f"{name}_05", f"{name}_50", f"{name}_95"), levels, strict=True))
+        reached = self.informed(values) & (above[1] * self.n_galaxies >= 3)
+        columns["constrained"] = reached & self.converged
+        meta = {"n_galaxies": self.n_galaxies, "seed": self.seed, **self.assumptions}
+        return Table(columns, meta=meta)
 
     def per_galaxy(self, agn_above: float | None = None) -> Table:
         """Each galaxy's posterior under the fitted population, in the order they were fitted.

@@ -11,8 +11,7 @@ from xcore.galaxies.grid import Grid
 
 FEWEST_GALAXIES = 20
 _RESOLUTION = 0.05  # dex; a parabola through three such points places a mode to 0.001
-_CLEARANCE = 0.5  # dex above the lowest component's own peak, about two of its widths
-_AGREEMENT = 0.9  # of the draws must peak that clear of it
+_AGREEMENT = 0.9  # of the draws must peak above the sink
 _BIAS = 0.15  # dex by which the components' shape and the prior can shift a mode
 _FINEST = 0.03  # dex; components 0.27 dex wide place a mode no better, however large the sample
 _WIDEST = 0.5  # dex, half the modes' 68 % interval
@@ -24,6 +23,9 @@ class Peak:
 
     Attributes
     ----------
+    status
+        ``"mixed"`` means that the sample spans so much redshift or mass that the fit describes only
+        its nearest galaxies.
     log_lx, err_lo, err_hi
         For ``"measured"``: the median of the draws' modes, and the distances to their 16th and
         84th percentiles, or 0.03 if that is more.
@@ -33,7 +35,7 @@ class Peak:
         Why no peak was measured.
     """
 
-    status: Literal["measured", "upper_limit", "too_few"]
+    status: Literal["measured", "upper_limit", "too_few", "mixed"]
     log_lx: float = np.nan
     err_lo: float = np.nan
     err_hi: float = np.nan
@@ -43,7 +45,14 @@ class Peak:
     def __str__(self) -> str:
         if self.status == "measured":
             return f"{self.log_lx:.2f} −{self.err_lo:.2f} +{self.err_hi:.2f}"
+        if self.status == "mixed":
+            return f"none, since {self.reason}"
         return f"< {self.limit:.2f}" if self.status == "upper_limit" else "too few galaxies"
+
+    @property
+    def level(self) -> float:
+        """The measurement or else the limit; NaN with neither."""
+        return float(np.fmax(self.log_lx, self.limit))
 
     def allows(self, log_lx: float) -> bool:
         """Whether a true peak lies under the limit, or within 3σ or 0.15 dex of the measurement."""
@@ -74,7 +83,7 @@ def find_modes(weights: Floats, grid: Grid) -> Floats:
 
 def disagreement(modes: Floats, grid: Grid) -> str:
     """Why the draws' modes are no measurement, or nothing if they are one."""
-    if np.mean(modes > grid.log_peaks[0] + _CLEARANCE) < _AGREEMENT:
+    if np.mean(modes > grid.sink_edge) < _AGREEMENT:
         return "the draws show no peak above the faintest components"
     peak = Peak.from_modes(modes)
     if peak.err_lo + peak.err_hi > 2 * _WIDEST:

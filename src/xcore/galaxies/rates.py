@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from xcore.arrays import Floats
+from xcore.arrays import Booleans, Floats
 from xcore.galaxies.conversion import HostEmission, rate_apertures
 from xcore.galaxies.grid import significance
 from xcore.galaxies.mixture import Method, MixtureFit
@@ -64,6 +64,10 @@ class RateFit(MixtureFit):
         seen = bisect(levels, 3.0, key=lambda x: 0.1 * significance(self.apertures, 10**x))
         return float(levels[min(seen, len(levels) - 1)])
 
+    def informed(self, log_values: Floats) -> Booleans:
+        """Above `contaminated_below` and `sensitive_above`."""
+        return log_values >= np.fmax(self.contaminated_below, self.sensitive_above)
+
     def agn_threshold(self) -> float:
         return float(np.log10(DUTY_THRESHOLD))
 
@@ -75,7 +79,12 @@ class RateFit(MixtureFit):
 
 
 def fit_rates(
-    galaxies: Any, *, seed: int = 0, host: HostEmission | None = None, **method: Any
+    galaxies: Any,
+    *,
+    seed: int = 0,
+    host: HostEmission | None = None,
+    jobs: int | None = None,
+    **method: Any,
 ) -> RateFit:
     """Fit p(log λ) to the counts of every galaxy in a sample.
 
@@ -83,6 +92,8 @@ def fit_rates(
     ----------
     host
         How each galaxy's own emission is predicted. By default `HostEmission()`.
+    jobs
+        Threads, for a sample of over 130,000 galaxies. By default one for each usable core.
     **method
         ``grid`` (in log λ), ``alpha``, ``smoothness``, ``sampler`` and ``ess``, as for
         `fit_distribution`.
@@ -90,5 +101,5 @@ def fit_rates(
     galaxies, host = as_galaxies(galaxies), host or HostEmission()
     assumptions = galaxies.assumptions() | host.assumptions()
     return RateFit.of(
-        rate_apertures(galaxies, host), Method(**method), seed, assumptions=assumptions
+        rate_apertures(galaxies, host), Method(**method), seed, jobs, assumptions=assumptions
     )

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -52,7 +52,7 @@ class Galaxies:
     spectrum: Spectrum
     cosmology: Cosmology
     left_out: dict[str, int]
-    _whole_columns: dict[str, Any] = field(repr=False)
+    _whole_columns: dict[str, Any]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -196,9 +196,23 @@ def read_galaxies(
     return Galaxies(table, rows, spectrum, cosmology, left_out, whole).require_some()
 
 
-def as_galaxies(source: Any) -> Galaxies:
-    """``source`` if it is already read, else `read_galaxies` of it."""
-    return source.require_some() if isinstance(source, Galaxies) else read_galaxies(source)
+def as_galaxies(source: Any, like: Galaxies | None = None) -> Galaxies:
+    """``source`` if it is already read, else `read_galaxies` of it.
+
+    One that will be compared with ``like`` takes its cosmology and, unless the table records
+    another, its spectrum. They must agree.
+    """
+    if not isinstance(source, Galaxies):
+        source = read_galaxies(source)
+        if like:
+            spectrum = replace(like.spectrum, **recorded_spectrum(source.table))
+            source = replace(source, spectrum=spectrum, cosmology=like.cosmology)
+    if like and source.assumptions() != like.assumptions():
+        raise InputError(
+            f"{source.table.origin}: assumes {source.assumptions()}, but {like.table.origin} "
+            f"assumes {like.assumptions()}. Read both with the same band and cosmology."
+        )
+    return source.require_some()
 
 
 def _numbers(table: Columns, name: str) -> Floats:

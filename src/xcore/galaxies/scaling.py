@@ -14,24 +14,32 @@ from xcore.galaxies.summaries import at_effective
 from xcore.inference.nested import nested_in_box
 from xcore.inference.posterior import Posterior
 from xcore.inference.seeds import stream
+from xcore.io.display import Displayed
 from xcore.io.tables import read_table
 from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RelationFit:
+class RelationFit(Displayed):
     """A relation fitted to peaks. ``relation`` holds the values and their covariance.
 
     ``chi_squared`` is at the best fit. ``posterior`` is there if the fit was by UltraNest.
+    ``log_lx``, ``errors`` and ``columns`` are the peaks that were fitted.
     """
 
     relation: Relation
     chi_squared: float
-    n_peaks: int
+    log_lx: Floats
+    errors: Floats
+    columns: dict[str, Floats]
     posterior: Posterior | None = None
 
     def __repr__(self) -> str:
         return f"{repr(self.relation)[:-1]}; χ² = {self.chi_squared:.1f} for ν = {self.dof}>"
+
+    @property
+    def n_peaks(self) -> int:
+        return len(self.log_lx)
 
     @property
     def dof(self) -> int:
@@ -47,6 +55,12 @@ class RelationFit:
         table = parameter_table(self.relation)
         table.meta |= {"method": "binned", "chi_squared": self.chi_squared, "dof": self.dof}
         return table
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each peak against what the relation gives for it."""
+        from xcore.plots.sequences import draw_relation_fit
+
+        return draw_relation_fit(self, ax)
 
 
 def parameter_table(relation: Relation) -> Table:
@@ -103,7 +117,9 @@ def fit_relation(
     return RelationFit(
         relation=replace(relation, values=tuple(values.tolist()), covariance=covariance),
         chi_squared=float(2 * best.cost),
-        n_peaks=len(modes),
+        log_lx=modes,
+        errors=errors,
+        columns=columns,
         posterior=posterior,
     )
 

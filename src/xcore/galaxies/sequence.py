@@ -1,6 +1,6 @@
 """The main sequence straight from the counts, without bins."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, Literal, Self
@@ -11,13 +11,15 @@ from astropy.table import Table
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.galaxies.conversion import luminosity_apertures
+from xcore.galaxies.overview import Overview
 from xcore.galaxies.predictive import PredictiveCheck, check_counts
 from xcore.galaxies.sample import Galaxies, as_galaxies
 from xcore.galaxies.sequence_model import SCATTER_BOUNDS, TAIL_PARAMETERS, SequenceModel
 from xcore.galaxies.sequence_sampling import sample_sequence
 from xcore.inference.executors import serial_blas
-from xcore.inference.posterior import Diagnostics, Posterior, to_arviz
+from xcore.inference.posterior import Diagnostics, Posterior, Sampled, to_arviz
 from xcore.inference.seeds import stream
+from xcore.io.display import Displayed
 from xcore.io.files import PathLike
 from xcore.io.store import Stored
 from xcore.physics.relations import BY_NAME, MAIN_SEQUENCE_A17, Relation
@@ -27,7 +29,7 @@ _FEWEST_GALAXIES = 50
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class SequenceFit:
+class SequenceFit(Sampled, Displayed):
     """The posterior of an unbinned fit. ``fit["a"]`` is one parameter's draws.
 
     Attributes
@@ -45,6 +47,8 @@ class SequenceFit:
         Why the values should not be quoted as a measured sequence. Empty if they can be.
     check
         The posterior predictive check of the counts, unless it was turned off.
+    overview
+        Some of the galaxies, for `plot`. None in a fit that xcore 0.1 stored.
     """
 
     KIND = "sequence"
@@ -62,6 +66,7 @@ class SequenceFit:
     seed: int
     assumptions: dict[str, Any]
     left_out: dict[str, int]
+    overview: Overview | None
 
     def __getitem__(self, parameter: str) -> Floats:
         return dict(zip(self.parameters, self.draws.T, strict=True))[parameter]
@@ -70,11 +75,6 @@ class SequenceFit:
         terms = [f"{row[0]} = {row[1]:.3f} ± {row[2]:.3f}" for row in self.to_table()]
         problems = "".join(f"; NOT A MEASUREMENT: {problem}" for problem in self.problems)
         return f"<{self.name}: {', '.join(terms)}{problems}>"
-
-    @property
-    def ln_evidence(self) -> float:
-        """ln Z, for comparing relations that were fitted to the same galaxies."""
-        return self.diagnostics.ln_evidence
 
     @property
     def relation(self) -> Relation:
@@ -113,6 +113,14 @@ class SequenceFit:
         meta |= {"n_galaxies": self.n_galaxies, "ln_evidence": self.ln_evidence, "seed": self.seed}
         return Table(columns, meta=meta | self.assumptions)
 
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the relation at some of the galaxies, under those detected one by one."""
+        from xcore.plots.samples import draw_overview
+
+        if self.overview is None:
+            raise InputError("This stored fit holds no galaxies to draw; run the fit again.")
+        return draw_overview(self.overview, ax)
+
     def to_arviz(self) -> Any:
         """The draws of the relation and its scatter for ArviZ, or for corner."""
         return to_arviz(
@@ -121,7 +129,7 @@ class SequenceFit:
 
     def write(self, path: PathLike) -> None:
         """Save as FITS, for `xcore.read_result`."""
-        skipped = ("form", "draws", "systematic", "check")
+        skipped = ("form", "draws", "systematic", "check", "overview")
         settings = {name: value for name, value in vars(self).items() if name not in skipped}
         settings["diagnostics"] = asdict(self.diagnostics)
         known = [
@@ -133,6 +141,8 @@ class SequenceFit:
         stored = Stored(self.KIND, settings, {"draws": self.draws, "systematic": self.systematic})
         if self.check:
             stored = stored.including("check", Stored(self.KIND, {}, vars(self.check)))
+        if self.overview:
+            stored = stored.including("overview", self.overview.to_stored())
         stored.write(path)
 
     @classmethod
@@ -144,6 +154,7 @@ class SequenceFit:
             problems=tuple(settings["problems"]),
             diagnostics=Diagnostics(**settings["diagnostics"]),
             check=PredictiveCheck(**check) if check else None,
+            overview=Overview.from_stored(stored.part("overview")),
         )
         return cls(draws=stored.arrays["draws"], systematic=stored.arrays["systematic"], **settings)
 
@@ -172,20 +183,22 @@ def fit_sequence(
     if sampler not in ("importance", "ultranest"):
         raise InputError(f"sampler is {sampler!r}: choose 'importance' or 'ultranest'.")
     galaxies = as_galaxies(galaxies).having(*relation.inputs).require_some()
-    check_size(galaxies)
+    _check_size(galaxies)
     apertures = luminosity_apertures(galaxies)
     columns = {name: galaxies[name] for name in ("log_mass", "z", *relation.inputs)}
     with serial_blas():
         model = SequenceModel(apertures, columns, relation, jobs)
         posterior = sample_sequence(model, sampler, stream(seed, "sequence"))
         tail_share = float(1 - model.parts(posterior.draws.mean(axis=0))[0][:, 0].mean())
+    mean = posterior.draws.mean(axis=0)
+    fitted = replace(relation, values=tuple(mean[: len(relation.values)]))
     replicate = partial(_replicate, model, posterior.draws)
     return SequenceFit(
         name=relation.name,
         form=relation,
         parameters=(*relation.parameters, "scatter", *TAIL_PARAMETERS),
         draws=posterior.draws,
-        systematic=model.confusion(posterior.draws.mean(axis=0)),
+        systematic=model.confusion(mean),
         diagnostics=posterior.diagnostics,
         n_galaxies=len(galaxies),
         tail_share=tail_share,
@@ -194,11 +207,23 @@ def fit_sequence(
         seed=seed,
         assumptions=galaxies.assumptions(),
         left_out=galaxies.left_out,
+        overview=Overview.of(apertures, columns, fitted),
     )
 
 
-def check_size(galaxies: Galaxies) -> None:
-    """Refuse a sample too small or too large for the unbinned fit."""
+def comparison_table(fits: Sequence[SequenceFit]) -> Table:
+    """The parameters of fits to the same galaxies, with each one's evidence against the first."""
+    rows = [
+        {"relation": fit.name, **dict(row)}
+        | {"ln_bayes_factor": fit.ln_bayes_factor(fits[0])}
+        | {"ln_evidence_err": fit.diagnostics.ln_evidence_error}
+        for fit in fits
+        for row in fit.to_table()
+    ]
+    return Table(rows=rows)
+
+
+def _check_size(galaxies: Galaxies) -> None:
     if not _FEWEST_GALAXIES <= len(galaxies) <= MAX_GALAXIES:
         raise InputError(
             f"{galaxies.table.origin}: the unbinned fit takes {_FEWEST_GALAXIES} to "

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
+from xcore.galaxies.balance import information
 from xcore.galaxies.bins import Bin
 from xcore.galaxies.distribution import DistributionFit
 from xcore.galaxies.peak import FEWEST_GALAXIES
@@ -58,9 +59,7 @@ def summary_table(
 
 
 def _bin_columns(bin: Bin, sample: Galaxies) -> dict[str, Any]:
-    row: dict[str, Any] = {}
-    for name, (low, high) in bin.edges.items():
-        row[f"{name}_min"], row[f"{name}_max"] = low, high
+    row: dict[str, Any] = bin.columns
     for name in dict.fromkeys([*bin.edges, *(["log_sfr"] if "log_sfr" in sample else [])]):
         values = sample[name]
         known = values[np.isfinite(values)]
@@ -79,15 +78,12 @@ def _effective_columns(sample: Galaxies, fit: DistributionFit | None) -> dict[st
     row = {f"{name}_effective": np.nan for name in names}
     if fit and fit.peak().status == "measured":
         some = slice(None, None, 1 + len(sample) // 200_000)
-        data, sample = fit.apertures[some], sample[some]
-        signal = data.gain * 10 ** fit.peak().log_lx
-        information = signal**2 / (data.background_variance + signal + signal**2 / fit.method.alpha)
+        weights = information(fit.apertures[some], fit.peak().log_lx, fit.method.alpha)
+        sample = sample[some]
         for name in names:
             known = np.isfinite(sample[name])
             if 2 * known.sum() > len(known):
-                row[f"{name}_effective"] = np.average(
-                    sample[name][known], weights=information[known]
-                )
+                row[f"{name}_effective"] = np.average(sample[name][known], weights=weights[known])
     return row
 
 

@@ -50,6 +50,32 @@ class Diagnostics:
         return f"{state}, ESS {self.ess:.0f}, R-hat {self.r_hat:.3f}"
 
 
+class Sampled:
+    """A fit that has ``diagnostics``, and the most used of them by name."""
+
+    diagnostics: Diagnostics
+
+    @property
+    def converged(self) -> bool:
+        """Whether the sampler met its targets. If not, quote nothing from the draws."""
+        return self.diagnostics.converged
+
+    @property
+    def ess(self) -> float:
+        """The effective sample size: from HMC, the smallest over the log weights."""
+        return self.diagnostics.ess
+
+    @property
+    def r_hat(self) -> float:
+        """The largest split R-hat over the log weights. NaN unless the sampler was HMC."""
+        return self.diagnostics.r_hat
+
+    @property
+    def ln_evidence(self) -> float:
+        """ln Z, which compares models of the same data. NaN from HMC."""
+        return self.diagnostics.ln_evidence
+
+
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """Equally weighted ``draws`` (draws × parameters) of an exact posterior."""

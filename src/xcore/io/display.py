@@ -1,16 +1,24 @@
-"""How a result shows in a notebook."""
+"""What every result can do: give its table, save itself, and show in a notebook."""
 
 from abc import ABC, abstractmethod
 from html import escape
+from typing import Any
 
 from astropy.table import Table
 
+from xcore.io.files import PathLike, write_table
+
 
 class Displayed(ABC):
-    """A result that a notebook shows as its ``repr`` above the ends of its table."""
+    """A result. A notebook shows what ``print`` would, above the ends of its table."""
 
     @abstractmethod
-    def to_table(self) -> Table: ...
+    def to_table(self) -> Table:
+        """The numbers that sum it up."""
+
+    def write(self, path: PathLike) -> Any:
+        """Save `to_table`, in the format that the file's ending names."""
+        write_table(self.to_table(), path)
 
     def _repr_html_(self) -> str:
         table = self.to_table().copy(copy_data=False)
@@ -18,4 +26,4 @@ class Displayed(ABC):
             if column.dtype.kind == "f":
                 column.info.format = ".5g"
         rows = table.pformat(html=True, max_lines=24, max_width=-1)
-        return f"<pre>{escape(repr(self))}</pre>\n" + "\n".join(rows)
+        return f'<pre style="white-space: pre-wrap">{escape(str(self))}</pre>\n' + "\n".join(rows)

@@ -25,7 +25,7 @@ from xcore.io.units import is_known, parse_unit, plain_name, split_name
 #: What catalogues write for "no value".
 SENTINELS = (-99.0, -99.9, -99.99, -999.0, -999.9, -9999.0, -99999.0)
 _TRUTH = {("true", "True", "TRUE", "T"): "1", ("false", "False", "FALSE", "F"): "0"}
-_NUMERALS = str.maketrans("−dD", "-ee")  # a typeset minus, and Fortran's exponent
+_NUMERALS = {"−": "-", "D": "e", "d": "e"}  # a typeset minus, and Fortran's exponent
 _MAX_LOG = 20  # no galaxy has so few solar masses, and no logarithm of its properties is larger
 
 
@@ -166,7 +166,8 @@ class Columns:
         plain = np.where(np.isin(cells, [*BLANKS, "<NA>"]), "nan", cells)
         for words, digit in _TRUTH.items():
             plain[np.isin(cells, words)] = digit
-        plain = np.char.translate(plain, _NUMERALS)
+        for theirs, ours in _NUMERALS.items():
+            plain = np.char.replace(plain, theirs, ours)
         try:
             return plain.astype(float)
         except ValueError:

@@ -46,10 +46,7 @@ def _draw_histogram(ax: Any, values: Floats, total: int, label: str, **line: Any
 
 def _draw_luminosities(ax: Any, fit: DistributionFit) -> Floats:
     x = _draw_band(ax, fit, BLUE, "fit, with 90 % band")
-    # The lowest component stands for every galaxy too faint to see: its shape is not measured.
-    ax.axvspan(
-        -99, fit.grid.log_peaks[0] + 0.5, color=GREY, alpha=0.15, lw=0, label="too faint to see"
-    )
+    ax.axvspan(-99, fit.grid.sink_edge, color=GREY, alpha=0.15, lw=0, label="too faint to see")
     _draw_histogram(ax, fit.detections(), fit.n_galaxies, "detections", color=GREY, lw=0.9)
     ax.plot(x, _log(fit.background_limit(x)), "k--", linewidth=0.8, label="background-only limit")
     peak, stack = fit.peak(), fit.stack()
@@ -58,6 +55,8 @@ def _draw_luminosities(ax: Any, fit: DistributionFit) -> Floats:
     if peak.status == "measured":
         ends = peak.log_lx + np.array([-peak.err_lo, 0, peak.err_hi])
         ax.plot(ends, [0.35] * 3, "o-", color=RED, markevery=[1], markersize=3, label="peak")
+    elif peak.status == "mixed":
+        ax.text(0.5, 0.4, "TOO WIDE A SAMPLE", transform=ax.transAxes, ha="center", color=RED)
     elif peak.status == "upper_limit":
         ends = peak.limit - np.array([0.4, 0])
         ax.plot(
@@ -153,23 +152,4 @@ def peak_recovery(recovery: Table, peaks: Table) -> Figure:
     figure.colorbar(points, ax=axes, label=style.LOG_MASS, aspect=35)
     figure.supxlabel(f"injected {LOG_LX}")
     figure.supylabel(f"recovered {LOG_LX}")
-    return figure
-
-
-def duty_cycles(table: Table) -> Figure:
-    """Duty cycle and mean λ against redshift, by mass. Open symbols are not ``measured``."""
-    figure, axes = style.panels(2, size=(4.2, 3.4), share=False)
-    groups = table[np.isfinite(table["duty_50"])].group_by(["log_mass_min", "log_mass_max"]).groups
-    for group, colour in zip(groups, style.ramp(len(groups)), strict=True):
-        label = f"log $M_*$ {group['log_mass_min'][0]:g} to {group['log_mass_max'][0]:g}"
-        sure = group["status"] == "measured"
-        for ax, name in zip(axes, ("duty", "mean_lambda"), strict=True):
-            low, middle, high = (group[f"{name}_{level}"] for level in ("05", "50", "95"))
-            ax.errorbar(
-                group["z"], middle, [middle - low, high - middle], fmt="o", mfc="w", c=colour
-            )
-            ax.plot(group["z"][sure], middle[sure], "o", color=colour, label=label, zorder=3)
-    axes[0].set(xlabel="$z$", ylabel=r"fraction with $\lambda > 0.01$", yscale="log")
-    axes[1].set(xlabel="$z$", ylabel=r"mean $\lambda$", yscale="log")
-    axes[0].legend(frameon=False, fontsize=8)
     return figure

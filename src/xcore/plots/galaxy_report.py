@@ -13,7 +13,7 @@ from xcore.galaxies.sequence import SequenceFit
 from xcore.galaxies.sfr import sfr_sequence
 from xcore.galaxies.survey import SurveyAnalysis
 from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
-from xcore.plots import distributions, samples, sequences
+from xcore.plots import distributions, samples, sequences, style
 from xcore.plots.report import Report
 from xcore.simulate import recovery
 
@@ -129,7 +129,7 @@ def add_sequence(
     caption = (
         "The fitted relation at each galaxy, by redshift, and the galaxies detected one by one."
     )
-    report.figure("sequence", samples.fitted_sequence(galaxies, fit.relation), caption)
+    report.figure("sequence", fit.plot(style.single((6.4, 4.4))).figure, caption)
     add_sequence_checks(report, fit)
     report.heading("Sample and assumptions")
     facts = {"table": galaxies.table.origin, **_left_out_facts(fit.left_out)}
@@ -161,7 +161,7 @@ def _add_star_formation(
         peaks = tables.get("peaks_by_sfr", tables["peaks"])
         figure = sequences.lx_against_sfr_by_mass(peaks, fits["Model 5"])
         report.figure("lx_sfr_by_mass", figure, "Peaks in bins of SFR, and Model 5 (A17 Fig. 7).")
-    if "sfr_sequence" in tables and analysis.main_sequence:
+    if "sfr_sequence" in tables and analysis.main_sequence and "main sequence" in fits:
         report.figure(
             "sfr_sequence",
             sequences.sfr_main_sequence(tables["peaks"], sfr_sequence(analysis.main_sequence)),
@@ -193,7 +193,7 @@ def add_rates(report: Report, binned: BinnedFits) -> None:
     report.heading("Duty cycles")
     if np.isfinite(table["duty_50"]).any():
         caption = "Medians and 90 % intervals. Open symbols are contaminated or extrapolated."
-        report.figure("duty_cycles", distributions.duty_cycles(table), caption)
+        report.figure("duty_cycles", sequences.duty_cycles(table), caption)
     report.table(table, "The fraction of galaxies with λ > 0.01, and their mean λ.")
     report.heading("Accretion-rate distributions")
     _add_grid(report, binned, "rates", "Aird, Coil & Georgakakis 2018", simulated=False)

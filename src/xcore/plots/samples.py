@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 
 from xcore.galaxies.binned import BinnedFits
 from xcore.galaxies.conversion import luminosity_apertures
+from xcore.galaxies.overview import Overview
 from xcore.galaxies.sample import Galaxies
 from xcore.galaxies.selection import is_quiescent
-from xcore.galaxies.stacking import detected, detected_luminosities
-from xcore.physics.relations import Relation
+from xcore.galaxies.stacking import detected
 from xcore.plots import style
 
 _MOST_POINTS = 300_000
@@ -56,25 +56,16 @@ def masses_and_redshifts(binned: BinnedFits) -> Figure:
     return figure
 
 
-def fitted_sequence(galaxies: Galaxies, relation: Relation) -> Figure:
+def draw_overview(overview: Overview, ax: Any = None) -> Any:
     """An unbinned fit: the relation at some of the galaxies, under the detected ones."""
-    figure, (ax,) = style.panels(size=(6.4, 4.4))
-    x, label = (
-        ("log_sfr", style.LOG_SFR) if "log_sfr" in relation.inputs else ("log_mass", style.LOG_MASS)
-    )
-    galaxies = galaxies[:: 1 + len(galaxies) // _MOST_POINTS]
-    apertures = luminosity_apertures(galaxies)
-    sources, some = galaxies[detected(apertures)], galaxies[:: 1 + len(galaxies) // 8000]
-    scale = {"vmin": galaxies["z"].min(), "vmax": galaxies["z"].max(), "rasterized": True}
-    fitted = relation(**{name: some[name] for name in relation.inputs})
-    points = ax.scatter(
-        some[x], fitted, c=some["z"], s=5, linewidths=0, label="fitted relation", **scale
-    )
-    log_lx = detected_luminosities(apertures)
-    ax.scatter(
-        sources[x], log_lx, c=sources["z"], s=8, marker="+", lw=0.4, label="detected", **scale
-    )
+    ax = style.axes_or_new(ax)
+    x, z, log_lx = overview.fitted
+    scale = {"vmin": z.min(), "vmax": z.max(), "rasterized": True}
+    points = ax.scatter(x, log_lx, c=z, s=5, linewidths=0, label="fitted relation", **scale)
+    x, z, log_lx = overview.detections
+    ax.scatter(x, log_lx, c=z, s=8, marker="+", lw=0.4, label="detected", **scale)
+    label = style.LOG_SFR if overview.abscissa == "log_sfr" else style.LOG_MASS
     ax.set(xlabel=label, ylabel=style.LOG_LX)
     ax.legend(frameon=False, fontsize=8, markerscale=2, loc="upper left")
-    figure.colorbar(points, label="$z$")
-    return figure
+    ax.figure.colorbar(points, ax=ax, label="$z$")
+    return ax

@@ -7,6 +7,7 @@ from astropy.table import Table
 from matplotlib.figure import Figure
 
 from xcore.galaxies.predictive import PredictiveCheck
+from xcore.galaxies.scaling import RelationFit
 from xcore.galaxies.summaries import at_effective
 from xcore.physics import literature
 from xcore.physics.relations import Relation
@@ -22,7 +23,11 @@ _PEAK = f"peak {LOG_LX}"
 def _by(table: Table, name: str) -> list[Table]:
     """The rows of each bin in one column, if any of them was fitted."""
     fitted = at_effective(table)[np.isin(table["status"], ["measured", "upper_limit"])]
-    return list(fitted.group_by([f"{name}_min", f"{name}_max"]).groups)
+    return _groups(fitted, name)
+
+
+def _groups(table: Table, name: str) -> list[Table]:
+    return list(table.group_by([f"{name}_min", f"{name}_max"]).groups) if len(table) else []
 
 
 def _draw_peaks(ax: Any, rows: Table, x: str, colour: Any, label: str | None = None) -> None:
@@ -38,8 +43,13 @@ def _masses(rows: Table) -> np.ndarray:
 
 
 def main_sequence(peaks: Table, curves: Curves) -> Figure:
-    """Figs. 4 and 13: peaks against mass, by redshift. Triangles are upper limits."""
-    figure, (ax,) = style.panels(size=(7.6, 4.8))
+    """Figs. 4 and 13."""
+    return draw_main_sequence(peaks, curves, style.single((7.6, 4.8))).figure
+
+
+def draw_main_sequence(peaks: Table, curves: Curves, ax: Any = None) -> Any:
+    """Peaks against mass, by redshift. Triangles are upper limits."""
+    ax = style.axes_or_new(ax)
     groups = _by(peaks, "z")
     for rows, colour in zip(groups, style.ramp(len(groups)), strict=True):
         _draw_peaks(ax, rows, "log_mass", colour, style.redshift_range(rows[0]))
@@ -50,8 +60,42 @@ def main_sequence(peaks: Table, curves: Curves) -> Figure:
         ax.plot([], [], line, color="k", linewidth=1, label=label)
     ax.plot([], [], "kv", markersize=4, mfc="none", label="upper limit")
     ax.set(xlabel=LOG_MASS, ylabel=_PEAK)
-    figure.legend(loc="outside right upper", frameon=False, fontsize=9)
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
+    return ax
+
+
+def draw_relation_fit(fit: RelationFit, ax: Any = None) -> Any:
+    """Each peak against what a fitted relation gives for it."""
+    ax = style.axes_or_new(ax)
+    predicted = fit.relation(**fit.columns)
+    ax.errorbar(predicted, fit.log_lx, fit.errors, fmt="o", ms=4, lw=1, color=BLUE)
+    ax.axline((predicted.mean(), predicted.mean()), slope=1, color=GREY, linewidth=0.8)
+    ax.set(xlabel=f"{style.plain(fit.relation.name)}: {LOG_LX}", ylabel=_PEAK)
+    return ax
+
+
+def duty_cycles(table: Table) -> Figure:
+    """Duty cycle and mean λ, side by side."""
+    figure, axes = style.panels(2, size=(4.2, 3.4), share=False)
+    draw_duty_cycles(table, "duty", axes[0])
+    draw_duty_cycles(table, "mean_lambda", axes[1]).get_legend().remove()
     return figure
+
+
+def draw_duty_cycles(table: Table, name: str, ax: Any = None) -> Any:
+    """``duty`` or ``mean_lambda`` against redshift, by mass. Open symbols are not ``measured``."""
+    ax = style.axes_or_new(ax)
+    groups = _groups(table[np.isfinite(table["duty_50"])], "log_mass")
+    for rows, colour in zip(groups, style.ramp(len(groups)), strict=True):
+        label = f"log $M_*$ {rows['log_mass_min'][0]:g} to {rows['log_mass_max'][0]:g}"
+        low, middle, high = (rows[f"{name}_{level}"] for level in ("05", "50", "95"))
+        ax.errorbar(rows["z"], middle, [middle - low, high - middle], fmt="o", mfc="w", c=colour)
+        sure = rows["status"] == "measured"
+        ax.plot(rows["z"][sure], middle[sure], "o", color=colour, label=label, zorder=3)
+    label = r"fraction with $\lambda > 0.01$" if name == "duty" else r"mean $\lambda$"
+    ax.set(xlabel="$z$", ylabel=label, yscale="log")
+    ax.legend(*ax.get_legend_handles_labels(), frameon=False, fontsize=8)
+    return ax
 
 
 def evolution(lines: Table, curves: Curves) -> Figure:

@@ -39,6 +39,11 @@ def panels(
     return figure, list(grid[:count])
 
 
+def single(size: tuple[float, float]) -> Any:
+    """The axes of a figure of one panel, which is their ``figure``."""
+    return panels(size=size)[1][0]
+
+
 def axes_or_new(ax: Any) -> Any:
     """``ax``, or new pyplot axes, for the ``plot(ax=None)`` methods of results."""
     if ax is not None:

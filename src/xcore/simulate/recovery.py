@@ -104,26 +104,21 @@ def recover_peaks(
     limit, until one is not recovered. A peak is ``recovered`` if it is measured to within 3σ or
     0.15 dex, and ``log_lx_faintest`` is the faintest down to which all of a bin's were.
     """
-    fitted = [(bin, fit) for bin, fit in zip(binned.bins, binned.fits, strict=True) if fit]
+    pairs = zip(binned.bins, binned.fits, strict=True)
+    fitted = [(bin, fit) for bin, fit in pairs if fit and fit.peak().status != "mixed"]
     trials = [_Trial(fit, derived_seed(seed, bin), log_lx) for bin, fit in fitted]
     rows = []
     for (bin, _), found in zip(
         fitted, run_jobs(_scan, trials, jobs=jobs, progress=progress), strict=True
     ):
-        edges = {
-            f"{n}_{end}": e
-            for n, pair in bin.edges.items()
-            for end, e in zip(("min", "max"), pair, strict=True)
-        }
         unbroken = np.cumprod([row["recovered"] for row in found]).sum()
         faintest = found[unbroken - 1]["log_lx_injected"] if unbroken else np.nan
-        rows += [{**edges, **row, "log_lx_faintest": faintest} for row in found]
+        rows += [{**bin.columns, **row, "log_lx_faintest": faintest} for row in found]
     return Table(rows=rows) if rows else Table()
 
 
 def _scan(trial: _Trial) -> list[dict[str, Any]]:
-    own = trial.fit.peak()
-    top = np.ceil(2 * (own.log_lx if own.status == "measured" else own.limit) + 0.5) / 2
+    top = np.ceil(2 * trial.fit.peak().level + 0.5) / 2
     levels = top - 0.5 * np.arange(12) if trial.setting is None else np.sort(trial.setting)[::-1]
     rows = []
     for level in levels:
