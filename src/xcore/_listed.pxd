@@ -3,9 +3,7 @@
 # Unlike `_mixture`, a block stores only the components that it uses, and lists them. That takes
 # longer to pack, and is a third of the work where each row touches a few scattered cells.
 
-from libc.math cimport log
-
-from xcore._mixture cimport FLUSH, WIDTH, flush
+from xcore._mixture cimport FLUSH, WIDTH, flush, sum_logs
 from xcore._vector cimport const_doubles, const_floats, doubles, floats
 
 cdef enum:
@@ -41,18 +39,6 @@ cdef inline void add_column(const_floats column, const_floats by, floats running
         running[lane] += column[lane] * by[lane] + column[lane + WIDTH] * by[lane + WIDTH]
 
 
-cdef inline double block_logs(const_floats sums) noexcept nogil:
-    """Σ ln over a block. A product of eight floats always fits in a double."""
-    cdef double product[4]
-    cdef Py_ssize_t part, lane
-    for lane in range(4):
-        product[lane] = sums[lane]
-    for part in range(1, ROWS // 4):
-        for lane in range(4):
-            product[lane] *= sums[part * 4 + lane]
-    return log(product[0]) + log(product[1]) + log(product[2]) + log(product[3])
-
-
 cdef inline double add_listed(
     const Listed* rows, const_floats theta, bint with_value, floats running, double* gradient
 ) noexcept nogil:
@@ -66,7 +52,7 @@ cdef inline double add_listed(
     for block in range(rows.count):
         sum_block(rows, block, theta, sums)
         if with_value:
-            value += block_logs(sums)
+            value += sum_logs(sums, ROWS)
         for lane in range(ROWS):
             sums[lane] = <float>1 / sums[lane]
         for entry in range(rows.starts[block], rows.starts[block + 1]):

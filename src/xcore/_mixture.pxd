@@ -83,17 +83,17 @@ cdef inline void flush(floats running, Py_ssize_t count, doubles totals) noexcep
     memset(running, 0, count * WIDTH * sizeof(float))
 
 
-cdef inline double sum_logs(const_floats sums) noexcept nogil:
-    """Σ ln over a block. A product of eight floats always fits in a double."""
+cdef inline double sum_logs(const_floats sums, Py_ssize_t count) noexcept nogil:
+    """Σ ln of up to 64 values, a multiple of eight. A product of eight floats fits a double."""
     cdef double product[8]
     cdef double total = 0
-    cdef Py_ssize_t part, lane
-    for lane in range(8):
+    cdef Py_ssize_t part, lane, width = count // 8
+    for lane in range(width):
         product[lane] = sums[lane]
-    for part in range(1, LANES // 8):
-        for lane in range(8):
-            product[lane] *= sums[part * 8 + lane]
-    for lane in range(8):
+    for part in range(1, 8):
+        for lane in range(width):
+            product[lane] *= sums[part * width + lane]
+    for lane in range(width):
         total += log(product[lane])
     return total
 
@@ -111,7 +111,7 @@ cdef inline double add_mixture(
     for index in range(rows.count):
         sum_rows(rows, index, theta, sums)
         if with_value:
-            value += sum_logs(sums)
+            value += sum_logs(sums, LANES)
         if gradient == NULL:
             continue
         for lane in range(LANES):

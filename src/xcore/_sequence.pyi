@@ -2,13 +2,23 @@ from xcore.arrays import Floats
 
 BATCH: int
 
-def ln_likelihoods(
-    sharp: Floats,
-    broad: Floats,
+def population(
     covariates: Floats,
-    profile: Floats,
     odds: Floats,
     trends: Floats,
-    layout: tuple[float, int, float, float, float, float],
+    layout: dict[str, float],
+    sequence: Floats,
+    shares: Floats,
+    positions: Floats,
+) -> None: ...
+def ln_likelihoods(
+    covariates: Floats,
+    odds: Floats,
+    trends: Floats,
+    layout: dict[str, float],
     values: Floats,
+    sharp: Floats,
+    broad: Floats,
+    profile: Floats,
+    cost: float,
 ) -> None: ...

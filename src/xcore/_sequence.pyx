@@ -37,90 +37,150 @@ cdef inline (Py_ssize_t, Py_ssize_t) nodes_reached(const_floats position) noexce
     return low - 1, high + 2
 
 
-def ln_likelihoods(
-    const float[:, ::1] sharp,
-    const float[:, ::1] broad,
+cdef struct Layout:
+    # Bump k lies at `first` + k × `spacing`. A smooth step, rising over `width` from `start` above
+    # the sequence, is the part of it that stands out. The rest joins the peak, and raises it by
+    # (Δ + reach)² / 4 reach for a bump Δ above the sequence.
+    double first
+    int spacing
+    double start, width, reach
+    float last  # node
+
+
+cdef struct Parts:
+    # One galaxy's population in each draw. Odds are against the peak without hidden bumps.
+    float peak[DRAWS]
+    float tail[DRAWS]  # where the first bump lies
+    float bulk[DRAWS]  # the odds of the peak, with what it hides
+    float shares[MOST_BUMPS][DRAWS]  # the odds of what stands out of each bump
+    float total[DRAWS]
+
+
+cdef inline void divide(
+    const Layout* layout, const double* sequence, double x, double y, const_floats odds,
+    Py_ssize_t bumps, const double* trends, Parts* parts,
+) noexcept nogil:
+    """Share a galaxy among the peak and the bumps, given `odds` [bump, draw].
+
+    With `trends` [6, draw] and t_n = trends[2n] x + trends[2n + 1] y, the bumps move by t₂, and
+    bump k has odds of odds[k] exp(t₀ + k t₁).
+    """
+    cdef float start = layout.start, per_node = 1 / layout.width, reach = layout.reach
+    cdef float last = layout.last, offset, step, above, share
+    cdef float factor[DRAWS]
+    cdef float growth[DRAWS]
+    cdef float lift[DRAWS]
+    cdef float edge[DRAWS]
+    cdef Py_ssize_t d, k, clear
+    for d in range(DRAWS):
+        parts.peak[d] = within(sequence[d], last)
+        parts.tail[d] = within(
+            layout.first + trends[4 * DRAWS + d] * x + trends[5 * DRAWS + d] * y, last
+        )
+        factor[d] = vector_exp(min(trends[d] * x + trends[DRAWS + d] * y, 30.0))
+        growth[d] = vector_exp(min(trends[2 * DRAWS + d] * x + trends[3 * DRAWS + d] * y, 3.0))
+        parts.total[d] = parts.bulk[d] = 1
+        lift[d] = 0
+    for d in range(DRAWS):
+        edge[d] = within(parts.peak[d] - parts.tail[d] + layout.start + layout.width, last)
+    clear = min((nodes_reached(edge)[1] + layout.spacing - 2) // layout.spacing, bumps)
+    for k in range(clear):
+        offset = k * layout.spacing
+        for d in range(DRAWS):
+            above = parts.tail[d] - parts.peak[d] + offset
+            step = within((above - start) * per_node, 1)
+            step *= step * (<float>3 - <float>2 * step)
+            share = odds[k * DRAWS + d] * factor[d]
+            parts.shares[k][d] = share * step
+            parts.total[d] += share
+            share -= parts.shares[k][d]
+            parts.bulk[d] += share
+            above = within(above + reach, 2 * reach)
+            lift[d] += share * above * above
+            factor[d] = within(factor[d] * growth[d], 1e15)
+    for k in range(clear, bumps):  # these stand out wholly, in every draw
+        for d in range(DRAWS):
+            parts.shares[k][d] = odds[k * DRAWS + d] * factor[d]
+            parts.total[d] += parts.shares[k][d]
+            factor[d] = within(factor[d] * growth[d], 1e15)
+    for d in range(DRAWS):
+        parts.peak[d] = within(parts.peak[d] + lift[d] / (4 * reach * parts.bulk[d]), last)
+
+
+cdef check_shapes(const float[:, ::1] odds, const double[:, ::1] sequence):
+    if sequence.shape[1] != DRAWS or odds.shape[0] > MOST_BUMPS:
+        raise ValueError("too many bumps, or not one batch of draws")
+
+
+def population(
     const double[:, ::1] covariates,
-    const float[:, ::1] profile,
     const float[:, ::1] odds,
     const double[:, ::1] trends,
-    (double, int, double, double, double, double) layout,
+    Layout layout,
+    const double[:, ::1] sequence,
+    double[:, ::1] shares,
+    double[:, ::1] positions,
+):
+    """Of the first draw: the probability and position [galaxy, part] of the peak and each bump."""
+    cdef Py_ssize_t i, k, bumps = odds.shape[0]
+    cdef Parts parts
+    check_shapes(odds, sequence)
+    with nogil:
+        for i in range(sequence.shape[0]):
+            divide(
+                &layout, &sequence[i, 0], covariates[i, 0], covariates[i, 1], &odds[0, 0], bumps,
+                &trends[0, 0], &parts,
+            )
+            shares[i, 0], positions[i, 0] = parts.bulk[0] / parts.total[0], parts.peak[0]
+            for k in range(bumps):
+                shares[i, k + 1] = parts.shares[k][0] / parts.total[0]
+                positions[i, k + 1] = parts.tail[0] + k * layout.spacing
+
+
+def ln_likelihoods(
+    const double[:, ::1] covariates,
+    const float[:, ::1] odds,
+    const double[:, ::1] trends,
+    Layout layout,
     double[:, ::1] values,
+    const float[:, ::1] sharp,
+    const float[:, ::1] broad,
+    const float[:, ::1] profile,
+    double cost,
 ):
     """Turn `values` [galaxy, draw] from the sequence's position into ln likelihoods.
 
     `sharp` and `broad` [galaxy, node] are the likelihoods of a narrow component and of a tail bump
-    at each node, and `profile` [distance, draw] is the peak's shape. With x and y the first two
-    `covariates`, t_n = trends[2n] x + trends[2n + 1] y, and `layout` (first, spacing, start,
-    width, reach, cost), bump k lies at first + k spacing + t₂, with odds of odds[k] exp(t₀ + k t₁).
-    A smooth step, rising over `width` from `start` above the sequence, is the part of it that
-    stands out. The rest joins the peak, and raises it by (Δ + reach)² / 4 reach for a bump Δ above
-    the sequence; `cost` times that hidden share is taken off the result.
-    The third covariate is added to the likelihood.
+    at each node, and `profile` [distance, draw] is the peak's shape. The first two `covariates` are
+    x and y of `divide`, and the third is added to the likelihood. `cost` times the share that the
+    peak hides is taken off the result.
     """
-    cdef Py_ssize_t i, d, k, t, node, low, high, clear
+    cdef Py_ssize_t i, d, k, t, node, low, high
     cdef Py_ssize_t last = sharp.shape[1] - 1, bumps = odds.shape[0]
-    cdef int spacing = layout[1]
-    cdef float start = layout[2], per_node = 1 / layout[3], reach = layout[4]
-    cdef float peak[DRAWS]
-    cdef float tail[DRAWS]
-    cdef float factor[DRAWS]
-    cdef float growth[DRAWS]
-    cdef float total[DRAWS]
+    cdef Parts parts
     cdef float here[DRAWS]
     cdef float summed[DRAWS]
-    cdef float shares[MOST_BUMPS][DRAWS]
-    cdef float bulk[DRAWS]
-    cdef float lift[DRAWS]
-    cdef float weight, step, above, share
-    cdef double x, y
-    if values.shape[1] != DRAWS or bumps > MOST_BUMPS:
-        raise ValueError("too many bumps, or not one batch of draws")
+    cdef float weight
+    check_shapes(odds, values)
     with nogil:
         for i in range(values.shape[0]):
-            x, y = covariates[i, 0], covariates[i, 1]
+            divide(
+                &layout, &values[i, 0], covariates[i, 0], covariates[i, 1], &odds[0, 0], bumps,
+                &trends[0, 0], &parts,
+            )
             for d in range(DRAWS):
-                peak[d] = within(values[i, d], last)
-                tail[d] = within(layout[0] + trends[4, d] * x + trends[5, d] * y, last)
-                factor[d] = vector_exp(min(trends[0, d] * x + trends[1, d] * y, 30.0))
-                growth[d] = vector_exp(min(trends[2, d] * x + trends[3, d] * y, 3.0))
-                total[d] = bulk[d] = 1
-                summed[d] = lift[d] = 0
-            for d in range(DRAWS):
-                here[d] = within(peak[d] - tail[d] + layout[2] + layout[3], last)
-            clear = min((nodes_reached(here)[1] + spacing - 2) // spacing, bumps)
-            for k in range(clear):
-                weight = k * spacing
-                for d in range(DRAWS):
-                    above = tail[d] - peak[d] + weight
-                    step = within((above - start) * per_node, 1)
-                    step *= step * (<float>3 - <float>2 * step)
-                    share = odds[k, d] * factor[d]
-                    shares[k][d] = share * step
-                    total[d] += share
-                    share -= shares[k][d]
-                    bulk[d] += share
-                    above = within(above + reach, 2 * reach)
-                    lift[d] += share * above * above
-                    factor[d] = within(factor[d] * growth[d], 1e15)
-            for k in range(clear, bumps):  # these stand out wholly, in every draw
-                for d in range(DRAWS):
-                    shares[k][d] = odds[k, d] * factor[d]
-                    total[d] += shares[k][d]
-                    factor[d] = within(factor[d] * growth[d], 1e15)
-            for d in range(DRAWS):
-                peak[d] = within(peak[d] + lift[d] / (4 * reach * bulk[d]), last)
-            low, high = nodes_reached(tail)
+                summed[d] = 0
+            low, high = nodes_reached(parts.tail)
             for node in range(low, high):
                 for d in range(DRAWS):
                     here[d] = 0
                 for k in range(bumps):
-                    weight = broad[i, min(max(node + k * spacing, 0), last)]
+                    weight = broad[i, min(max(node + k * layout.spacing, 0), last)]
                     for d in range(DRAWS):
-                        here[d] += shares[k][d] * weight
+                        here[d] += parts.shares[k][d] * weight
                 for d in range(DRAWS):
-                    summed[d] += spline(tail[d] - <float>node) * here[d]
-            low, high = nodes_reached(peak)
+                    summed[d] += spline(parts.tail[d] - <float>node) * here[d]
+            low, high = nodes_reached(parts.peak)
             for node in range(low, high):
                 weight = sharp[i, min(max(node, 0), last)]
                 for d in range(DRAWS):
@@ -130,8 +190,8 @@ def ln_likelihoods(
                     for d in range(DRAWS):
                         here[d] += profile[t, d] * weight
                 for d in range(DRAWS):
-                    summed[d] += spline(peak[d] - <float>node) * here[d] * bulk[d]
+                    summed[d] += spline(parts.peak[d] - <float>node) * here[d] * parts.bulk[d]
             weight = covariates[i, 2]
             for d in range(DRAWS):
-                values[i, d] = vector_log(summed[d] / total[d] + weight)
-                values[i, d] -= layout[5] * (bulk[d] - 1) / total[d]
+                values[i, d] = vector_log(summed[d] / parts.total[d] + weight)
+                values[i, d] -= cost * (parts.bulk[d] - 1) / parts.total[d]

@@ -20,15 +20,25 @@ def test_the_kernel_matches_direct_integration():
         data.counts[:, None], data.background[:, None] + np.outer(data.gain, 10**x)
     )
     point = np.concatenate([[40.7, 0.6, 3.5, 0.3], TAIL_MEAN + rng.normal(0, 0.2, len(TAIL_MEAN))])
-    shares, centres = model.parts(point)
+    # The model as docs/method-a17.md describes it.
+    sequence = MAIN_SEQUENCE_A17.function(*point[:3], **model.columns)
+    level, tilt, shift = point[-6:].reshape(3, 2) @ model.covariates[:, :2].T
+    bumps = 39.5 + 0.3 * np.arange(21)
+    odds = np.exp(point[4:-6] + level[:, None] + np.outer(tilt, bumps - 42.5))
+    above = bumps + shift[:, None] - sequence
+    step = (above + 0.3).clip(0, 1)
+    hidden = odds * (1 - step**2 * (3 - 2 * step))
+    bulk, total = (1 + each.sum(axis=1, keepdims=True) for each in (hidden, odds))
+    lift = (hidden * (above + 1.3).clip(0) ** 2 / 5.2).sum(axis=1, keepdims=True) / bulk
+    shares, centres = np.hstack([bulk, odds - hidden]) / total, sequence + np.hstack([lift, above])
+    assert_allclose(model.parts(point), [shares, centres], atol=1e-5)
     widths = np.append(0.3, np.full(shares.shape[1] - 1, 0.18))
     density = sum(
         s[:, None] * stats.norm.pdf(x, c[:, None], w)
         for s, c, w in zip(shares.T, centres.T, widths, strict=True)
     )
     exact = np.log(np.trapezoid(chance * density, x)).sum()
-    hidden = 1 - 1 / (shares[:, 0] * (1 + model._odds(point, slice(None))[0].sum(axis=1)))
-    penalty = np.mean(hidden * shares[:, 0]) / 0.03
+    penalty = np.mean((bulk - 1) / total) / 0.03
     ours = model.ln_posterior(point[None]) - model.ln_prior(point[None])
     assert ours[0] + penalty == pytest.approx(exact, abs=0.1)
 

@@ -47,13 +47,14 @@ TAIL_PARAMETERS = (
 _TILT = _BUMPS - 42.5
 # The kernel's view of those trends, and of the bumps.
 _TRENDS = np.kron([[1, _TILT[0], 0], [0, _SPACING, 0], [0, 0, 1 / _STEP]], np.eye(2))
-_LAYOUT = (
-    (_BUMPS[0] - _NODES[0]) / _STEP,
-    round(_SPACING / _STEP),
-    _FADE[0] / _STEP,
-    (_FADE[1] - _FADE[0]) / _STEP,
-    _REACH / _STEP,
-)
+_LAYOUT = {
+    "first": (_BUMPS[0] - _NODES[0]) / _STEP,
+    "spacing": round(_SPACING / _STEP),
+    "start": _FADE[0] / _STEP,
+    "width": (_FADE[1] - _FADE[0]) / _STEP,
+    "reach": _REACH / _STEP,
+    "last": len(_NODES) - 1,
+}
 # The prior is normal. The ln odds walk out from about 1 % at 10^42.5 erg/s, falling above it.
 _shared_dex = np.minimum.outer(abs(_TILT), abs(_TILT)) * (np.outer(_TILT, _TILT) > 0)
 TAIL_MEAN = np.append(np.log(0.01) - _TILT.clip(min=0), [0, 0, 0, 0, 0.5, 0.5])
@@ -101,29 +102,28 @@ class SequenceModel:
         self.covariates[rows, 2] = sharp.mean(axis=1) * _STRAYS / (1 - _STRAYS)
         return float(largest.sum())
 
+    def _batch(
+        self, points: Floats, rows: slice
+    ) -> tuple[Floats, Floats, Floats, dict[str, float], Floats]:
+        """The kernels' first arguments for up to one batch of points. The last is the sequence."""
+        batch = np.ascontiguousarray(np.resize(points, (_sequence.BATCH, points.shape[1])).T)
+        count, covariates = len(self.box), self.covariates[rows]
+        nodes = np.empty((len(covariates), _sequence.BATCH))
+        np.subtract(self.sequence(batch[: count - 1], rows), _NODES[0], out=nodes)
+        nodes /= _STEP
+        odds = np.exp(batch[count:-6].clip(-30, 10)).astype(np.float32)
+        return covariates, odds, _TRENDS @ batch[-6:], _LAYOUT, nodes
+
     def by_galaxy(self, points: Floats, rows: slice) -> Floats:
         """ln likelihood, less a constant, as [galaxy, point], for up to one batch of points."""
-        batch = np.ascontiguousarray(np.resize(points, (_sequence.BATCH, points.shape[1])).T)
-        count = len(self.box)
-        width = np.sqrt(np.maximum(batch[count - 1] ** 2 - _OWN_VARIANCE, 1e-4)) / _STEP
-        profile = np.exp(
-            -0.5 * np.minimum(np.arange(2 + 4.5 * width.max())[:, None] / width, 7) ** 2
-        )
-        profile /= 2 * profile.sum(axis=0) - 1
-        values = np.empty((len(self.sharp[rows]), _sequence.BATCH))
-        np.subtract(self.sequence(batch[: count - 1], rows), _NODES[0], out=values)
-        values /= _STEP
-        _sequence.ln_likelihoods(
-            self.sharp[rows],
-            self.broad[rows],
-            self.covariates[rows],
-            profile.astype(np.float32),
-            np.exp(batch[count:-6].clip(-30, 10)).astype(np.float32),
-            _TRENDS @ batch[-6:],
-            (*_LAYOUT, 1 / (_FEW_HIDDEN * len(self.sharp))),
-            values,
-        )
-        return values[:, : len(points)]
+        scatter = np.resize(points[:, len(self.box) - 1], _sequence.BATCH)
+        width = np.sqrt(np.maximum(scatter**2 - _OWN_VARIANCE, 1e-4)) / _STEP
+        distance = np.minimum(np.arange(2 + 4.5 * width.max())[:, None] / width, 7)
+        profile = np.exp(-0.5 * distance**2)
+        profile = (profile / (2 * profile.sum(axis=0) - 1)).astype(np.float32)
+        batch, cost = self._batch(points, rows), 1 / (_FEW_HIDDEN * len(self.sharp))
+        _sequence.ln_likelihoods(*batch, self.sharp[rows], self.broad[rows], profile, cost)
+        return batch[-1][:, : len(points)]
 
     def sequence(self, parameters: Floats, rows: slice = slice(None)) -> Floats:
         """The relation as [galaxy, point], for ``parameters`` [parameter, point]."""
@@ -170,17 +170,10 @@ class SequenceModel:
 
     def parts(self, point: Floats) -> tuple[Floats, Floats]:
         """The probability and the centre of the peak and of each bump, as [galaxy, 1 + bump]."""
-        odds, above = self._odds(point, slice(None))
-        peak = self.sequence(point[: len(self.box) - 1, None])
-        bumps = peak + above
-        step = ((above - _FADE[0]) / (_FADE[1] - _FADE[0])).clip(0, 1)
-        step *= step * (3 - 2 * step)
-        hidden = odds * (1 - step)
-        bulk = 1 + hidden.sum(axis=1, keepdims=True)
-        lifts = (above + _REACH).clip(0) ** 2 / (4 * _REACH)
-        peak = peak + (hidden * lifts).sum(axis=1, keepdims=True) / bulk
-        odds = np.hstack([bulk, odds * step])
-        return odds / odds.sum(axis=1, keepdims=True), np.hstack([peak, bumps])
+        shares, nodes = np.empty((2, len(self.sharp), 1 + len(_BUMPS)))
+        for rows in self.chunks:
+            _sequence.population(*self._batch(point[None], rows), shares[rows], nodes[rows])
+        return shares, _NODES[0] + _STEP * nodes
 
     def slopes(self, values: Floats, rows: slice) -> Floats:
         """The relation's derivatives at its parameters ``values``, as [galaxy, parameter]."""
