@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from astropy.coordinates import SkyCoord
+from astropy.table import Table
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
@@ -81,6 +82,16 @@ def test_the_picture_shows_a_misalignment():
     assert ax.collections[1].get_offsets().data == pytest.approx(expected, abs=1e-4)
     assert ax.lines[0].get_xydata()[0] == pytest.approx([0, 0.4], abs=0.1)
     assert "likelihood_ratio" in matches._repr_html_()
+
+
+def test_a_skycoord_among_the_galaxies_columns_can_be_saved(tmp_path):
+    sources, galaxies, _ = catalogs(0.9, count=50)
+    galaxies["place"] = SkyCoord(galaxies["ra"], galaxies["dec"], unit="deg")
+    xcore.match_sources(sources, galaxies).write(tmp_path / "matched.fits")
+    table = Table.read(tmp_path / "matched.fits")
+    matched = table[table["matched"]]
+    assert len(matched) > 30
+    assert np.array_equal(matched["place.dec"], matched["counterpart_dec"])
 
 
 def test_refusals():

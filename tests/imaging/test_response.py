@@ -185,6 +185,9 @@ def test_refusals(arf, tmp_path):
     matrix, bounds = split_rmf()
     few = write_rmf(tmp_path / "few.rmf", matrix, bounds[:500])
     narrow = write_rmf(tmp_path / "narrow.rmf", matrix[:150], bounds)
+    fits.setval(arf, "TELESCOP", value="XMM", ext=1)
+    matrix.meta["TELESCOP"] = "CHANDRA"
+    foreign = write_rmf(tmp_path / "foreign.rmf", matrix[:700], bounds)
     matrix["MATRIX"] *= 400
     full = write_rmf(tmp_path / "full.rsp", matrix, bounds)
     stacked = {name: [values] * 2 for name, values in (BINS | {"SPECRESP": EDGES[1:]}).items()}
@@ -192,6 +195,7 @@ def test_refusals(arf, tmp_path):
         ([arf], {"n_h": 0.03}, "cm⁻²"),
         ([arf], {"band": (2, 10)}, "leaves out 10 keV"),
         ([arf, narrow], {}, "narrow.rmf.*leaves out 2 keV"),
+        ([arf, foreign], {}, "is for CHANDRA"),
         ([arf, few], {}, "EBOUNDS does not have"),
         ([arf, full], {}, "already includes"),
         ([arf, arf], {}, "as an RMF: it has no MATRIX"),

@@ -97,7 +97,7 @@ def _summarise_flags(result: Any) -> None:
     show_table(["flag", "meaning", "rows"], [(*row[:2], f"{row[2]:,}") for row in rows if row[2]])
     given.mention_inferred_unit(result.meta)
     if "detected" in result.colnames:
-        say(f"{result['detected'].sum():,} galaxies are detected sources.")
+        say(f"Galaxies that are detected sources: {result['detected'].sum():,}")
 
 
 @given.with_image_options
@@ -201,7 +201,9 @@ def match(
 
 
 def ecf(
-    arf: Annotated[Path, Argument(metavar="ARF", help="On axis, with no aperture correction.")],
+    arf: Annotated[
+        Path, Argument(metavar="ARF", help="That of the place that the exposure map is scaled to.")
+    ],
     n_h: Annotated[float, Option("--nh", help="Galactic column density, cm⁻².")],
     rmf: Annotated[Path | None, _file("Redistribution matrix.")] = None,
     band: options.Band = "0.5,2",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from astropy.table import MaskedColumn, Table
+from astropy.table import MaskedColumn, Table, represent_mixins_as_columns
 from scipy.spatial import KDTree
 
 from xcore.arrays import Floats, Integers
@@ -167,8 +167,9 @@ def _errors(xray: Columns, given: float | None, systematic: float) -> Floats:
         return np.full(len(xray), np.hypot(given, systematic))
     if "position_err" not in xray:
         raise InputError(
-            f"{xray.origin}: has no column 'position_err'. Name yours with --source-column "
-            f"position_err=NAME, or give one value with --position-err. {remedy}"
+            f"{xray.origin}: has no column 'position_err'. Its columns are "
+            f"{', '.join(xray.names[:40])}. Name yours with --source-column position_err=NAME, "
+            f"or give one value with --position-err. {remedy}"
         )
     error = xray.numbers("position_err", "arcsec")
     xray.refuse("position_err", ~((error > 0) & (error <= _MAX_ERROR)), "is not usable", remedy)
@@ -198,7 +199,8 @@ def _scattered(
 
 def _with_hosts(table: Table, catalog: Columns, rows: Integers) -> Table:
     """Add the galaxies' columns, blank where unmatched. A name in use gets ``galaxy_``."""
-    hosts = Table(catalog.table[np.maximum(rows, 0)], masked=True)
+    # A SkyCoord or Time cannot be blanked as it is, so it becomes plain columns.
+    hosts = Table(represent_mixins_as_columns(catalog.table[np.maximum(rows, 0)]), masked=True)
     for name, column in hosts.columns.items():
         # A galaxy's own flag says nothing about the source, and a fit would heed it.
         while name.lower() in {"flag", *map(str.lower, table.colnames)}:

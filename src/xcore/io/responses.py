@@ -32,6 +32,7 @@ class EffectiveArea(NamedTuple):
     high: Floats
     area: Floats
     vignetting: Floats
+    telescope: str
 
 
 class Redistribution(NamedTuple):
@@ -47,6 +48,7 @@ class Redistribution(NamedTuple):
     row: Integers
     channel: Integers
     chance: Floats
+    telescope: str
 
 
 def read_arf(path: PathLike) -> EffectiveArea:
@@ -62,7 +64,8 @@ def read_arf(path: PathLike) -> EffectiveArea:
         area /= _factor(table, name)
     low, high = _bins(table)
     order = np.argsort(low)
-    return EffectiveArea(low[order], high[order], area[order], _factor(table, "corrvign")[order])
+    vignetting = _factor(table, "corrvign")[order]
+    return EffectiveArea(low[order], high[order], area[order], vignetting, _telescope(table))
 
 
 def read_rmf(path: PathLike) -> list[Redistribution]:
@@ -104,6 +107,11 @@ def _columns(hdu: fits.BinTableHDU, path: PathLike) -> Columns:
     return Columns(Table.read(hdu, unit_parse_strict="silent"), os.fspath(path))
 
 
+def _telescope(table: Columns) -> str:
+    name = str(table.meta("telescop") or "").upper()
+    return "" if name in {"NONE", "UNKNOWN"} else name
+
+
 def _factor(table: Columns, name: str) -> Floats:
     """A column of corrections; 1 where it is absent or leaves nothing to restore."""
     values = table.numbers(name) if name in table else np.ones(len(table))
@@ -130,9 +138,15 @@ def _redistribution(hdu: fits.BinTableHDU, bounds: Columns, path: PathLike) -> R
         raise ValueError("its matrix names channels that EBOUNDS does not have")
     row = np.repeat(np.arange(len(low)), [len(part) for part in channels])
     chance, real = np.concatenate(chances), (channel >= 0) & (channel < len(numbers))
-    edges = [bounds.numbers(name, "keV")[by_number] for name in ("e_min", "e_max")]
     return Redistribution(
-        low[rising], high[rising], edges[0], edges[1], row[real], channel[real], chance[real]
+        low=low[rising],
+        high=high[rising],
+        channel_low=bounds.numbers("e_min", "keV")[by_number],
+        channel_high=bounds.numbers("e_max", "keV")[by_number],
+        row=row[real],
+        channel=channel[real],
+        chance=chance[real],
+        telescope=_telescope(table),
     )
 
 

@@ -99,7 +99,7 @@ def count_conversion(
     spectrum = Spectrum(band=band, photon_index=photon_index)
     if not (n_h == 0 or 1e17 <= n_h <= 1e24):
         raise InputError(f"n_h is {n_h:g}: give the column in cm⁻², such as 3e20, or 0.")
-    low, high, area, vignetting = read_arf(arf)
+    low, high, area, vignetting, telescope = read_arf(arf)
     _require_cover(arf, low[0], high[-1], [*band, *([] if map_energy is None else [map_energy])])
     edges = np.linspace(low, high, _STEPS + 1)
     middle = (edges[1:] + edges[:-1]) / 2
@@ -107,6 +107,13 @@ def count_conversion(
     recorded = in_band = _overlap(edges[:-1], edges[1:], band)
     if rmf is not None:
         parts = read_rmf(rmf)
+        # One telescope has several names, so a name alone is not enough to go by.
+        other = parts[0].telescope
+        if telescope and other not in {"", telescope} and len(parts[0].low) != len(low):
+            raise InputError(
+                f"{rmf}: is for {other}, but the ARF is for {telescope} and has other energies. "
+                "Give the RMF that goes with it."
+            )
         _require_cover(rmf, min(p.low[0] for p in parts), max(p.high[-1] for p in parts), [*band])
         recorded = np.sum([_recorded_in_band(part, edges, band) for part in parts], axis=0)
     counts = photons * area * recorded
@@ -125,7 +132,7 @@ def count_conversion(
 
 def _require_cover(path: PathLike, low: float, high: float, energies: list[float]) -> None:
     for energy in energies:
-        # Grids often stop a bin short of a round number.
+        # Room for edges that were rounded to single precision.
         if not low * 0.999 <= energy <= high * 1.001:
             raise InputError(
                 f"{path}: covers {low:.3g} to {high:.3g} keV, which leaves out {energy:g} keV. "

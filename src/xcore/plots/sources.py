@@ -40,7 +40,9 @@ def draw_area_curve(found: Detection, ax: Any = None) -> Any:
     ax.plot(curve["flux"], curve["area"], color=style.BLUE, label="search")
     ax.plot(curve["flux"], curve["area_fixed"], "--", color=style.GREY, label="fixed aperture")
     ax.set(xscale="log", yscale="log", xlabel=f"Flux {_FLUX}", ylabel="Area [deg$^2$]")
-    ax.set_ylim(1e-3 * curve["area"][-1], 1.5 * curve["area"][-1])
+    least, most = np.array([1e-3, 1.5]) * curve["area"][-1]
+    ax.set_ylim(least, most)
+    ax.set_xlim(left=np.interp(least, curve["area"], curve["flux"]) / 1.5)
     ax.legend(frameon=False, loc="lower right")
     return ax
 
