@@ -1,7 +1,7 @@
 """Long checks of the AGN fits: `python calibration/accretion.py [CHECK ...]`.
 
-The checks are integrals, coverage, galaxies, variants, parametric, routes and cosmos. The last needs
-the public data in ../shared/data, beside the checkout.
+The checks are integrals, coverage, galaxies, variants, parametric, routes and cosmos. The last
+needs the public data in ../shared/data, beside the checkout.
 """
 
 import runpy

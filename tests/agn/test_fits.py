@@ -178,6 +178,26 @@ def test_a_bin_that_a_redshift_cut_runs_through_is_not_constrained(mock):
     assert ended.grid.z_edges[-1] == 1.3
 
 
+def test_a_sample_of_distant_sources_constrains_only_the_bins_that_it_fills(mock):
+    survey = medium(mock, mock.catalogues[1]["z"] > 1.25)
+    fit = xcore.fit_xlf(survey, ess=100)
+    assert fit.constrained.any(axis=(1, 2)).tolist()[:5] == [False] * 3 + [True] * 2
+    (warning,) = fit.warnings
+    assert "below z = 1.25" in warning
+    started = xcore.fit_xlf(survey, z_bins=[1.25, 2, 3])
+    assert not started.warnings
+    assert_standard_normal(pulls(started.density, mock.truth.luminosity_function(started.bins)), 8)
+
+
+def test_a_catalogue_that_was_cleaned_by_luminosity_constrains_only_brighter_cells(mock, surveys):
+    survey = medium(mock, ~(surveys[1].log_lx(xcore.Cosmology()) < 42.5))
+    fit, xlf = xcore.fit_accretion(survey), xcore.fit_xlf(survey, ess=100)
+    assert "below log L_X = 42.5" in fit.warnings[-1]
+    assert xlf.constrained[0, 0, 4:6].tolist() == [False, True]
+    assert not fit.constrained[0, 0, :11].any()
+    assert_standard_normal(pulls(fit.density, mock.truth.cell_means()), 15)
+
+
 def test_a_handful_of_sources_constrain_little(catalogue, curve):
     few = xcore.read_survey(
         {name: values[:2] for name, values in catalogue.items()}, curve, band=(0.5, 2)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from astropy.table import Table
@@ -8,6 +10,7 @@ import xcore
 from xcore import InputError
 from xcore.agn import Assumptions
 from xcore.agn.area import AreaCurve, read_area_curve
+from xcore.agn.plausibility import doubtful_excess
 from xcore.io.mass_maps import MassMaps
 
 BAND = (0.5, 2.0)
@@ -55,8 +58,9 @@ def test_step_means_keep_the_integral(steps, spacing):
         (lambda f, a: (f[::-1], a[::-1]), "out of order"),
         (lambda f, a: (f, a[::-1]), "falls as the flux rises"),
         (lambda f, a: (f / 1000, a), "half its area at"),
-        (lambda f, a: (f, a * 3600), "areas in deg²"),
-        (lambda f, a: (f, a / 3283), "areas in deg²"),
+        (lambda f, a: (f, a * 3600), "may be in arcmin²"),
+        (lambda f, a: (f, a / 3283), "may be in steradians"),
+        (lambda f, a: (f, a / a.max() * 100), "rises to 100, so it may be a share"),
         (lambda f, a: (f, a * 3600**2), "whole sky"),
         (lambda f, a: (f, a - 1), "negative"),
         (lambda f, a: (f, 0 * a), "some area above zero"),
@@ -214,3 +218,71 @@ def test_a_catalogue_that_is_listed_twice_is_refused(tmp_path, mock):
     path.write_text(path.read_text() * 2)
     with pytest.raises(InputError, match=r"deep\.fits twice"):
         xcore.read_surveys(path)
+    with pytest.raises(InputError, match="'deep' and 'deep' have the same fluxes"):
+        xcore.fit_xlf(mock.surveys()[:1] * 2)
+
+
+def read_field(mock, index, rows=slice(None), area=None, column="area"):
+    field = mock.fields[index]
+    curve = replace(field, area=area or field.area).area_curve()
+    table = {"log_flux": curve.log_flux, column: curve.area}
+    return xcore.read_survey(mock.catalogues[index][rows], table, band=field.band)
+
+
+@pytest.mark.parametrize(
+    ("index", "area", "message"),
+    [
+        (0, 0.3 * 3600, "arcmin²"),
+        (0, 0.3 / 3283, "steradians"),
+        (0, 1.0, "rises to 1, so it may be a share"),
+        (1, 2 / 15, "another field's"),
+        (1, 2 * 40, "another field's"),
+        (2, 1.0, "rises to 1, so it may be a share"),
+        (3, 100.0, "rises to 100, so it may be a share"),
+    ],
+)
+def test_a_lone_surveys_wrong_area_is_refused(mock, index, area, message):
+    with pytest.raises(InputError, match=message):
+        read_field(mock, index, area=area)
+
+
+def test_one_square_degree_is_believed_with_its_unit(mock):
+    assert read_field(mock, 0, area=1.0, column="area (deg2)").area_curve.area[-1] == 1
+
+
+def test_an_area_that_is_only_doubtful_is_pointed_out(mock):
+    (warning,) = xcore.fit_xlf(read_field(mock, 1, area=0.4), ess=100).warnings
+    assert "times the sources that published number counts" in warning
+
+
+def test_samples_of_distant_or_luminous_agn_pass(mock):
+    table = mock.catalogues[1]
+    for rows in (table["z"] > 4, table["z"] < 0.15, table["true_log_lx"] > 45.3):
+        assert rows.sum() < len(table) / 20
+        survey = read_field(mock, 1, rows)
+        assert doubtful_excess(len(survey), survey.sky_numbers) == 1
+
+
+def test_repeated_rows_are_refused(mock):
+    count = len(mock.catalogues[1])
+    for rows in (np.arange(2 * count) % count, np.append(np.arange(count), [7, 300, 900])):
+        with pytest.raises(InputError, match=f"repeats an earlier row.*row {count + 1} "):
+            read_field(mock, 1, rows)
+
+
+@pytest.mark.parametrize(("columns", "what"), [(["id"], "id"), (["RA", "Dec"], "position")])
+def test_a_source_that_is_listed_with_two_hosts_is_refused(catalogue, curve, columns, what):
+    table = Table(catalogue | {name: np.arange(30.0) for name in columns})
+    table = table[[*range(30), 3, 8, 9]]
+    table["z"][30:] += 0.1
+    with pytest.raises(InputError, match=f"as does the {what}, in row 31"):
+        xcore.read_survey(table, curve, band=BAND)
+
+
+def test_rounded_values_may_coincide(mock):
+    field, table = mock.fields[1], mock.catalogues[1]
+    survey = read_field(mock, 1)
+    rounded = {"log_flux": np.log10(survey.fluxes.flux).round(1), "z": table["z"].round(1) + 0.05}
+    rounded["id"] = np.arange(len(table)) % 100
+    assert len(np.unique(rounded["log_flux"] + 1j * np.nan_to_num(rounded["z"]))) < len(table) / 2
+    assert len(xcore.read_survey(rounded, field.area_curve(), band=field.band)) == len(table)

@@ -22,10 +22,12 @@ class AreaCurve:
     """``area`` (deg²) against rising ``log_flux`` (erg/cm²/s). Call it with log fluxes.
 
     It is linear in log flux between nodes, zero below the first and held beyond the last.
+    ``unit_given`` is false if its table did not say that the areas are in deg².
     """
 
     log_flux: Floats
     area: Floats
+    unit_given: bool = True
 
     def __call__(self, log_flux: ArrayLike) -> Floats:
         return np.interp(np.asarray(log_flux), self.log_flux, self.area, left=0.0)
@@ -63,12 +65,13 @@ def read_area_curve(source: Any) -> AreaCurve:
     fluxes are logarithms.
     """
     if isinstance(source, AreaCurve):
-        source = {"log_flux": source.log_flux, "area": source.area}
+        source = Table({"log_flux": source.log_flux, "area": source.area}, units={"area": "deg2"})
     table = _with_our_names(
         read_table(source, expect=(*_FLUX_NAMES, "area"), names=("flux", "area"))
     )
     log_flux, area = _log_fluxes(table), table.numbers("area", "deg2")
-    if "arcmin" in str(table.find("area")).lower() and not table.column("area").unit:
+    name, unit = str(table.find("area")).lower(), table.unit("area")
+    if "arcmin" in name and not unit:
         area /= 3600
     table.refuse("area", ~(area >= 0), "is blank or negative", "Give the area itself, in deg².")
     table.refuse("area", area > WHOLE_SKY, "is more than the whole sky", "Give it in deg².")
@@ -82,7 +85,7 @@ def read_area_curve(source: Any) -> AreaCurve:
         "falls as the flux rises",
         "Give the whole area that is sensitive to each flux, in the same order as the fluxes.",
     )
-    return AreaCurve(log_flux, area)
+    return AreaCurve(log_flux, area, bool(unit) or "deg" in name or "arcmin" in name)
 
 
 def _with_our_names(table: Columns) -> Columns:

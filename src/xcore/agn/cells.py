@@ -8,7 +8,8 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from xcore.agn.census import census_warnings, cut_warnings, incomplete
+from xcore.agn.census import census_warnings
+from xcore.agn.cuts import cut_warnings, incomplete
 from xcore.agn.estimates import Estimate, bins_axis
 from xcore.agn.expected import Population
 from xcore.agn.fitting import TOLERATED_ERROR
@@ -78,7 +79,7 @@ class CellFit:
         """Complete cells of ``grid`` with three detections and a 90 % interval under 1 dex."""
         low, high = np.percentile(self.draws, [5, 95], axis=0)
         good = (self.detections >= _FEWEST_SOURCES) & (high < low * 10**_WIDEST)
-        good &= ~incomplete(self.census, self.grid)
+        good &= ~incomplete(self.census, self.grid, self.assumptions)
         if not self.diagnostics.converged:
             chains = np.log(self.draws).reshape(self.diagnostics.chains, -1, self.grid.size)
             sizes, r_hats = convergence(chains)
@@ -146,7 +147,9 @@ class CellFit:
     @property
     def warnings(self) -> list[str]:
         """Reasons to distrust the fit, each with its remedy."""
-        found = census_warnings(self.census) + cut_warnings(self.census, self.bins)
+        found = census_warnings(self.census) + cut_warnings(
+            self.census, self.bins, self.assumptions
+        )
         if not self.diagnostics.converged:
             found.append(
                 f"The sampler did not converge ({self.diagnostics}). Cells that mixed badly are "

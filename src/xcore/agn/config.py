@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from xcore.agn.survey import Survey, read_survey
 from xcore.errors import InputError
 from xcore.io.files import PathLike
@@ -49,10 +51,7 @@ def read_surveys(path: PathLike) -> list[Survey]:
             surveys.append(read_survey(**options))
         except InputError as error:
             raise InputError(f"{path}, survey {options['name']!r}: {error}") from error
-    read = [(Path(s.origin).resolve(), s.fluxes.flux.tobytes()) for s in surveys]
-    if twice := next((file for file, flux in read if read.count((file, flux)) > 1), None):
-        raise InputError(f"{path}: lists {twice.name} twice, which would count its sources twice.")
-    return surveys
+    return _distinct(surveys)
 
 
 def survey_files(path: PathLike) -> list[Path]:
@@ -68,7 +67,19 @@ def as_surveys(surveys: Any) -> list[Survey]:
     listed = list(surveys) if isinstance(surveys, list | tuple) else read_surveys(surveys)
     if not listed or not all(isinstance(survey, Survey) for survey in listed):
         raise InputError("Give surveys from read_survey or read_surveys, or their TOML file.")
-    return listed
+    return _distinct(listed)
+
+
+def _distinct(surveys: list[Survey]) -> list[Survey]:
+    seen: dict[bytes, Survey] = {}
+    for survey in surveys:
+        if (key := np.sort(survey.fluxes.flux).tobytes()) in seen:
+            raise InputError(
+                f"Surveys {seen[key].name!r} and {survey.name!r} have the same fluxes, which would "
+                f"count the sources of {Path(survey.origin).name} twice. List each field once."
+            )
+        seen[key] = survey
+    return surveys
 
 
 def _check(entry: Mapping[str, Any]) -> None:

@@ -129,13 +129,14 @@ def pose(
 
 
 def fitted_redshifts(z_bins: Floats, surveys: list[Survey]) -> Floats:
-    """The paper's edges around ``z_bins``, but none above them if the catalogues end there.
+    """The paper's edges around ``z_bins``, but none on a side where the catalogues end.
 
-    The void beyond a cut would be read as a steep fall, and bend the slopes of the last bin.
+    The void beyond a cut would be read as a steep fall, and bend the slopes of the next bin.
     """
-    edges = extended(z_bins, Z_EDGES)
-    ends = all((survey.hosts.z.value <= z_bins[-1]).all() for survey in surveys)
-    return edges[edges <= z_bins[-1]] if ends else edges
+    edges, z = extended(z_bins, Z_EDGES), np.concatenate([s.hosts.z.value for s in surveys])
+    if (z >= z_bins[0]).all():
+        edges = edges[edges >= z_bins[0]]
+    return edges[edges <= z_bins[-1]] if (z <= z_bins[-1]).all() else edges
 
 
 def fit_cells(

@@ -10,8 +10,9 @@ from astropy.table import Table
 from scipy.special import expit, logit
 
 from xcore.agn.accretion import with_masses
-from xcore.agn.census import census_warnings, cut_warnings, take_census
+from xcore.agn.census import census_warnings, take_census
 from xcore.agn.config import as_surveys
+from xcore.agn.cuts import cut_warnings
 from xcore.agn.expected import Population
 from xcore.agn.integrals import integrate
 from xcore.agn.model import LAMBDA_EDGES, LX_RANGE, Z_EDGES, Assumptions, Grid, divided
@@ -58,12 +59,14 @@ class ParametricFit:
         low, high = (np.percentile(self.draws, [5, 95], axis=0) - self.bounds[:, 0]) / np.ptp(
             self.bounds, axis=1
         )
-        sound = self.diagnostics.converged and not cut_warnings(self.census, _WHOLE)
+        sound = self.diagnostics.converged and not cut_warnings(
+            self.census, _WHOLE, self.assumptions
+        )
         return (low > 0.05) & (high < 0.95) & (high - low < 0.6) & sound
 
     @property
     def warnings(self) -> list[str]:
-        return census_warnings(self.census) + cut_warnings(self.census, _WHOLE)
+        return census_warnings(self.census) + cut_warnings(self.census, _WHOLE, self.assumptions)
 
     def log_density(self, x: Any, z: Any, model: Relation | None = None) -> Floats:
         """Draws of the model at log L_X or log λ = ``x``. A model of your own must be passed."""

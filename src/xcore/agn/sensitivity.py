@@ -4,8 +4,10 @@ import numpy as np
 
 from xcore.agn.area import WHOLE_SKY, AreaCurve
 from xcore.agn.fluxes import Fluxes
+from xcore.agn.number_counts import sky_sources
 from xcore.arrays import Floats
 from xcore.errors import InputError
+from xcore.physics.spectrum import Spectrum
 
 _FEWEST_COMPLETE = 20  # sources that fix the Euclidean normalisation, to 22 %
 _SMOOTHING = 0.05  # the least fractional error given to a flux when sources are summed
@@ -57,7 +59,7 @@ def _ln_likelihood(fluxes: Fluxes, rows: slice, flux: Floats) -> Floats:
     return fluxes.counts[rows, None] * np.log(mean) - mean
 
 
-def against_true_flux(curve: AreaCurve, fluxes: Fluxes, faintest: float) -> AreaCurve:
+def _against_true_flux(curve: AreaCurve, fluxes: Fluxes, faintest: float) -> AreaCurve:
     """Convolve a curve of measured flux with the errors that the catalogue has at each flux.
 
     Without this, sources could scatter up from fluxes at which none are expected, and nothing
@@ -78,3 +80,24 @@ def against_true_flux(curve: AreaCurve, fluxes: Fluxes, faintest: float) -> Area
         fraction = np.exp(np.interp(measured, nodes, by_node))
         area += np.exp(-0.5 * np.minimum(((1 - ratio) / fraction) ** 2, 1e3)) @ (weights / fraction)
     return AreaCurve(log_flux, area)
+
+
+def selection_curve(
+    curve: AreaCurve, fluxes: Fluxes, spectrum: Spectrum, measured: bool
+) -> AreaCurve:
+    """The area against true flux that the fits use, from a curve of true or ``measured`` flux.
+
+    It ends not far below the faintest source, since beyond lie only spurious detections.
+    """
+    faintest = float(np.log10(fluxes.flux.min()))
+    # The catalogue's own limit is about as far below its faintest source as the next ones above.
+    limit = 2 * faintest - np.log10(np.sort(fluxes.flux)[:3].max()) - 1e-3
+    if measured and limit > curve.faintest:
+        # A curve that runs on below it would have its empty tail read as a lack of faint AGN.
+        # Ending it there costs information at worst, and no accuracy.
+        cut = curve.above(limit)
+        in_tail = sky_sources(curve, spectrum) / sky_sources(cut, spectrum) - 1
+        curve = cut if len(fluxes.flux) * in_tail > 10 else curve
+    if measured and fluxes.error.any():
+        return _against_true_flux(curve, fluxes, faintest - 0.5)
+    return curve.above(max(curve.faintest, faintest - 1.0))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -9,20 +10,21 @@ import numpy as np
 from xcore.agn.area import AreaCurve, read_area_curve
 from xcore.agn.fluxes import FLUX_COLUMNS, Fluxes, read_fluxes
 from xcore.agn.hosts import HOST_COLUMNS, Hosts, read_hosts
-from xcore.agn.sensitivity import against_true_flux, euclidean_area_curve
+from xcore.agn.number_counts import plausible_numbers
+from xcore.agn.plausibility import check_fluxes, check_number
+from xcore.agn.repeats import refuse_repeats
+from xcore.agn.sensitivity import euclidean_area_curve, selection_curve
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.io.counts import COUNT_COLUMNS
 from xcore.io.files import PathLike
 from xcore.io.mass_maps import MassMaps
-from xcore.io.tables import Columns, read_table
+from xcore.io.tables import read_table
 from xcore.physics.cosmology import Cosmology
 from xcore.physics.spectrum import Spectrum
 
-COLUMNS = (*COUNT_COLUMNS, "background_counts", *FLUX_COLUMNS, *HOST_COLUMNS)
+COLUMNS = (*COUNT_COLUMNS, "background_counts", *FLUX_COLUMNS, *HOST_COLUMNS, "ra", "dec")
 MAX_SOURCES = 2_000_000
-_SHALLOWEST = 50.0  # times the flux at half the area; a curve in W/m² is 1,000 times too deep
-_WRONG_UNITS = 600  # times too many or too few sources: arcmin² or sr for deg² is over 3,000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -51,6 +53,12 @@ class Survey:
 
     def __repr__(self) -> str:
         return f"<Survey {self.name}: {len(self):,} sources, {self.area_curve.area[-1]:.4g} deg²>"
+
+    @cached_property
+    def sky_numbers(self) -> tuple[float, float]:
+        """The least and most sources that published number counts would put in the catalogue."""
+        places = self.hosts.z.value, self.log_lx(Cosmology())
+        return plausible_numbers(self.selection, self.spectrum, *places)
 
     def log_lx(self, cosmology: Cosmology) -> Floats:
         """From each source's measured flux and central redshift; NaN where it has no redshift."""
@@ -119,82 +127,18 @@ def read_survey(
             "curve from Euclidean counts."
         )
     measured = area_flux == "measured" or (area_flux is None and fluxes.counts is None)
-    _check_fluxes(table, fluxes, curve, measured)
-    _check_number(table, curve, spectrum)
+    check_fluxes(table, fluxes, curve, measured)
     if not (mass_maps is None or isinstance(mass_maps, MassMaps)):
         mass_maps = MassMaps.read(mass_maps)
-    return Survey(
+    survey = Survey(
         name=name,
         origin=table.origin,
         spectrum=spectrum,
         fluxes=fluxes,
         hosts=read_hosts(table, mass_maps),
         area_curve=curve,
-        selection=_selection(curve, fluxes, spectrum, measured),
+        selection=selection_curve(curve, fluxes, spectrum, measured),
     )
-
-
-def _selection(curve: AreaCurve, fluxes: Fluxes, spectrum: Spectrum, measured: bool) -> AreaCurve:
-    """Far below the faintest source lie only spurious detections, which are not modelled."""
-    faintest = float(np.log10(fluxes.flux.min()))
-    # The catalogue's own limit is about as far below its faintest source as the next ones above.
-    limit = 2 * faintest - np.log10(np.sort(fluxes.flux)[:3].max()) - 1e-3
-    if measured and limit > curve.faintest:
-        # A curve that runs on below it would have its empty tail read as a
-        # lack of faint AGN. Ending it there costs information at worst, and no accuracy.
-        cut = curve.above(limit)
-        if (
-            len(fluxes.flux) * (_sky_sources(curve, spectrum) / _sky_sources(cut, spectrum) - 1)
-            > 10
-        ):
-            curve = cut
-    if measured and fluxes.error.any():
-        return against_true_flux(curve, fluxes, faintest - 0.5)
-    return curve.above(max(curve.faintest, faintest - 1.0))
-
-
-def _check_fluxes(table: Columns, fluxes: Fluxes, curve: AreaCurve, measured: bool) -> None:
-    slack = 1e-3 * fluxes.flux if measured else np.maximum(3 * fluxes.error, 1e-3 * fluxes.flux)
-    remedy = "Check that the fluxes and the area curve are in erg/cm²/s in the same band."
-    table.refuse(
-        fluxes.column,
-        curve(np.log10(fluxes.flux + slack)) == 0,
-        f"is fainter than the survey can detect (no area below {10**curve.faintest:.3g})",
-        f"{remedy} Leave out sources that were not detected in this band.",
-    )
-    half = curve.log_flux[np.argmax(curve.area >= curve.area.max() / 2)]
-    reached = len(table) >= 20  # so many sources reach down to a survey's limit
-    if reached and half > curve.log_flux[0] and fluxes.flux.min() > _SHALLOWEST * 10**half:
-        raise InputError(
-            f"{table.origin}: its faintest source has a flux of {fluxes.flux.min():.3g}, but the "
-            f"area curve has half its area at {10**half:.3g}. {remedy} If the catalogue has a "
-            "flux limit, start the curve there."
-        )
-    # A curve that has levelled off can be held for a while; one that is still rising cannot.
-    end = curve.log_flux[-1]
-    level = curve(max(end - 0.1, curve.log_flux[0])) >= 0.97 * curve.area[-1]
-    table.refuse(
-        fluxes.column,
-        np.log10(fluxes.flux) > end + (2.0 if level else 0.01),
-        f"is brighter than the area curve reaches ({10**end:.3g})",
-        f"{remedy} If they are, extend the curve to brighter fluxes.",
-    )
-
-
-def _sky_sources(curve: AreaCurve, spectrum: Spectrum) -> float:
-    """What the 0.5–2 keV number counts of Georgakakis et al. (2008) put within a curve."""
-    log_flux = np.arange(-18.0, -6.0, 0.02)
-    above_break = log_flux + 14.04
-    per_dex = 367 * 10 ** np.minimum(-0.58 * above_break, -1.5 * above_break)
-    to_band = np.log10(spectrum.energy_flux(spectrum.band) / spectrum.energy_flux((0.5, 2.0)))
-    return float(0.02 * per_dex @ curve(log_flux + to_band))
-
-
-def _check_number(table: Columns, curve: AreaCurve, spectrum: Spectrum) -> None:
-    expected = _sky_sources(curve, spectrum)
-    if not expected / _WRONG_UNITS < len(table) < (expected + 0.01) * _WRONG_UNITS:
-        raise InputError(
-            f"{table.origin}: has {len(table):,} sources, but the X-ray sky has about "
-            f"{expected:,.3g} within this area curve. Give areas in deg² and fluxes in erg/cm²/s, "
-            "and list every detected source."
-        )
+    refuse_repeats(table, fluxes, survey.hosts)
+    check_number(table, curve, survey.sky_numbers)
+    return survey

@@ -5,6 +5,7 @@ from pathlib import Path
 from astropy.table import Table
 
 from xcore.agn.cells import CellFit
+from xcore.agn.cuts import CUT_KEYS
 from xcore.agn.derived import AccretionFit
 from xcore.agn.parametric import ParametricFit
 from xcore.agn.survey import Survey
@@ -83,7 +84,7 @@ def _opening(
     if parametric:
         report.table(parametric.to_table(), f"Fitted {parametric.name}: {parametric.diagnostics}.")
     report.heading("Surveys")
-    hidden = ("z_cut", "log_mass_cut")
+    hidden = ("over_sky", *CUT_KEYS)
     census = Table([{k: v for k, v in row.items() if k not in hidden} for row in fit.census])
     census["expected"].format = census["expected_galaxies"].format = ".1f"
     report.table(census, "The sources that were fitted, and the number that the fit expects.")
