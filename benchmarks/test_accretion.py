@@ -9,10 +9,10 @@ from peers import run_numpyro, smallest_ess
 import xcore
 from xcore.agn import Assumptions
 from xcore.agn.expected import Population
-from xcore.agn.fitting import pose
 from xcore.agn.priors import cell_prior, starting_point
+from xcore.agn.problem import pose
 from xcore.inference.sampling import sample_posterior
-from xcore.simulate.agn import FIELDS, Field, simulate_surveys
+from xcore.simulate.agn import FIELDS, MockField, simulate_surveys
 
 
 @pytest.fixture(scope="module")
@@ -150,7 +150,7 @@ def test_the_posterior_is_numpyros(benchmark, report, problem):
 
 @pytest.mark.parametrize("scale", [1, 12, 120])
 def test_growth_with_the_number_of_sources(benchmark, report, scale):
-    fields = [*FIELDS[:3], Field("slew", 400, 22, 0.1, (0.2, 2), ecf=2.2e-12, photometric=0.02)]
+    fields = [*FIELDS[:3], MockField("slew", 400, 22, 0.1, (0.2, 2), ecf=2.2e-12, photometric=0.02)]
     surveys = simulate_surveys(seed=1, fields=fields, scale=scale).surveys()
     fit = benchmark.pedantic(xcore.fit_accretion, (surveys,), rounds=1 + 4 // scale)
     tracemalloc.start()

@@ -65,7 +65,7 @@ def _compared(ours, low, high):
 
 
 def _cells(fit):
-    centres = fit.bins.edges[:-1] + fit.bins.widths / 2
+    centres = fit.bins.centres
     for row, cell in zip(*fit.density.constrained.nonzero(), strict=True):
         yield Z_EDGES[row], Z_EDGES[row + 1], centres[cell], fit.density.band[:, row, cell]
 

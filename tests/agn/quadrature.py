@@ -8,8 +8,8 @@ from scipy.ndimage import gaussian_filter1d
 import xcore
 from xcore.agn import AccretionRate, Assumptions
 from xcore.agn.expected import Population
+from xcore.agn.grid import LAMBDA_EDGES, LX_EDGES, Z_EDGES, CellGrid
 from xcore.agn.integrals import integrate
-from xcore.agn.model import LAMBDA_EDGES, LX_EDGES, Z_EDGES, Grid
 from xcore.io.mass_maps import MassMaps
 
 UNIVERSE = FlatLambdaCDM(70, 0.3)
@@ -17,8 +17,8 @@ CURVE = {"flux": [1e-18, 1e-17, 1e-10], "area": [0.0, 1e-3, 1e-3]}
 MASSES = np.arange(8.002, 13, 0.004)
 GAIN = 1e5 * 0.7 / 1e-11
 APERTURE = {"exposure": 1e5, "eef": 0.7, "ecf": 1e-11}
-ACCRETION = Grid(quantity="log_lambda", edges=np.array(LAMBDA_EDGES), z_edges=np.array(Z_EDGES))
-LUMINOSITY = Grid(quantity="log_lx", edges=np.array(LX_EDGES), z_edges=np.array(Z_EDGES))
+ACCRETION = CellGrid(quantity="log_lambda", edges=np.array(LAMBDA_EDGES), z_edges=np.array(Z_EDGES))
+LUMINOSITY = CellGrid(quantity="log_lx", edges=np.array(LX_EDGES), z_edges=np.array(Z_EDGES))
 
 
 def log_lx_per_flux(z):
@@ -186,7 +186,7 @@ MODELS = {
     "default": (ACCRETION, Assumptions()),
     "luminosity": (LUMINOSITY, Assumptions()),
     "options": (
-        Grid(**{**vars(ACCRETION), "mass_edges": np.array([8, 10.4, 13])}),
+        CellGrid(**{**vars(ACCRETION), "mass_edges": np.array([8, 10.4, 13])}),
         Assumptions(
             mass_function="weaver23",
             accretion_rate=AccretionRate(bolometric="marconi", scatter=0.38),

@@ -7,11 +7,11 @@ import pytest
 
 from xcore import InputError
 from xcore.agn import AccretionRate, Assumptions
-from xcore.agn.model import Grid, divided
+from xcore.agn.grid import CellGrid, divided
 
 COUNT, Z = 1_500_000, 1.75  # the mass function does not change within this redshift bin
 P = np.array([[0.1, 0.1, 0.2, 0.08, 0.02], [0.05, 0.2, 0.3, 0.15, 0.05]])  # of two mass bins
-GRID = Grid(
+GRID = CellGrid(
     quantity="log_lambda",
     edges=np.array([-9.0, -3, -2, -1, 0, 1]),
     z_edges=np.array([1.5, 2.0]),

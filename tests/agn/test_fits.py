@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.table import Table
+from matplotlib.figure import Figure
 from scipy import stats
 
 import xcore
@@ -219,6 +220,26 @@ def test_results_read_back_whole(tmp_path, fit, xlf):
             np.testing.assert_array_equal(again.space_density().draws, result.space_density().draws)
 
 
+def test_every_result_shows_itself(tmp_path, reference, surveys, fit, xlf):
+    parametric = xcore.read_result(reference / "format-1" / "parametric.fits")
+    estimates = [fit.mean_lambda(), fit.median_mass(), fit.mass_luminosity_density([10], [43, 44])]
+    for result in (fit, xlf, parametric, surveys[0].area_curve, *estimates):
+        ax = Figure().subplots()
+        assert result.plot(ax) is ax
+        assert ax.get_xlabel()
+        assert ax.get_ylabel()
+        assert any(np.isfinite(line.get_ydata()).any() for line in ax.lines)
+        assert result.to_table().colnames[0] in result._repr_html_()
+        assert max(map(len, repr(result).splitlines())) < 100
+    estimates[1].write(tmp_path / "mass.ecsv")
+    assert (Table.read(tmp_path / "mass.ecsv") == estimates[1].to_table()).all()
+    drawn = parametric.plot(Figure().subplots(), z=1).lines[0]
+    medians = np.median(parametric.log_density(drawn.get_xdata(), 1), axis=0)
+    np.testing.assert_allclose(drawn.get_ydata(), medians, atol=0.01)
+    assert np.isnan(fit.ln_evidence)
+    assert parametric.ln_evidence == parametric.diagnostics.ln_evidence
+
+
 def test_a_parametric_distribution_comes_back(tmp_path):
     def model(log_a, gamma1, p1, *, log_lambda, z):
         values = BROKEN_POWER_LAW.with_values(log_a=log_a, gamma1=gamma1, p1=p1)
@@ -270,7 +291,9 @@ def test_the_commands(tmp_path, mock, fit, xlf, xcore_command):
     path = mock.write(tmp_path)
     path.write_text(path.read_text().replace('name = "wide"', 'name = "<b>$\\\\x$"'))
     for name, library in (("accretion", fit), ("xlf", xlf)):
-        code, printed = xcore_command(name, path, "--out", tmp_path / name)
+        code, printed = xcore_command(
+            name, path, "--out", tmp_path / name, *["--pdf"] * (name == "xlf")
+        )
         assert code == 0, printed
         table = Table.read(tmp_path / name / f"{name}.ecsv")
         assert (table == library.to_table()).all()
@@ -290,6 +313,9 @@ def test_the_commands(tmp_path, mock, fit, xlf, xcore_command):
     code, printed = xcore_command("xlf", path, "--out", tmp_path / "accretion")
     assert code == 2
     assert "--overwrite" in printed
+    assert (tmp_path / "xlf" / "figures" / "xlf.pdf").is_file()
+    bad = ("--out", tmp_path / "accretion", "--overwrite", "--z-bins", "1,0")
+    assert xcore_command("xlf", path, *bad)[0] == 2
     page = (tmp_path / "accretion" / "report.html").read_text()
     assert all(f"Fig. {n}" in page for n in (1, 2, 4, *range(7, 21), 23, 24))
     duty = Table.read(tmp_path / "accretion" / "derived" / "duty_cycle.ecsv")

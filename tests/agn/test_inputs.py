@@ -176,6 +176,7 @@ def test_bad_toml(tmp_path, catalogue, curve, xcore_command, text, message):
         ({"lambda_bins": [1e-4, 1, 100]}, "between -12 and 5"),
         ({"mass_bins": [1e10, 1e11]}, "between 8 and 13"),
         ({"z_bins": np.linspace(0, 4, 81)}, "limit is 1,000"),
+        ({"lambda_bins": [-10, 2]}, "one cell"),
         ({"prior": "flat"}, "'walk' or 'independent'"),
         ({"within_cells": "lade"}, "'constant' or 'smooth'"),
     ],

@@ -8,11 +8,11 @@ import xcore
 from xcore import _accretion
 from xcore.agn import AccretionRate, Assumptions
 from xcore.agn.expected import Population
-from xcore.agn.fitting import pose
+from xcore.agn.grid import CellGrid
 from xcore.agn.integrals import integrate
-from xcore.agn.model import Grid
 from xcore.agn.normal_galaxies import AmplitudeGroups
 from xcore.agn.priors import cell_prior
+from xcore.agn.problem import pose
 
 CASES = [
     "spectroscopic",
@@ -134,7 +134,7 @@ def test_the_error_in_widths_is_the_scatter_of_the_posterior_mean(surveys, fit):
 
 
 def test_threads_do_not_change_the_integrals(surveys):
-    grid = Grid(quantity="log_lambda", edges=np.arange(-10.0, 3), z_edges=np.array([0.0, 1, 6]))
+    grid = CellGrid(quantity="log_lambda", edges=np.arange(-10.0, 3), z_edges=np.array([0.0, 1, 6]))
     population = Population(grid, Assumptions(accretion_rate=AccretionRate(scatter=0.2)))
     one, three = (integrate(surveys, population, np.random.default_rng(1), jobs=n) for n in (1, 3))
     np.testing.assert_array_equal(one.replicates, three.replicates)

@@ -8,9 +8,9 @@ from xcore.agn import Assumptions
 from xcore.agn.expected import STERADIANS_PER_DEG2
 from xcore.physics.luminosity_functions import BROKEN_POWER_LAW, HOST_SCATTER
 from xcore.physics.relations import MAIN_SEQUENCE_A17
-from xcore.simulate.agn import Field
+from xcore.simulate.agn import MockField
 
-FIELD = Field("common", 2.0, 8e5, 3, (0.5, 2), ecf=6.5e-12, photometric=0)
+FIELD = MockField("common", 2.0, 8e5, 3, (0.5, 2), ecf=6.5e-12, photometric=0)
 BINS = {"z": [0.5, 1.0, 1.5, 2.0], "log_mass": [10.0, 10.5, 11.0]}
 EDGES = np.arange(-2.5, 0.1, 0.5)  # of log λ, clear of the galaxies' own emission
 

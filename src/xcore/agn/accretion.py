@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from xcore.agn.assumptions import Assumptions
 from xcore.agn.config import as_surveys
 from xcore.agn.derived import AccretionFit
-from xcore.agn.fitting import WithinCells, fit_cells, fitted_redshifts
-from xcore.agn.model import LAMBDA_EDGES, MAX_Z, Z_EDGES, Assumptions, Grid, checked_edges, extended
+from xcore.agn.expected import Population
+from xcore.agn.fitting import fit_cells, fitted_redshifts
+from xcore.agn.grid import LAMBDA_EDGES, MAX_Z, Z_EDGES, CellGrid, checked_edges, extended
 from xcore.agn.priors import CellPrior
+from xcore.agn.problem import WithinCells
 from xcore.agn.survey import Survey
 from xcore.errors import InputError
 
@@ -47,27 +50,40 @@ def fit_accretion(
         ``"walk"`` in log P along λ, or ``"independent"`` log-uniform cells, which mix slowly.
     ess
         The effective sample size that every cell is sampled to.
-    jobs
-        Threads for the integrals. The result depends on ``seed`` alone.
+    seed, jobs
+        The result depends on ``seed`` alone, and not on the number of threads, ``jobs``.
+
+    Returns
+    -------
+    AccretionFit
+        Its ``density`` is P in dex⁻¹, as [redshift, λ] or [redshift, mass, λ].
     """
     assumptions = assumptions or Assumptions()
     masses = assumptions.mass_range
-    bins = Grid(
+    bins = CellGrid(
         quantity="log_lambda",
         edges=checked_edges("lambda_bins", lambda_bins, -12, 5),
         z_edges=checked_edges("z_bins", z_bins, 0, MAX_Z),
         mass_edges=checked_edges("mass_bins", masses if mass_bins is None else mass_bins, *masses),
     )
     listed = with_masses(as_surveys(surveys))
-    grid = Grid(
+    grid = CellGrid(
         quantity="log_lambda",
         edges=extended(bins.edges, LAMBDA_EDGES),
         z_edges=fitted_redshifts(bins.z_edges, listed),
         mass_edges=extended(bins.mass_edges, masses),
     )
-    settings = {"within_cells": within_cells, "prior": prior, "seed": seed, "ess": ess}
-    fields = fit_cells(listed, grid, assumptions, settings, jobs)
-    return AccretionFit(bins=bins, **fields)
+    if grid.shape[2] < 2:
+        raise InputError("lambda_bins makes one cell, in which P is fixed. Give more edges.")
+    options: dict[str, Any] = {
+        "within_cells": within_cells,
+        "prior": prior,
+        "seed": seed,
+        "ess": ess,
+    }
+    return fit_cells(
+        AccretionFit, listed, bins, Population(grid, assumptions), jobs=jobs, **options
+    )
 
 
 def with_masses(surveys: list[Survey]) -> list[Survey]:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
+from xcore.io.display import Displayed
 from xcore.io.tables import Columns, read_table
 
 WHOLE_SKY = 41_253.0  # deg²
@@ -17,8 +18,8 @@ _PLAUSIBLE_LOG_FLUX = (-22.0, -5.0)  # tables often run far past any real source
 _FLUX_NAMES = ("flux", "log_flux", "logflux")
 
 
-@dataclass(frozen=True, eq=False)
-class AreaCurve:
+@dataclass(frozen=True, eq=False, repr=False)
+class AreaCurve(Displayed):
     """``area`` (deg²) against rising ``log_flux`` (erg/cm²/s). Call it with log fluxes.
 
     It is linear in log flux between nodes, zero below the first and held beyond the last.
@@ -56,6 +57,17 @@ class AreaCurve:
         """Columns ``flux`` and ``area``, as `read_area_curve` reads them."""
         columns = {"flux": 10**self.log_flux, "area": self.area}
         return Table(columns, units={"flux": FLUX_UNIT, "area": "deg2"})
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw log area against log flux."""
+        from xcore.plots.agn_sample import draw_area_curve
+
+        return draw_area_curve(self, ax)
+
+    def __repr__(self) -> str:
+        return (
+            f"<AreaCurve: up to {self.area.max():.4g} deg² above {10**self.faintest:.3g} erg/cm²/s>"
+        )
 
 
 def read_area_curve(source: Any) -> AreaCurve:

@@ -2,22 +2,23 @@
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from xcore.agn.census import census_warnings
-from xcore.agn.cuts import cut_warnings, incomplete
+from xcore.agn.cuts import incomplete
 from xcore.agn.estimates import Estimate, bins_axis
 from xcore.agn.expected import Population
-from xcore.agn.fitting import TOLERATED_ERROR
-from xcore.agn.model import DOWNSIZING_EDGES, LX_EDGES, LX_RANGE, Assumptions, Grid, checked_edges
+from xcore.agn.grid import DOWNSIZING_EDGES, LX_EDGES, LX_RANGE, CellGrid, checked_edges
+from xcore.agn.problem import TOLERATED_ERROR
+from xcore.agn.survey_fit import SurveyFit
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
 from xcore.inference.diagnostics import convergence
-from xcore.inference.posterior import Diagnostics, to_arviz
+from xcore.inference.posterior import to_arviz
 from xcore.io.files import PathLike
 from xcore.io.store import Stored
 
@@ -26,7 +27,7 @@ _FEWEST_SOURCES, _WIDEST = 3.0, 1.0  # of a constrained cell: detections, and de
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CellFit:
+class CellFit(SurveyFit):
     """The posterior of a density per dex on a grid.
 
     Attributes
@@ -40,23 +41,17 @@ class CellFit:
         mean, as [redshift, mass, fine cell]. Derived quantities follow this shape.
     detections : ndarray, shape grid.shape
         The sources that each cell supplies to all the surveys, on average.
-    census
-        For each survey, its sources of each kind and the number that the fit expects.
     integral_error
         The most that the integrals' Monte Carlo error moves any cell, in standard deviations.
     settings
         The fit's options, and the points per source of its integrals.
     """
 
-    bins: Grid
-    grid: Grid
-    assumptions: Assumptions
-    draws: Floats
+    bins: CellGrid
+    grid: CellGrid
     fine_edges: Floats
     profile: Floats
     detections: Floats
-    diagnostics: Diagnostics
-    census: list[dict[str, Any]]
     integral_error: float
     settings: dict[str, Any]
 
@@ -69,18 +64,13 @@ class CellFit:
         """On the ``fine_edges``."""
         return Population(replace(self.grid, edges=self.fine_edges), self.assumptions)
 
-    @property
-    def ess(self) -> float:
-        """The smallest effective sample size over the cells."""
-        return self.diagnostics.ess
-
     @cached_property
     def constrained(self) -> Booleans:
         """Complete cells of ``grid`` with three detections and a 90 % interval under 1 dex."""
         low, high = np.percentile(self.draws, [5, 95], axis=0)
         good = (self.detections >= _FEWEST_SOURCES) & (high < low * 10**_WIDEST)
         good &= ~incomplete(self.census, self.grid, self.assumptions)
-        if not self.diagnostics.converged:
+        if not self.converged:
             chains = np.log(self.draws).reshape(self.diagnostics.chains, -1, self.grid.size)
             sizes, r_hats = convergence(chains)
             good &= ((sizes >= 100) & (r_hats < 1.02)).reshape(good.shape)
@@ -98,14 +88,9 @@ class CellFit:
         edges = checked_edges("lx_bins", lx_bins, *LX_RANGE)
         if not (self.grid.with_mass or np.isin(edges.round(6), self.grid.edges.round(6)).all()):
             raise InputError(f"lx_bins must be among the fitted edges, {self.grid.edges.tolist()}.")
-        weights = []
-        for low, width in zip(edges, np.diff(edges), strict=False):
-            weights.append(
-                self.population.by_bin(self.population.mean_response(low, low + width)) * width
-            )
-        return self.integral(
-            "density", "1 / Mpc3", np.stack(weights, 3), bins_axis("log_lx", edges)
-        )
+        responses = [self.population.mean_response(*pair) for pair in pairwise(edges)]
+        weights = self.population.by_bin(np.stack(responses, axis=3)) * np.diff(edges)
+        return self._integral("density", "1 / Mpc3", weights, bins_axis("log_lx", edges))
 
     def luminosity_function(self, lx_bins: ArrayLike = LX_EDGES) -> Estimate:
         """The mean φ between edges of log L_X, as [redshift, luminosity]; from P, G17 eq. 6."""
@@ -113,7 +98,9 @@ class CellFit:
         per_dex = density.draws / np.diff(np.asarray(lx_bins))
         return replace(density, name="phi", unit="1 / (dex Mpc3)", draws=per_dex)
 
-    def integral(self, name: str, unit: str, weights: Floats, *axes: dict[str, Floats]) -> Estimate:
+    def _integral(
+        self, name: str, unit: str, weights: Floats, *axes: dict[str, Floats]
+    ) -> Estimate:
         """Σ density × ``weights`` over the cells of each redshift bin.
 
         ``weights`` broadcasts to [*profile.shape, ...], with a last axis for each of ``axes``,
@@ -147,15 +134,11 @@ class CellFit:
     @property
     def warnings(self) -> list[str]:
         """Reasons to distrust the fit, each with its remedy."""
-        found = census_warnings(self.census) + cut_warnings(
-            self.census, self.bins, self.assumptions
+        found = self._warnings(
+            self.bins,
+            "Cells that mixed badly are not constrained. Use the 'walk' prior, or fewer bins.",
         )
-        if not self.diagnostics.converged:
-            found.append(
-                f"The sampler did not converge ({self.diagnostics}). Cells that mixed badly are "
-                "marked as unconstrained. Use the 'walk' prior, or fewer bins."
-            )
-        elif self.integral_error > TOLERATED_ERROR:
+        if self.converged and self.integral_error > TOLERATED_ERROR:
             found.append(
                 f"The integrals' Monte Carlo error is {self.integral_error:.2f} of the posterior's "
                 "width. Compare the results of two seeds."
@@ -186,9 +169,9 @@ class CellFit:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each redshift bin's median and 90 % band, faint where unconstrained."""
-        from xcore.plots.agn_bands import overlay_cells
+        from xcore.plots.agn_bands import draw_cells
 
-        return overlay_cells(self, ax)
+        return draw_cells(self, ax)
 
     def to_arviz(self) -> Any:
         """The draws of `density` for ArviZ, or for corner, which reads the same."""
@@ -196,20 +179,16 @@ class CellFit:
 
     def write(self, path: PathLike) -> None:
         """Save as FITS, for `xcore.read_result`."""
-        settings = {name: asdict(getattr(self, name)) for name in ("bins", "grid", "diagnostics")}
-        settings |= {name: getattr(self, name) for name in ("census", "integral_error", "settings")}
-        settings["assumptions"] = self.assumptions.to_settings()
-        names = ("draws", "fine_edges", "profile", "detections")
-        Stored(self.kind, settings, {name: getattr(self, name) for name in names}).write(path)
+        settings = {name: asdict(getattr(self, name)) for name in ("bins", "grid")}
+        settings |= {name: getattr(self, name) for name in ("integral_error", "settings")}
+        self._stored(self.kind, settings, "fine_edges", "profile", "detections").write(path)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
-        fields: dict[str, Any] = {**stored.settings, **stored.arrays}
+        fields = cls._fields(stored)
         for name in ("bins", "grid"):
             edges = {key: np.array(v) for key, v in fields[name].items() if key != "quantity"}
-            fields[name] = Grid(quantity=fields[name]["quantity"], **edges)
-        fields["diagnostics"] = Diagnostics(**fields["diagnostics"])
-        fields["assumptions"] = Assumptions.from_settings(fields["assumptions"])
+            fields[name] = CellGrid(quantity=fields[name]["quantity"], **edges)
         return cls(**fields)
 
     def __repr__(self) -> str:

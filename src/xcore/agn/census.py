@@ -49,6 +49,16 @@ def _amplitude(draws: Floats) -> dict[str, float]:
     return {"galaxy_amplitude_05": low, "galaxy_amplitude_95": high} if np.ptp(draws) else {}
 
 
+def census_rows(census: list[dict[str, Any]], names: list[str]) -> list[dict[str, str]]:
+    """Some of its entries as text, followed by those of the normal galaxies."""
+    rows = [{name: str(row[name]) for name in names} for row in census]
+    for text, row in zip(rows, census, strict=True):
+        text["galaxies"] = str(row["expected_galaxies"])
+        if "galaxy_amplitude_05" in row:
+            text["amplitude"] = "{galaxy_amplitude_05:.2f}–{galaxy_amplitude_95:.2f}".format(**row)
+    return rows
+
+
 def census_warnings(census: list[dict[str, Any]]) -> list[str]:
     """Surveys that disagree with the fit by more than chance and cosmic variance, or lost rows."""
     found = []

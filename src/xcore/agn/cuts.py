@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from xcore.agn.model import Assumptions, Grid
+from xcore.agn.assumptions import Assumptions
+from xcore.agn.grid import CellGrid
 from xcore.agn.survey import Survey
 from xcore.arrays import Booleans, Floats
 
@@ -18,11 +19,9 @@ _WORDS = {
     "log_mass_cut": ("below log M", "fit P in mass bins that start there"),
     "log_lx_cut": ("below log L_X", "fit φ in luminosity bins that start there"),
 }
-#: What `find_cuts` may give.
-CUT_KEYS = (*_WORDS, "log_lx_cut_to_z")
 
 
-def find_cuts(survey: Survey, grid: Grid, assumptions: Assumptions) -> dict[str, float]:
+def find_cuts(survey: Survey, grid: CellGrid, assumptions: Assumptions) -> dict[str, float]:
     """The limits at which a catalogue ends too sharply to be complete beyond them."""
     z, log_mass, cuts = survey.hosts.z.value, survey.hosts.log_mass.value, {}
     located, known = z > 0, log_mass[np.isfinite(log_mass)]
@@ -49,7 +48,7 @@ def _starts_sharply(values: Floats, within: float) -> bool:
     return bool((values < values.min() + within).sum() >= max(_CROWD, len(values) / 100))
 
 
-def incomplete(census: list[dict[str, Any]], grid: Grid, assumptions: Assumptions) -> Booleans:
+def incomplete(census: list[dict[str, Any]], grid: CellGrid, assumptions: Assumptions) -> Booleans:
     """The cells that reach beyond a cut in some catalogue."""
     cells = np.zeros(grid.shape, bool)
     for row in census:
@@ -58,7 +57,7 @@ def incomplete(census: list[dict[str, Any]], grid: Grid, assumptions: Assumption
     return cells
 
 
-def _beyond(key: str, row: dict[str, Any], grid: Grid, assumptions: Assumptions) -> Booleans:
+def _beyond(key: str, row: dict[str, Any], grid: CellGrid, assumptions: Assumptions) -> Booleans:
     """The margins allow for the last source falling a little short of the cut."""
     z, masses, faintest = grid.z_edges[:, None, None], grid.mass_edges[:-1, None], grid.edges[:-1]
     if key == "z_cut":
@@ -72,7 +71,9 @@ def _beyond(key: str, row: dict[str, Any], grid: Grid, assumptions: Assumptions)
     return (faintest < row[key] - 0.05) & (z[:-1] < row["log_lx_cut_to_z"])
 
 
-def cut_warnings(census: list[dict[str, Any]], bins: Grid, assumptions: Assumptions) -> list[str]:
+def cut_warnings(
+    census: list[dict[str, Any]], bins: CellGrid, assumptions: Assumptions
+) -> list[str]:
     """Catalogues whose cuts lie within ``bins``."""
     return [
         f"Survey {row['survey']!r} seems to list no source {side} = {row[key]:g}, so its bins "

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from xcore.agn.cells import CellFit
 from xcore.agn.estimates import Estimate
 from xcore.agn.expected import bolometric_slope
-from xcore.agn.model import DOWNSIZING_EDGES
+from xcore.agn.grid import DOWNSIZING_EDGES
 from xcore.arrays import Floats
 from xcore.errors import InputError
 
@@ -30,9 +30,9 @@ class AccretionFit(CellFit):
         if not max(log_lambda_min, self.fine_edges[0]) < min(log_lambda_max, self.fine_edges[-1]):
             raise InputError("mean_lambda needs rising limits of log λ that overlap the grid.")
         edges = self.fine_edges.clip(log_lambda_min, log_lambda_max)
-        galaxies = self.population.by_bin(self.population.galaxies_below(np.array([99.0])))
-        number = self.integral("", "", (galaxies * np.diff(edges))[..., None])
-        total = self.integral("", "", (galaxies * np.diff(10**edges) / np.log(10))[..., None])
+        galaxies = self.population.galaxies
+        number = self._integral("", "", (galaxies * np.diff(edges))[..., None])
+        total = self._integral("", "", (galaxies * np.diff(10**edges) / np.log(10))[..., None])
         share = np.maximum(number.unconstrained_share, total.unconstrained_share)[:, 0]
         return Estimate("mean_lambda", "", number.axes, (total.draws / number.draws)[..., 0], share)
 
@@ -45,7 +45,7 @@ class AccretionFit(CellFit):
         """The fraction of galaxies between two luminosities, as [redshift, mass] (Fig. 14)."""
         masses = self._masses(log_mass)
         weights = self._between(log_lx_min, log_lx_max, masses)
-        return self.integral("duty", "", weights, {"log_mass": masses})
+        return self._integral("duty", "", weights, {"log_mass": masses})
 
     def host_mass_function(
         self,
@@ -55,9 +55,9 @@ class AccretionFit(CellFit):
     ) -> Estimate:
         """AGN per Mpc³ and dex of mass, as [redshift, mass] (eq. 14, Figs. 13 and 16)."""
         masses = self._masses(log_mass)
-        psi = self.population.slab_shares @ self.population.mass_function(masses)
+        psi = self.population.mean_mass_function(masses)
         weights = psi[:, None, None] * self._between(log_lx_min, log_lx_max, masses)
-        return self.integral("phi", _PER_DEX, weights, {"log_mass": masses})
+        return self._integral("phi", _PER_DEX, weights, {"log_mass": masses})
 
     def lambda_function(
         self, log_lx_min: float, log_lx_max: float = np.inf, log_lambda: ArrayLike | None = None
@@ -71,14 +71,12 @@ class AccretionFit(CellFit):
         limits = rate.log_lambda(np.array([[log_lx_min], [log_lx_max]]), log_lambda)
         hosts = self.population.by_bin(np.diff(self.population.galaxies_below(limits), axis=2))
         inside = (edges[:-1, None] <= log_lambda) & (log_lambda < edges[1:, None])
-        return self.integral("phi", _PER_DEX, hosts * inside, {"log_lambda": log_lambda})
+        return self._integral("phi", _PER_DEX, hosts * inside, {"log_lambda": log_lambda})
 
     def active_fraction(self, lx_bins: ArrayLike = DOWNSIZING_EDGES) -> Estimate:
         """`space_density` over that of all galaxies in the fitted mass range (Fig. 17)."""
         density = self.space_density(lx_bins)
-        galaxies = self.population.by_bin(self.population.galaxies_below(np.array([99.0]))).sum(
-            axis=1
-        )
+        galaxies = self.population.galaxies.sum(axis=1)
         fraction = density.draws / galaxies[self.grid.slices(self.bins)[0]]
         return replace(density, name="duty", unit="", draws=fraction)
 
@@ -102,13 +100,13 @@ class AccretionFit(CellFit):
         """The mean L_X of the AGN in all galaxies, as [redshift, mass] (Fig. 18)."""
         masses = self._masses(log_mass)
         weights = self._in_mass_bins(self._cell_integrals(masses, growth=False), masses)
-        return self.integral("mean_lx", "erg / s", weights, {"log_mass": masses})
+        return self._integral("mean_lx", "erg / s", weights, {"log_mass": masses})
 
     def mean_growth_rate(self, log_mass: ArrayLike | None = None) -> Estimate:
         """The mean L_bol / (0.1 c²) of all galaxies, as [redshift, mass] (Fig. 19)."""
         masses = self._masses(log_mass)
         weights = self._in_mass_bins(self._cell_integrals(masses, growth=True), masses)
-        return self.integral("growth_rate", "solMass / yr", weights, {"log_mass": masses})
+        return self._integral("growth_rate", "solMass / yr", weights, {"log_mass": masses})
 
     def mass_luminosity_density(
         self, log_mass: ArrayLike | None = None, log_lx: ArrayLike | None = None
@@ -119,10 +117,10 @@ class AccretionFit(CellFit):
         log_lambda = self.assumptions.accretion_rate.log_lambda(luminosities[:, None], masses)
         inside = self._overlap(log_lambda - 1e-4, log_lambda + 1e-4) / 2e-4
         inside *= bolometric_slope(self.assumptions, luminosities)[:, None]
-        psi = self.population.slab_shares @ self.population.mass_function(masses)
+        psi = self.population.mean_mass_function(masses)
         weights = psi[:, None, None, None] * self._in_mass_bins(inside, masses)
         axes = {"log_mass": masses}, {"log_lx": luminosities}
-        return self.integral("phi", "1 / (dex2 Mpc3)", weights.swapaxes(3, 4), *axes)
+        return self._integral("phi", "1 / (dex2 Mpc3)", weights.swapaxes(3, 4), *axes)
 
     def _masses(self, log_mass: ArrayLike | None) -> Floats:
         if log_mass is None:
@@ -148,9 +146,8 @@ class AccretionFit(CellFit):
         """As [cell, ...]: the dex of each cell whose λ, for a median black hole, is in a range."""
         edges = self.fine_edges.reshape(-1, *[1] * low.ndim)
         scatter = self.assumptions.accretion_rate.scatter
-        return np.diff(_ramp(edges - low, scatter) - _ramp(edges - high, scatter), axis=0).clip(
-            min=0
-        )
+        below = _ramp(edges - low, scatter) - _ramp(edges - high, scatter)
+        return np.diff(below, axis=0).clip(min=0)
 
     def _cell_integrals(self, masses: Floats, growth: bool) -> Floats:
         """∫ L_X d log λ over each cell, or the same of the growth rate, as [cell, mass]."""

@@ -3,18 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
 
 from xcore.arrays import Booleans, Floats
+from xcore.io.display import Displayed
 
 #: A number is called constrained if unconstrained cells supply no more than this share of it.
 TOLERATED_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate:
+class Estimate(Displayed):
     """Posterior draws of an array of numbers.
 
     Attributes
@@ -43,10 +45,12 @@ class Estimate:
 
     @property
     def median(self) -> Floats:
+        """Of each number."""
         return self.band[1]
 
     @property
     def constrained(self) -> Booleans:
+        """Numbers of which unconstrained cells supply at most a tenth."""
         return self.unconstrained_share <= TOLERATED_SHARE
 
     def to_table(self) -> Table:
@@ -61,6 +65,12 @@ class Estimate:
         table["constrained"] = self.constrained.ravel()
         table["unconstrained_share"] = self.unconstrained_share.ravel().round(3)
         return table
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the medians and 90 % bands along the last axis, faint where unconstrained."""
+        from xcore.plots.agn_bands import draw_estimate
+
+        return draw_estimate(self, ax)
 
     def __repr__(self) -> str:
         shape = " × ".join(map(str, self.median.shape))

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from xcore.agn.model import Assumptions, Grid
+from xcore.agn.assumptions import Assumptions
+from xcore.agn.grid import CellGrid
 from xcore.agn.survey import Survey
 from xcore.arrays import Floats, Integers
 from xcore.physics.luminosity_functions import galaxy_knee, galaxy_log_density
@@ -21,7 +22,7 @@ LOG_LX = 34.0 + _STEP * (np.arange(1900) + 0.5)
 class Population:
     """A grid under some assumptions: how the density in each cell spreads over luminosity."""
 
-    grid: Grid
+    grid: CellGrid
     assumptions: Assumptions
 
     @cached_property
@@ -83,6 +84,15 @@ class Population:
         """The mean by volume over each redshift bin's slabs, which are the first axis."""
         return np.tensordot(self.slab_shares, by_slab, axes=1)
 
+    def mean_mass_function(self, log_mass: Floats) -> Floats:
+        """ψ as [redshift bin, mass]."""
+        return self.by_bin(self.mass_function(log_mass))
+
+    @cached_property
+    def galaxies(self) -> Floats:
+        """All galaxies per Mpc³, as [redshift bin, mass bin, 1]."""
+        return self.by_bin(self._galaxies_below[1][..., -1:])
+
     def mean_response(self, low: float, high: float) -> Floats:
         """The mean φ between two log L_X per unit density (eq. 6), as [slab, mass bin, cell]."""
         if not self.grid.with_mass:
@@ -102,7 +112,9 @@ class Population:
         below *= np.reshape(slope * _STEP, (-1, 1))
         by_slab = np.diff(self._below_edges(below.cumsum(axis=1)), axis=2).clip(min=0)
         cells = np.add.reduceat(by_slab, np.unique(self.slab_bins, return_index=True)[1])
-        return cells.reshape(-1, len(surveys)).T, np.array([self._galaxies(s) for s in surveys])
+        return cells.reshape(-1, len(surveys)).T, np.array(
+            [self._normal_galaxies(s) for s in surveys]
+        )
 
     def _below_edges(self, below: Floats) -> Floats:
         """From ∫ A dV d log L as [slab, luminosity, survey] to [slab, mass bin, edge, survey]."""
@@ -129,7 +141,7 @@ class Population:
         """∫ A dV within each slab, as [slab, luminosity]."""
         return _fold(survey, self._log_flux_per_luminosity(survey), *self.shells[1:], LOG_LX)
 
-    def _galaxies(self, survey: Survey) -> float:
+    def _normal_galaxies(self, survey: Survey) -> float:
         if self.assumptions.normal_galaxies == "none":
             return 0.0
         z, volumes, slabs = self.shells

@@ -88,7 +88,7 @@ def integrate(
 
 
 @dataclass(frozen=True, eq=False)
-class _Task:
+class _Batch:
     """Some ``members`` of a group, in a survey whose first source is the ``first`` of all.
 
     The survey's galaxy term goes in ``column``.
@@ -136,7 +136,7 @@ class _Task:
 
 def _tasks(
     surveys: list[Survey], population: Population, rng: np.random.Generator, points: int
-) -> list[_Task]:
+) -> list[_Batch]:
     tasks, first = [], 0
     models = kernel_models(surveys, population)
     for column, (survey, model) in enumerate(
@@ -146,7 +146,9 @@ def _tasks(
         for group, members, count in _batches(survey, inside, points):
             nodes = lattice(count // REPLICATES)
             tasks.append(
-                _Task(survey, first, column, model, sources, group, members, nodes, rng.spawn(1)[0])
+                _Batch(
+                    survey, first, column, model, sources, group, members, nodes, rng.spawn(1)[0]
+                )
             )
         first += len(survey)
     if not tasks:

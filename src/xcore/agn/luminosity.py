@@ -4,20 +4,14 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from xcore.agn.assumptions import Assumptions
 from xcore.agn.cells import CellFit
 from xcore.agn.config import as_surveys
-from xcore.agn.fitting import WithinCells, fit_cells, fitted_redshifts
-from xcore.agn.model import (
-    LX_EDGES,
-    LX_RANGE,
-    MAX_Z,
-    Z_EDGES,
-    Assumptions,
-    Grid,
-    checked_edges,
-    extended,
-)
+from xcore.agn.expected import Population
+from xcore.agn.fitting import fit_cells, fitted_redshifts
+from xcore.agn.grid import LX_EDGES, LX_RANGE, MAX_Z, Z_EDGES, CellGrid, checked_edges, extended
 from xcore.agn.priors import CellPrior
+from xcore.agn.problem import WithinCells
 
 
 class LuminosityFit(CellFit):
@@ -40,19 +34,41 @@ def fit_xlf(
 ) -> LuminosityFit:
     """Fit the mean of φ in each cell of redshift and log L_X (G17 eq. 3).
 
-    The arguments are those of `fit_accretion`, with ``lx_bins`` the edges of log L_X. Masses are
-    not used. ``within_cells="constant"`` is the paper's form, which puts wide, steep cells up to
-    0.5 dex below their mean.
+    Masses are not used. The other parameters are those of `fit_accretion`.
+
+    Parameters
+    ----------
+    z_bins, lx_bins
+        Edges of redshift and of log L_X (rest-frame 2–10 keV, erg/s); the paper's by default.
+    within_cells
+        ``"constant"`` is the paper's form, which puts wide, steep cells up to 0.5 dex below their
+        mean.
+
+    Returns
+    -------
+    LuminosityFit
+        Its ``density`` is φ in Mpc⁻³ dex⁻¹, as [redshift, luminosity].
     """
     z_edges = checked_edges("z_bins", z_bins, 0, MAX_Z)
     edges = checked_edges("lx_bins", lx_bins, *LX_RANGE)
-    bins = Grid(quantity="log_lx", edges=edges, z_edges=z_edges)
+    bins = CellGrid(quantity="log_lx", edges=edges, z_edges=z_edges)
     listed = as_surveys(surveys)
-    grid = Grid(
+    grid = CellGrid(
         quantity="log_lx",
         edges=extended(edges, (*LX_EDGES, LX_RANGE[1])),
         z_edges=fitted_redshifts(z_edges, listed),
     )
-    settings = {"within_cells": within_cells, "prior": prior, "seed": seed, "ess": ess}
-    fields = fit_cells(listed, grid, assumptions or Assumptions(), settings, jobs)
-    return LuminosityFit(bins=bins, **fields)
+    options: dict[str, Any] = {
+        "within_cells": within_cells,
+        "prior": prior,
+        "seed": seed,
+        "ess": ess,
+    }
+    return fit_cells(
+        LuminosityFit,
+        listed,
+        bins,
+        Population(grid, assumptions or Assumptions()),
+        jobs=jobs,
+        **options,
+    )

@@ -19,10 +19,10 @@ def sky_sources(curve: AreaCurve, spectrum: Spectrum) -> float:
     """What the 0.5–2 keV number counts of Georgakakis et al. (2008) put within a curve."""
     above_break = _LOG_FLUX + 14.04
     per_dex = 367 * 10 ** np.minimum(-0.58 * above_break, -1.5 * above_break)
-    return float(_STEP * per_dex @ curve(_LOG_FLUX + spectrum_shift(spectrum, (0.5, 2.0))))
+    return float(_STEP * per_dex @ curve(_LOG_FLUX + band_shift(spectrum, (0.5, 2.0))))
 
 
-def spectrum_shift(spectrum: Spectrum, band: tuple[float, float]) -> float:
+def band_shift(spectrum: Spectrum, band: tuple[float, float]) -> float:
     """The log flux in the spectrum's own band, less that in ``band``."""
     return float(np.log10(spectrum.energy_flux(spectrum.band) / spectrum.energy_flux(band)))
 

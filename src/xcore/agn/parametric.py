@@ -1,27 +1,29 @@
 """Parametric luminosity functions and accretion-rate distributions, by nested sampling."""
 
-from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from astropy.table import Table
-from scipy.special import expit, logit
+from numpy.typing import ArrayLike
 
 from xcore.agn.accretion import with_masses
-from xcore.agn.census import census_warnings, take_census
+from xcore.agn.assumptions import Assumptions
+from xcore.agn.census import take_census
 from xcore.agn.config import as_surveys
 from xcore.agn.cuts import cut_warnings
 from xcore.agn.expected import Population
+from xcore.agn.grid import LAMBDA_EDGES, LX_RANGE, Z_EDGES, CellGrid, divided
 from xcore.agn.integrals import integrate
-from xcore.agn.model import LAMBDA_EDGES, LX_RANGE, Z_EDGES, Assumptions, Grid, divided
 from xcore.agn.normal_galaxies import AmplitudeIntegral
-from xcore.arrays import Floats, Integers
+from xcore.agn.parametric_likelihood import ModelLikelihood, scout
+from xcore.agn.survey_fit import SurveyFit
+from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
 from xcore.inference.executors import serial_blas, usable_cores
-from xcore.inference.nested import LnDensity, nested_near
-from xcore.inference.posterior import Diagnostics, to_arviz
+from xcore.inference.nested import nested_near
+from xcore.inference.posterior import to_arviz
 from xcore.inference.seeds import stream
 from xcore.io.files import PathLike
 from xcore.io.store import Stored
@@ -30,49 +32,52 @@ from xcore.physics.relations import Relation
 
 MODELS = {"lade": LADE, "ldde": LDDE, "broken": BROKEN_POWER_LAW}
 MAX_SOURCES = 50_000  # every likelihood visits every source
-_WHOLE = Grid(quantity="log_lx", edges=np.array(LX_RANGE), z_edges=np.array(Z_EDGES))
-_WALKERS, _GENERATIONS = 64, 240
-_BATCH = 32  # points evaluated at a time, which keeps their sums in cache
+_WHOLE = CellGrid(quantity="log_lx", edges=np.array(LX_RANGE), z_edges=np.array(Z_EDGES))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ParametricFit:
-    """Equally weighted ``draws`` (draws × ``parameters``) of a model called ``name``.
+class ParametricFit(SurveyFit):
+    """The posterior of the parameters of a model called ``name``.
 
-    ``diagnostics.ln_evidence`` compares models of one ``quantity`` that were fitted to the same
-    surveys. ``bounds`` are the uniform prior's, as [parameter, (low, high)].
+    ``ln_evidence`` compares models of one ``quantity`` that were fitted to the same surveys.
+
+    Attributes
+    ----------
+    quantity
+        ``"log_lx"`` for a luminosity function, or ``"log_lambda"`` for P(λ, z).
+    draws : ndarray, shape (draws, parameters)
+    bounds : ndarray, shape (parameters, 2)
+        Of the uniform prior.
     """
 
     name: str
     quantity: str
     parameters: tuple[str, ...]
     bounds: Floats
-    draws: Floats
-    diagnostics: Diagnostics
-    census: list[dict[str, Any]]
-    assumptions: Assumptions
     seed: int
 
     @property
-    def constrained(self) -> np.ndarray:
+    def constrained(self) -> Booleans:
         """Parameters whose 90 % interval stays clear of the outer 5 % of their prior."""
-        low, high = (np.percentile(self.draws, [5, 95], axis=0) - self.bounds[:, 0]) / np.ptp(
-            self.bounds, axis=1
-        )
-        sound = self.diagnostics.converged and not cut_warnings(
-            self.census, _WHOLE, self.assumptions
-        )
+        places = (self.draws - self.bounds[:, 0]) / np.ptp(self.bounds, axis=1)
+        low, high = np.percentile(places, [5, 95], axis=0)
+        sound = self.converged and not cut_warnings(self.census, _WHOLE, self.assumptions)
         return (low > 0.05) & (high < 0.95) & (high - low < 0.6) & sound
 
     @property
     def warnings(self) -> list[str]:
-        return census_warnings(self.census) + cut_warnings(self.census, _WHOLE, self.assumptions)
+        """Reasons to distrust the fit, each with its remedy."""
+        return self._warnings(_WHOLE, "Use more live points, or narrower bounds.")
 
-    def log_density(self, x: Any, z: Any, model: Relation | None = None) -> Floats:
-        """Draws of the model at log L_X or log λ = ``x``. A model of your own must be passed."""
+    def log_density(self, x: ArrayLike, z: ArrayLike, model: Relation | None = None) -> Floats:
+        """Draws of log φ (Mpc⁻³ dex⁻¹) or log P (dex⁻¹) at log L_X or log λ = ``x``.
+
+        They have the shape (draws, ...) of ``x`` and ``z`` together. A ``model`` of your own must
+        be passed again.
+        """
         model = model or next((m for m in MODELS.values() if m.name == self.name), None)
-        if model is None:
-            raise InputError(f"Pass the model {self.name!r}, since only its draws are kept.")
+        if model is None or model.parameters != self.parameters:
+            raise InputError(f"Only the draws of {self.name!r} are kept: pass it as model=.")
         x, z = np.broadcast_arrays(x, z)
         values = self.draws.T.reshape(*self.draws.T.shape, *[1] * x.ndim)
         return model.function(*values, **{self.quantity: x, "z": z})
@@ -96,25 +101,31 @@ class ParametricFit:
         )
         return table
 
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        z: ArrayLike = (0.25, 0.75, 1.5, 3.0),
+        model: Relation | None = None,
+    ) -> Any:
+        """Draw the median and 90 % band at each ``z``. ``model`` is as in `log_density`."""
+        from xcore.plots.agn_bands import draw_model
+
+        return draw_model(self, np.array(z, float, ndmin=1), model, ax)
+
     def to_arviz(self) -> Any:
         """The draws of each parameter for ArviZ, or for corner, which reads the same."""
         return to_arviz(dict(zip(self.parameters, self.draws.T, strict=True)), self.diagnostics)
 
     def write(self, path: PathLike) -> None:
         """Save as FITS, for `xcore.read_result`."""
-        settings = {
-            key: getattr(self, key) for key in ("name", "quantity", "parameters", "census", "seed")
-        }
-        settings["diagnostics"] = asdict(self.diagnostics)
-        settings["assumptions"] = self.assumptions.to_settings()
-        Stored("parametric", settings, {"draws": self.draws, "bounds": self.bounds}).write(path)
+        settings = {key: getattr(self, key) for key in ("name", "quantity", "parameters", "seed")}
+        self._stored("parametric", settings, "bounds").write(path)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
-        fields: dict[str, Any] = {**stored.settings, **stored.arrays}
+        fields = cls._fields(stored)
         fields["parameters"] = tuple(fields["parameters"])
-        fields["diagnostics"] = Diagnostics(**fields["diagnostics"])
-        fields["assumptions"] = Assumptions.from_settings(fields["assumptions"])
         return cls(**fields)
 
     def __repr__(self) -> str:
@@ -144,8 +155,13 @@ def fit_parametric(
         `Relation` with bounds that gives log φ from ``log_lx`` and ``z``, or log P from
         ``log_lambda`` and ``z``. What P leaves of 1 is put below λ = 10⁻⁶.
 
-    The other arguments are those of `fit_accretion`.
+    live_points
+        UltraNest's. More make ``ln_evidence`` more precise.
+    surveys, assumptions, seed, jobs
+        As in `fit_accretion`.
     """
+    if live_points < 20:
+        raise InputError(f"live_points is {live_points}: give 20 or more, such as 200.")
     relation = _relation(model)
     listed, bounds, rng = as_surveys(surveys), relation.box(), stream(seed, relation.name)
     if sum(map(len, listed)) > MAX_SOURCES:
@@ -158,7 +174,7 @@ def fit_parametric(
         reach, galaxies = population.expected(listed)
         integrals = integrate(listed, population, rng, points=1024, jobs=jobs)
         constant = np.log(integrals.scales).sum() - galaxies.sum()
-        likelihood = _Likelihood(
+        likelihood = ModelLikelihood(
             relation,
             population.grid,
             integrals.means().astype(float),
@@ -169,7 +185,7 @@ def fit_parametric(
         )
         run = nested_near(
             likelihood.ln_posterior,
-            *_scout(likelihood.ln_posterior, relation, rng),
+            *scout(likelihood.ln_posterior, relation, rng),
             rng,
             live_points=live_points,
         )
@@ -200,7 +216,7 @@ def _relation(model: Relation | str) -> Relation:
     return relation
 
 
-def _fine_grid(relation: Relation, assumptions: Assumptions) -> Grid:
+def _fine_grid(relation: Relation, assumptions: Assumptions) -> CellGrid:
     """Cells in which the model's central value is within about 0.01 dex of its mean."""
     grid = _WHOLE.refined()
     if "log_lx" in relation.inputs:
@@ -210,92 +226,3 @@ def _fine_grid(relation: Relation, assumptions: Assumptions) -> Grid:
     return replace(
         grid, quantity="log_lambda", edges=edges, mass_edges=np.array(assumptions.mass_range)
     )
-
-
-@dataclass(frozen=True, eq=False)
-class _Likelihood:
-    """The linear likelihood of a model's values on thousands of cells, a few for each source.
-
-    It is integrated over the amplitudes that are ``free``, which are every survey's or none.
-    """
-
-    relation: Relation
-    grid: Grid
-    integrals: Any
-    reach: Floats
-    constant: float
-    free: list[AmplitudeIntegral]
-    threads: Executor
-
-    @cached_property
-    def _galaxy_terms(self) -> list[tuple[Integers, Floats]]:
-        """For each free amplitude: the sources that could be galaxies, and their terms."""
-        terms = self.integrals[:, self.grid.size :].tocsc()
-        parts = map(slice, terms.indptr[: len(self.free)], terms.indptr[1:])
-        return [(terms.indices[part], terms.data[part, None]) for part in parts]
-
-    def parameters(self, points: Floats) -> Floats:
-        low, high = self.relation.box().T
-        return low + (high - low) * expit(points)
-
-    def densities(self, parameters: Floats) -> Floats:
-        """As [cell, point], then 1 for each galaxy term. Not a density where P exceeds 1."""
-        grid, out = self.grid, np.ones((self.integrals.shape[1], len(parameters)))
-        z = (grid.z_edges[1:] + grid.z_edges[:-1])[:, None, None] / 2
-        centres = (grid.edges[:-1] + grid.widths / 2)[:, None]
-        cells = out[: grid.size].reshape(len(z), len(centres), -1)
-        cells[:] = self.relation.function(*parameters.T, **{grid.quantity: centres, "z": z})
-        np.exp(np.log(10) * cells, out=cells)
-        if grid.with_mass:
-            cells[:, 0] = ((1 - grid.widths[1:] @ cells[:, 1:]) / grid.widths[0]).clip(min=0)
-        return out
-
-    def ln_posterior(self, points: Floats) -> Floats:
-        """Over the logits of the parameters' places between their bounds."""
-        ln_prior = -(np.logaddexp(0, points) + np.logaddexp(0, -points)).sum(axis=1)
-        batches = np.array_split(self.parameters(points), -(-len(points) // _BATCH))
-        return ln_prior + np.concatenate(list(self.threads.map(self._ln_likelihood, batches)))
-
-    def _ln_likelihood(self, parameters: Floats) -> Floats:
-        densities = self.densities(parameters)
-        sums = self.integrals @ densities + 1e-300
-        value = np.log(sums).sum(axis=0) - self.reach @ densities[: self.grid.size] + self.constant
-        for integral, (rows, terms) in zip(self.free, self._galaxy_terms, strict=True):
-            value += integral.ln_ratio(terms / sums[rows])
-        return value
-
-    def amplitudes(self, densities: Floats, rng: np.random.Generator) -> Floats:
-        """As [point, survey]: a draw of each amplitude, given the `densities`."""
-        sums, draws = self.integrals @ densities + 1e-300, densities[self.grid.size :].T.copy()
-        for survey, (rows, terms) in enumerate(self._galaxy_terms):
-            draws[:, survey] = self.free[survey].draws(terms / sums[rows], rng)
-        return draws
-
-
-def _scout(
-    ln_posterior: LnDensity, relation: Relation, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """Roughly the posterior's mean and covariance, from walkers that cool from a broad start.
-
-    They move by differential evolution (ter Braak 2006).
-    """
-    low, high = relation.box().T
-    start = logit(((np.array(relation.values) - low) / (high - low)).clip(0.05, 0.95))
-    points = start + 0.5 * rng.standard_normal((_WALKERS, len(start)))
-    values, kept = ln_posterior(points), []
-    cooling = np.geomspace(300, 1, _GENERATIONS // 2)
-    for generation in range(_GENERATIONS):
-        temperature = cooling[min(generation, len(cooling) - 1)]
-        jumps = points[rng.permutation(_WALKERS)] - points[rng.permutation(_WALKERS)]
-        trials = points + jumps * rng.uniform(0.1, 0.7, (_WALKERS, 1))
-        trial_values = ln_posterior(trials)
-        moved = trial_values - values > temperature * np.log(rng.random(_WALKERS))
-        points[moved], values[moved] = trials[moved], trial_values[moved]
-        if generation <= len(cooling) and generation % 10 == 0:
-            order = np.argsort(values)  # walkers left on a lesser peak join the better ones
-            worst, best = order[: _WALKERS // 8], rng.choice(order[_WALKERS // 2 :], _WALKERS // 8)
-            points[worst], values[worst] = points[best], values[best]
-        if generation > 0.6 * _GENERATIONS:
-            kept.append(points.copy())
-    sample = np.concatenate(kept)
-    return sample.mean(axis=0), np.atleast_2d(np.cov(sample.T))

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from xcore.agn.model import Grid
+from xcore.agn.grid import CellGrid
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.inference.priors import LN10, Prior
@@ -17,14 +17,14 @@ _WALL = 1.0  # e-folds over which that range ends
 _LEVEL, _LEVEL_WIDTH = -5.5, 3.0  # log φ near 10⁴⁴ erg/s; it only matters in a bin with no sources
 
 
-def cell_prior(grid: Grid, name: CellPrior) -> Prior:
+def cell_prior(grid: CellGrid, name: CellPrior) -> Prior:
     """A prior on θ, the density times the cell's width. For P, each bin's θ sums to 1.
 
     ``"walk"`` is a random walk in log density, whose variance grows with the distance between
     cells. ``"independent"`` is uniform in the log density of each cell, except that the first
     cell of P takes what the others leave.
     """
-    ln_widths, centres = np.log(grid.widths), grid.edges[:-1] + grid.widths / 2
+    ln_widths, centres = np.log(grid.widths), grid.centres
     terms: dict[str, Floats | float]
     if name == "independent":
         low, high = LN10 * np.array(_RANGE[grid.quantity])
@@ -45,9 +45,9 @@ def cell_prior(grid: Grid, name: CellPrior) -> Prior:
     return Prior(group_size=len(centres), groups=groups, simplex=grid.with_mass, **terms)  # type: ignore[arg-type]
 
 
-def starting_point(grid: Grid) -> Floats:
+def starting_point(grid: CellGrid) -> Floats:
     """A θ of about the right shape, from which the mode is sought."""
-    centres = grid.edges[:-1] + grid.widths / 2
+    centres = grid.centres
     if grid.with_mass:
         theta = grid.widths * 10 ** np.minimum(-0.5 * (centres + 3).clip(min=0), -3 - 1.5 * centres)
         theta /= theta.sum()

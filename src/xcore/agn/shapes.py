@@ -16,7 +16,7 @@ from scipy.linalg import block_diag
 
 from xcore import _accretion
 from xcore.agn.expected import Population
-from xcore.agn.model import Grid
+from xcore.agn.grid import CellGrid
 from xcore.agn.priors import starting_point
 from xcore.arrays import Floats, Integers
 from xcore.inference.priors import LN10
@@ -58,7 +58,7 @@ class Nesting:
     over_strip: Any
 
     @classmethod
-    def of(cls, grid: Grid, fine: Population) -> Self:
+    def of(cls, grid: CellGrid, fine: Population) -> Self:
         z_edges, (slices, masses, _) = fine.grid.z_edges, fine.grid.shape
         z_bins = np.searchsorted(grid.z_edges, z_edges[:-1], side="right") - 1
         cells = grid.cells_of(fine.grid.edges)
@@ -101,7 +101,7 @@ class Shapes:
 
     @classmethod
     def fit(
-        cls, grid: Grid, fine: Population, integrals: Any, reach: Floats, galaxies: Floats
+        cls, grid: CellGrid, fine: Population, integrals: Any, reach: Floats, galaxies: Floats
     ) -> Self:
         """From the sparse ``integrals`` and the ``reach`` of the ``fine`` cells of ``grid``.
 
@@ -137,7 +137,7 @@ class Shapes:
         """The density in each fine cell, per unit mean of its own cell."""
         return self.nesting.relative(self.basis @ self.surface.mean, self.scales.mean)
 
-    def profile(self, grid: Grid, fine: Grid) -> Floats:
+    def profile(self, grid: CellGrid, fine: CellGrid) -> Floats:
         """`relative`, averaged by volume over each redshift bin of ``grid``."""
         shares = (self.nesting.over_cell.sum(axis=0) * self.relative).reshape(fine.shape)
         shares = np.add.reduceat(shares, np.searchsorted(fine.z_edges, grid.z_edges[:-1]))
@@ -206,11 +206,11 @@ def _scaled(matrix: Any, by_row: Floats) -> Any:
     return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
-def _surface(fine: Grid) -> tuple[Any, Floats]:
+def _surface(fine: CellGrid) -> tuple[Any, Floats]:
     """A bilinear surface for each mass bin, and the inverse covariance of its prior."""
     ln_expansion = np.log1p(fine.z_edges)
     # The widest cell of λ, which is never seen, needs no knots of its own.
-    positions = np.maximum(fine.edges[:-1] + fine.widths / 2, fine.edges[1:] - 0.25)
+    positions = np.maximum(fine.centres, fine.edges[1:] - 0.25)
     by_z = _hats((ln_expansion[1:] + ln_expansion[:-1]) / 2, _KNOTS[0])
     by_cell, masses = _hats(positions, _KNOTS[1]), np.eye(fine.shape[1])
     basis = sparse.kron(sparse.csr_array(np.kron(by_z, masses)), sparse.csr_array(by_cell), "csr")

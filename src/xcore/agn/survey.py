@@ -9,7 +9,8 @@ import numpy as np
 
 from xcore.agn.area import AreaCurve, read_area_curve
 from xcore.agn.fluxes import FLUX_COLUMNS, Fluxes, read_fluxes
-from xcore.agn.hosts import HOST_COLUMNS, Hosts, read_hosts
+from xcore.agn.host_columns import HOST_COLUMNS, read_hosts
+from xcore.agn.hosts import Hosts
 from xcore.agn.number_counts import plausible_numbers
 from xcore.agn.plausibility import check_fluxes, check_number
 from xcore.agn.repeats import refuse_repeats
@@ -102,7 +103,13 @@ def read_survey(
         Which flux the area curve is against. By default ``"true"`` for counts, as in Georgakakis
         et al. (2008), and ``"measured"`` for catalogue fluxes, as from a sensitivity map.
     total_area, complete_above
-        In place of ``area_curve``, for a shallow survey: see `euclidean_area_curve`.
+        In place of ``area_curve``, for a shallow survey: the deg² within which it detects every
+        source above a flux (erg/cm²/s). The curve then follows from Euclidean counts.
+
+    Raises
+    ------
+    InputError
+        Also if the sources are implausibly many or few for the area, or are listed twice.
     """
     if unknown := sorted(set(columns or ()) - set(COLUMNS)):
         raise InputError(

@@ -5,16 +5,14 @@ from pathlib import Path
 from astropy.table import Table
 
 from xcore.agn.cells import CellFit
-from xcore.agn.cuts import CUT_KEYS
+from xcore.agn.census import census_rows
 from xcore.agn.derived import AccretionFit
 from xcore.agn.parametric import ParametricFit
 from xcore.agn.survey import Survey
 from xcore.arrays import Floats
 from xcore.io.files import PathLike
 from xcore.plots import agn_accretion, agn_sample
-from xcore.plots.agn_bands import LOG_LAMBDA
 from xcore.plots.report import Report
-from xcore.plots.style import LOG_MASS
 
 _HOW_TO_READ = (
     "Bands are 90 % intervals about the median. They are faint, with a dotted median, where the "
@@ -25,10 +23,16 @@ _HOW_TO_READ = (
 
 
 def xlf_report(
-    folder: PathLike, surveys: list[Survey], fit: CellFit, parametric: ParametricFit | None = None
+    folder: PathLike,
+    surveys: list[Survey],
+    fit: CellFit,
+    *,
+    parametric: ParametricFit | None = None,
+    pdf: bool = False,
 ) -> Path:
     """Write the figures and ``report.html`` of a binned luminosity function."""
-    report = _opening(folder, "X-ray luminosity function of AGN", surveys, fit, parametric)
+    report = Report(folder, "X-ray luminosity function of AGN", pdf)
+    _opening(report, surveys, fit, parametric)
     _luminosity_section(report, fit, None, parametric)
     report.table(fit.to_table(), "The cells, as in xlf.ecsv.")
     return report.write()
@@ -43,15 +47,15 @@ def accretion_report(
     by_mass: AccretionFit | None = None,
     parametric: ParametricFit | None = None,
     truths: tuple[Floats, Floats] | tuple[None, None] = (None, None),
+    pdf: bool = False,
 ) -> Path:
     """Write the figures and ``report.html`` of P(λ, z).
 
     ``whole`` has one P for all masses. ``truths`` are the injected P and φ of a simulation.
     """
     main = by_mass or whole
-    report = _opening(folder, "Accretion-rate distribution of AGN", surveys, main, parametric)
-    for warning in {*whole.warnings, *xlf.warnings} - set(main.warnings):
-        report.warning(f"In a fit that is shown for comparison: {warning}")
+    report = Report(folder, "Accretion-rate distribution of AGN", pdf)
+    _opening(report, surveys, main, parametric, whole, xlf)
     figure = agn_sample.sources(surveys, whole.assumptions.cosmology, masses=True)
     report.figure("source_masses", figure, "Fig. 4. Each source's central mass and redshift.")
     _distribution_section(report, whole, by_mass, truths[0], parametric)
@@ -69,29 +73,33 @@ def accretion_report(
 
 
 def _opening(
-    folder: PathLike,
-    title: str,
+    report: Report,
     surveys: list[Survey],
     fit: CellFit,
     parametric: ParametricFit | None,
-) -> Report:
-    report = Report(folder, title)
+    *compared: CellFit,
+) -> None:
     summary = fit.summary()
     for warning in summary.pop("warnings"):
         report.warning(warning)
+    others = {warning for other in (*compared, parametric) if other for warning in other.warnings}
+    for warning in sorted(others - set(fit.warnings)):
+        report.warning(f"In a fit that is shown for comparison: {warning}")
     report.paragraph(_HOW_TO_READ)
     report.facts({name.replace("_", " "): value for name, value in summary.items()})
     if parametric:
         report.table(parametric.to_table(), f"Fitted {parametric.name}: {parametric.diagnostics}.")
     report.heading("Surveys")
-    hidden = ("over_sky", *CUT_KEYS)
-    census = Table([{k: v for k, v in row.items() if k not in hidden} for row in fit.census])
-    census["expected"].format = census["expected_galaxies"].format = ".1f"
-    report.table(census, "The sources that were fitted, and the number that the fit expects.")
+    names = ["survey", "band", "photon_index", "fluxes", "log_flux_min", "sources", "uncertain_z"]
+    rows = census_rows(fit.census, [*names, "no_z", "no_mass", "fitted", "expected"])
+    report.table(
+        Table(rows),
+        "The sources that were fitted, the number that the fit expects, and how many of those are "
+        "normal galaxies. An amplitude of 1 is the published number of normal galaxies.",
+    )
     figure = agn_sample.sources(surveys, fit.assumptions.cosmology)
     report.figure("source_luminosities", figure, "Fig. 1. From each measured flux and redshift.")
     report.figure("area_curves", agn_sample.area_curves(surveys), "Fig. 2. The area curves.")
-    return report
 
 
 def _distribution_section(
@@ -138,7 +146,7 @@ def _hosts_section(report: Report, fit: AccretionFit, by_mass: AccretionFit | No
     figures = {
         "host_mass_function": (
             agn_accretion.host_masses(fit),
-            "Fig. 13. The mass function of AGN hosts. The dashed line is that of all galaxies.",
+            "Fig. 13. The mass function of AGN hosts, under that of all galaxies.",
         ),
         "duty_cycle": (
             agn_accretion.duty_cycles(fit),
@@ -153,15 +161,15 @@ def _hosts_section(report: Report, fit: AccretionFit, by_mass: AccretionFit | No
             "Fig. 16, bottom. The space density per dex of λ in the same bins.",
         ),
         "median_mass": (
-            agn_sample.by_luminosity(fit.median_mass(), f"median {LOG_MASS}", log=False),
+            agn_sample.by_luminosity(fit.median_mass()),
             "Fig. 17, left. The median host mass.",
         ),
         "median_lambda": (
-            agn_sample.by_luminosity(fit.median_lambda(), f"median {LOG_LAMBDA}", log=False),
+            agn_sample.by_luminosity(fit.median_lambda()),
             "Fig. 17, middle. The median λ.",
         ),
         "active_fraction": (
-            agn_sample.by_luminosity(fit.active_fraction(), "log duty cycle"),
+            agn_sample.by_luminosity(fit.active_fraction()),
             "Fig. 17, right. The fraction of all galaxies in the fitted range of mass.",
         ),
         "mean_luminosity": (
@@ -189,6 +197,7 @@ def _luminosity_section(
     report.figure(
         "xlf",
         agn_sample.luminosity_function(fit, truth, parametric),
-        "Fig. 23. The mean of φ in each cell. The curves are averaged over each bin's volume.",
+        "Fig. 23. The mean of φ in each cell. The curves are averaged over each bin's volume. "
+        "That of normal galaxies is the published one, with an amplitude of 1.",
     )
     report.figure("space_density", agn_sample.space_density(fit), "Fig. 15. Its evolution.")

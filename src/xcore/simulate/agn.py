@@ -15,8 +15,9 @@ from numpy.typing import ArrayLike
 from scipy.special import gammainc
 
 from xcore.agn.area import AreaCurve
+from xcore.agn.assumptions import Assumptions
 from xcore.agn.expected import STERADIANS_PER_DEG2, bolometric_slope
-from xcore.agn.model import LAMBDA_EDGES, MASS_RANGE, Z_EDGES, Assumptions, Grid
+from xcore.agn.grid import LAMBDA_EDGES, MASS_RANGE, Z_EDGES, CellGrid
 from xcore.agn.survey import Survey, read_survey
 from xcore.arrays import Floats
 from xcore.inference.seeds import stream
@@ -39,7 +40,7 @@ _OUTLIERS = 0.05  # of tabulated redshifts, which scatter six times as far
 
 
 @dataclass(frozen=True)
-class Field:
+class MockField:
     """A survey: ``area`` in deg², and the ``exposure`` (s) and ``background`` of its best part."""
 
     name: str
@@ -70,10 +71,10 @@ class Field:
 
 #: Like the CDF-S, COSMOS-Legacy, XMM-XXL and the XMM Slew Survey: about 4,300 sources in all.
 FIELDS = (
-    Field("deep", 0.3, 2e6, 25, (0.5, 7), ecf=1.3e-11, photometric=0.5, tabulated=True),
-    Field("medium", 2.0, 1.8e5, 3, (0.5, 7), ecf=1.3e-11, photometric=0.5),
-    Field("wide", 6, 3e4, 10, (2, 8), ecf=7.9e-12, photometric=0.4),
-    Field("slew", 1200, 10, 0.05, (0.2, 2), ecf=2.2e-12, photometric=0.02),
+    MockField("deep", 0.3, 2e6, 25, (0.5, 7), ecf=1.3e-11, photometric=0.5, tabulated=True),
+    MockField("medium", 2.0, 1.8e5, 3, (0.5, 7), ecf=1.3e-11, photometric=0.5),
+    MockField("wide", 6, 3e4, 10, (2, 8), ecf=7.9e-12, photometric=0.4),
+    MockField("slew", 1200, 10, 0.05, (0.2, 2), ecf=2.2e-12, photometric=0.02),
 )
 
 
@@ -88,7 +89,7 @@ class Truth:
     smooth: bool = True
     assumptions: Assumptions = field(default_factory=Assumptions)
 
-    def cell_means(self, grid: Grid | None = None) -> Floats:
+    def cell_means(self, grid: CellGrid | None = None) -> Floats:
         """The relation's P, averaged by volume within each cell, as [redshift, λ]."""
         z_edges, edges = (grid.z_edges, grid.edges) if grid else (Z_EDGES, LAMBDA_EDGES)
         steps = (np.arange(40) + 0.5) / 40
@@ -100,15 +101,12 @@ class Truth:
         means[:, 0] += (1 - means @ np.diff(edges)).clip(min=0) / (edges[1] - edges[0])
         return means
 
-    def luminosity_function(self, grid: Grid) -> Floats:
+    def luminosity_function(self, grid: CellGrid) -> Floats:
         """The mean φ of AGN in each cell of redshift and luminosity, for a λ without scatter."""
         steps, cosmology = (np.arange(20) + 0.5) / 20, self.assumptions.cosmology
         log_lx = (grid.edges[:-1, None] + grid.widths[:, None] * steps)[..., None]
-        log_mass, rate = (
-            np.arange(MASS_RANGE[0] + 0.01, MASS_RANGE[1], 0.02),
-            self.assumptions.accretion_rate,
-        )
-        log_lambda = rate.log_lambda(log_lx, log_mass)
+        log_mass = np.arange(MASS_RANGE[0] + 0.01, MASS_RANGE[1], 0.02)
+        log_lambda = self.assumptions.accretion_rate.log_lambda(log_lx, log_mass)
         inside = (np.abs(log_lambda + 2) < 4) * bolometric_slope(self.assumptions, log_lx)
         means = []
         for z in grid.z_edges[:-1, None] + np.diff(grid.z_edges)[:, None] * steps:
@@ -135,7 +133,7 @@ class Truth:
 class MockSurveys:
     """Catalogues, whose ``true_`` columns the fits do not read, with their fields and truth."""
 
-    fields: Sequence[Field]
+    fields: Sequence[MockField]
     catalogues: list[Table]
     truth: Truth
 
@@ -151,7 +149,7 @@ class MockSurveys:
         for field_, catalogue in zip(self.fields, self.catalogues, strict=True):
             name = field_.name
             write_table(catalogue, Path(folder, f"{name}.fits"))
-            write_table(field_.area_curve().to_table(), Path(folder, f"{name}_area.ecsv"))
+            field_.area_curve().write(Path(folder, f"{name}_area.ecsv"))
             entries.append(
                 f'[[survey]]\nname = "{name}"\nsources = "{name}.fits"\n'
                 f'area_curve = "{name}_area.ecsv"\nband = {list(field_.band)}\n'
@@ -165,7 +163,7 @@ class MockSurveys:
 def simulate_surveys(
     seed: int = 0,
     *,
-    fields: Sequence[Field] = FIELDS,
+    fields: Sequence[MockField] = FIELDS,
     truth: Truth | None = None,
     scale: float = 1.0,
     mass_error: float = 0.2,
@@ -201,7 +199,7 @@ def simulate_surveys(
 class _Sky:
     """The sources behind one field, drawn from small boxes of redshift, mass and luminosity."""
 
-    def __init__(self, field: Field, truth: Truth, rng: np.random.Generator) -> None:
+    def __init__(self, field: MockField, truth: Truth, rng: np.random.Generator) -> None:
         self.field, self.truth, self.rng, self.assumed = field, truth, rng, truth.assumptions
         self.spectrum, self.faintest = Spectrum(band=field.band), field.area_curve().log_flux[0]
         near = np.geomspace(1e-4, 0.2, 80)
@@ -283,7 +281,7 @@ class _Sky:
 
 
 def _measure_redshifts(
-    table: Table, field: Field, missing: float, rng: np.random.Generator
+    table: Table, field: MockField, missing: float, rng: np.random.Generator
 ) -> None:
     true_z, count = np.asarray(table["true_z"]), len(table)
     errors = _PHOTO_Z_ERROR * rng.uniform(0.5, 1.5, count)
