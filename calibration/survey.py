@@ -29,6 +29,16 @@ def model_5(seed):
     return xcore.fit_relation(peaks, LX_SFR_A17[5]).relation
 
 
+def limit_margins(seed, count=100_000):
+    """How far each of a mock's upper limits lies above its bin's true median."""
+    binned = xcore.fit_bins(xcore.simulate_galaxies(count, seed=seed), jackknife=False, seed=seed)
+    return [
+        row["log_lx_limit"] - np.median(sample["true_log_lx"])
+        for row, sample in zip(binned.to_table(), binned.samples, strict=True)
+        if row["status"] == "upper_limit"
+    ]
+
+
 if __name__ == "__main__":
     for index, truth in enumerate(TRUTHS):
         for name in ("power law in L", "shallow, from λ = 0.01", "power law in L/M"):
@@ -38,3 +48,7 @@ if __name__ == "__main__":
     print("true", MODEL_5)
     for seed in range(3):
         print("fitted", model_5(seed))
+    margins = np.concatenate([limit_margins(seed) for seed in range(10)])
+    print(
+        f"{len(margins)} limits: {np.mean(margins > 0):.0%} hold, the least by {margins.min():.2f}"
+    )

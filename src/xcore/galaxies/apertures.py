@@ -63,6 +63,11 @@ class Apertures:
     def columns(self) -> dict[str, Floats]:
         return {name: column for name, column in vars(self).items() if column is not None}
 
+    def scaled(self, factors: Floats) -> Self:
+        """For a fit of each galaxy's value over its factor."""
+        lowest = None if self.lowest_gain is None else self.lowest_gain * factors
+        return replace(self, gain=self.gain * factors, lowest_gain=lowest)
+
     @property
     def background_variance(self) -> Floats:
         """Of the background counts in the aperture, the error of a measured one included."""

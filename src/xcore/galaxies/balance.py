@@ -22,16 +22,14 @@ def information(apertures: Apertures, log_lx: float, alpha: float) -> Floats:
     return signal**2 / (apertures.background_variance + signal + signal**2 / alpha)
 
 
-def imbalance(
-    apertures: Apertures, grid: Grid, theta: Floats, expected: Floats, log_lx: float
-) -> str:
+def imbalance(apertures: Apertures, grid: Grid, theta: Floats, trend: Floats, log_lx: float) -> str:
     """Why a peak or limit at ``log_lx`` is not the sample's, or nothing if it is.
 
-    ``expected`` is each galaxy's log L_X on the main sequence. That must put the informative
-    galaxies far from the mean, and the counts must confirm the trend about the mixture ``theta``.
+    ``trend`` is each galaxy's log L_X on the main sequence, less the median one's. It must put the
+    informative galaxies far from 0, and the counts must confirm it about the mixture ``theta``.
     """
     some = slice(None, None, 1 + len(apertures) // _MOST_ROWS)
-    apertures, trend = apertures[some], expected[some] - expected[some].mean()
+    apertures, trend = apertures[some], trend[some]
     offset = np.average(trend, weights=information(apertures, log_lx, grid.alpha))
     if abs(offset) < _WORST_OFFSET or _trend_sigmas(apertures, grid, theta, trend) < _SIGMAS:
         return ""

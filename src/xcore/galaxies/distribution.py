@@ -36,7 +36,7 @@ class DistributionFit(MixtureFit):
     jackknife_modes
         Draws of the mode, one row for each jack-knife sample that showed a peak.
     expected
-        Each galaxy's log L_X on A17's main sequence, by which `peak` notices too wide a sample.
+        Each galaxy's log L_X on A17's main sequence, for the trend within the sample.
     """
 
     KIND = "distribution"
@@ -160,8 +160,14 @@ class DistributionFit(MixtureFit):
             peak = Peak.from_modes(find_modes(self.weights, self.grid))
         if self.expected is None:
             return peak
-        reason = imbalance(self.apertures, self.grid, theta, self.expected, peak.level)
-        return Peak(status="mixed", reason=reason) if reason else peak
+        trend = self.expected - np.median(self.expected)
+        if reason := imbalance(self.apertures, self.grid, theta, trend, peak.level):
+            return Peak(status="mixed", reason=reason)
+        if peak.status == "measured":
+            return peak
+        # The limit must hold too if the galaxies follow the main sequence within their sample.
+        tilted = MedianProfile(self.apertures.scaled(10**trend), self.grid, theta)
+        return replace(peak, limit=max(peak.limit, tilted.upper_limit()))
 
 
 def _refit_modes(job: tuple[DistributionFit, np.ndarray, str, int | None]) -> Floats | None:
