@@ -36,6 +36,19 @@ def test_the_forest_absorbs_a_third_at_redshift_three():
     np.testing.assert_allclose(madau_steps([900, 1100, 1300], 3), [0, at_1100, 1], atol=0.01)
 
 
+@given(st.floats(20, 200), st.floats(0.01, 1), st.floats(1e-4, 20))
+def test_any_cosmology_agrees_with_astropy(h0, omega_m, z):
+    ours = xcore.Cosmology(h0=h0, omega_m=omega_m)
+    theirs = ours.to_astropy()
+    expected = [
+        theirs.age(z),
+        theirs.luminosity_distance(z),
+        theirs.differential_comoving_volume(z),
+    ]
+    found = [ours.age(z), ours.luminosity_distance(z), ours.volume_element(z)]
+    assert found == pytest.approx([each.value for each in expected], rel=1e-6)
+
+
 def test_distances_agree_with_astropy():
     modulus = FlatLambdaCDM(70, 0.3).distmod(1.5).value - 2.5 * np.log10(2.5)
     ours = absolute_magnitude(luminosity_per_flux(1.5, xcore.Cosmology()))

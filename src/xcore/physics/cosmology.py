@@ -1,4 +1,7 @@
-"""Distances and volumes in a flat ΛCDM universe, from astropy, tabulated for speed."""
+"""Distances and volumes in a flat ΛCDM universe, tabulated for speed.
+
+They are not astropy's because importing its cosmology takes longer than most fits.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,6 +16,7 @@ from xcore.errors import InputError
 MAX_REDSHIFT = 20.0
 CM_PER_MPC = 3.0856775814913674e24
 _LIGHT_SPEED = 299792.458  # km/s
+_HUBBLE_TIME = CM_PER_MPC / 1e5 / 3.15576e16  # Gyr, for 1 km/s/Mpc
 _NODES = 2048  # linear interpolation in ln(1 + z) is then good to 2e-7
 _STEP = np.log1p(MAX_REDSHIFT) / (_NODES - 1)
 
@@ -57,13 +61,18 @@ class Cosmology:
 
     def age(self, z: ArrayLike) -> Floats:
         """Age of the universe, Gyr."""
-        return self.to_astropy().age(z).to_value("Gyr")
+        matter = self.omega_m * np.add(1.0, z) ** 3
+        ratio = np.sqrt(max(1 - self.omega_m, 1e-300) / matter)
+        return 2 / 3 * _HUBBLE_TIME / self.h0 * np.arcsinh(ratio) / ratio / np.sqrt(matter)
 
 
 @lru_cache(maxsize=16)
 def _distance_table(cosmology: Cosmology) -> tuple[Floats, Floats]:
     """D / ln(1 + z), which is smooth down to z = 0, and its change from node to node."""
     ln_expansion = _STEP * np.arange(1, _NODES + 1)
-    distance = cosmology.to_astropy().comoving_distance(np.expm1(ln_expansion)).to_value("Mpc")
+    points, weights = np.polynomial.legendre.leggauss(3)
+    expansion = np.exp(ln_expansion[:, None] + _STEP * (points - 1) / 2)
+    rate = cosmology.h0 * np.sqrt(cosmology.omega_m * (expansion**3 - 1) + 1)
+    distance = _LIGHT_SPEED * _STEP / 2 * np.cumsum(expansion / rate @ weights)
     values = np.concatenate([[_LIGHT_SPEED / cosmology.h0], distance / ln_expansion])
     return values, np.diff(values)
