@@ -70,11 +70,13 @@ def test_a_sample_whose_counts_come_from_its_faint_end_has_no_peak(
     assert str(xcore.read_result(tmp_path / "fit.fits")) == str(fit)
 
 
-def test_a_limit_allows_for_the_trend_within_its_sample():
-    fit, _ = wide_sample((0.1, 0.5), (8.5, 8.75), 600, 0)
-    flat = replace(fit, expected=None, _known={}).peak()
-    assert (fit.peak().status, flat.status) == ("upper_limit", "upper_limit")
-    assert 0.05 < fit.peak().limit - flat.limit < 0.25  # the informative galaxies are 0.15 fainter
+def test_limits_hold_under_the_trend_within_a_bin():
+    """The informative galaxies are 0.15 dex fainter: 72 % of limits that ignore it hold."""
+    held = []
+    for seed in range(60):
+        table = xcore.simulate_galaxies(600, seed=seed, z_range=(0.1, 0.5), mass_range=(8.5, 8.75))
+        held.append(xcore.fit_distribution(table).peak().allows(np.median(table["true_log_lx"])))
+    assert np.mean(held) > 0.865  # 95 % less three binomial errors
 
 
 def test_ultranest_matches_them_and_their_evidence(reference):

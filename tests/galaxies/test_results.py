@@ -56,6 +56,9 @@ def test_every_result_does_the_same_things(results, kind, tmp_path):
     else:
         result.write(tmp_path / ("" if kind == "survey" else "peaks.ecsv"))
         saved = Table.read(tmp_path / "peaks.ecsv")
+        for name in ("t.fits", "t.csv") if kind != "survey" else ():
+            result.write(tmp_path / name)
+            assert Table.read(tmp_path / name).colnames == table.colnames
     for name in table.colnames:
         assert_array_equal(saved[name], table[name])
 

@@ -10,7 +10,7 @@ from xcore.inference.diagnostics import convergence
 from xcore.inference.importance import importance_sample
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.nested import nested_in_box, nested_near
-from xcore.inference.priors import Prior, dirichlet_prior, smoothness_prior
+from xcore.inference.priors import Prior, smoothness_prior
 from xcore.inference.sampling import sample_posterior
 
 NUMBERS = np.array([3000, 700, 90, 12, 2, 0])
@@ -20,7 +20,9 @@ DIRICHLET = NUMBERS + 1.5
 def categorical():
     """With a Dirichlet prior, its posterior and evidence are known exactly."""
     rows = np.eye(len(NUMBERS)).repeat(NUMBERS, axis=0)
-    return LinearLikelihood.from_weights(rows), dirichlet_prior(np.full(len(NUMBERS), 1.5))
+    ln_constant = special.gammaln(1.5 * len(NUMBERS)) - len(NUMBERS) * special.gammaln(1.5)
+    dirichlet = Prior(group_size=len(NUMBERS), power=1.5, ln_constant=ln_constant)
+    return LinearLikelihood.from_weights(rows), dirichlet
 
 
 def assert_is_the_dirichlet(draws, ess):

@@ -48,9 +48,9 @@ def test_every_option_reaches_the_result(folder, xcore_command, mock, quasar):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--out out.txt", "ends in .fits"),
-        ("--out o.fits --maps ./o.fits", "two of the outputs"),
-        ("--out o.fits --plot a/b --plot a_b", "two of the outputs"),
+        ("--out out.txt", "end the name in .fits"),
+        ("--out o.fits --maps ./o.fits", "also another output"),
+        ("--out o.fits --plot a/b --plot a_b", "also another output"),
         ("--out o.fits --maps m.fits --pdfs a.cat", "has no 'z_pdf'"),
         ("--out o.fits --plot 77", "no galaxy has the id 77"),
         ("--out o.fits --grid a18", "a17, g17"),

@@ -10,9 +10,9 @@ from astropy.table import MaskedColumn, Table
 
 import xcore
 from xcore import InputError
+from xcore.io.files import write_table
 from xcore.io.filters import FilterLibrary
 from xcore.io.host_results import read_hosts
-from xcore.io.host_tables import write_host_table
 from xcore.io.ssp import SSP
 from xcore.sed.grid import TemplateGrid
 
@@ -307,7 +307,7 @@ def test_joined_columns_keep_their_units_and_their_blanks(tmp_path):
     joined = xcore.join_hosts({"id": [1, 2, 4], "z": [1.0, 1, 1]}, hosts)
     assert not joined["z_differs"].any()
     assert joined["size"].unit == units.kpc
-    write_host_table(joined, tmp_path / "a.fits")
+    write_table(joined, tmp_path / "a.fits")
     saved = Table.read(tmp_path / "a.fits")
     assert saved["group"].tolist() == [999_999, 5, None]
     assert saved["passive"].tolist() == [False, True, None]
@@ -315,7 +315,7 @@ def test_joined_columns_keep_their_units_and_their_blanks(tmp_path):
 
 def test_joining_pdfs_leaves_the_tables_own_grid(tmp_path):
     joined = xcore.join_hosts({"id": [5], "z_grid": [[7.0, 8]]}, write_pz(tmp_path, CHI2))
-    write_host_table(joined, tmp_path / "a.fits")
+    write_table(joined, tmp_path / "a.fits")
     saved = Table.read(tmp_path / "a.fits")
     assert (saved["z_grid"].tolist(), saved["z_grid_eazy"].tolist()) == ([[7, 8]], [[1, 2, 3]])
 

@@ -10,7 +10,7 @@ from xcore.errors import InputError
 from xcore.io.counts import APETOOL, read_counts
 from xcore.io.tables import Columns
 
-FLUX_COLUMNS = ("flux", "log_flux", "flux_err")
+FLUX_COLUMNS: tuple[str, ...] = ("flux", "log_flux", "flux_err")
 _PLAUSIBLE_FLUX = (1e-20, 1e-7)  # Sco X-1 is near the upper end
 _SMALLEST_ERROR = 1e-6  # of the flux; a smaller one is taken as none
 

@@ -8,14 +8,9 @@ from typer import Argument, Option
 from xcore.cli import fields as given
 from xcore.cli import options
 from xcore.cli.console import progress_bar, say, show_table
-from xcore.cli.image_outputs import PICTURES, TABLES, check_ending, check_outputs
+from xcore.cli.options import OutTable, file_option
+from xcore.cli.outputs import PICTURES, TABLES, check_ending, check_ours, check_outputs
 from xcore.errors import InputError
-
-OutTable = Annotated[Path, Option("--out", metavar="FILE", help="Table: .fits, .ecsv or .csv.")]
-
-
-def _file(text: str) -> Any:
-    return Option(metavar="FILE", help=text)
 
 
 @given.with_image_options
@@ -30,7 +25,7 @@ def extract(
         str | None, Option(metavar="IN,OUT", help="Background annulus, arcsec, if there is no map.")
     ] = None,
     detections: Annotated[
-        Path | None, _file("X-ray sources, from `match` or `detect`.  [default: find them]")
+        Path | None, file_option("X-ray sources, from `match` or `detect`.  [default: find them]")
     ] = None,
     no_detect: Annotated[
         bool, Option("--no-detect", help="Ignore other sources: flag and mask none of them.")
@@ -40,9 +35,13 @@ def extract(
         Option(metavar="LOW,HIGH", help="The band of --ecf, keV, to record for the fits."),
     ] = None,
     photon_index: Annotated[float | None, Option(help="That of --ecf, likewise.")] = None,
-    shifted: Annotated[Path | None, _file("Also write the background-only table here.")] = None,
+    shifted: Annotated[
+        Path | None, file_option("Also write the background-only table here.")
+    ] = None,
     shift: Annotated[str, Option(metavar="MIN,MAX", help="Its shifts, arcsec.")] = "30,60",
-    plot: Annotated[Path | None, _file("Picture of the first field: .png, .pdf or .svg.")] = None,
+    plot: Annotated[
+        Path | None, file_option("Picture of the first field: .png, .pdf or .svg.")
+    ] = None,
     column: options.ColumnNames = None,
     seed: options.Seed = 0,
     jobs: options.JobCount = None,
@@ -58,7 +57,7 @@ def extract(
     if detections and no_detect:
         raise InputError("Give --detections or --no-detect, not both.")
     from xcore.imaging import extraction
-    from xcore.io.counts import write_galaxy_table
+    from xcore.io.files import write_table
     from xcore.io.sky import POSITION_NAMES
     from xcore.io.tables import read_table
 
@@ -76,8 +75,8 @@ def extract(
         result = extraction.extract(catalog, described, progress=progress, **settings)
         if shifted:
             blank = extraction.extract(catalog, described, shift=distances, seed=seed, **settings)
-            write_galaxy_table(blank, shifted)
-    write_galaxy_table(result, out)
+            write_table(blank, shifted)
+    write_table(result, out)
     _summarise_flags(result)
     if plot:
         from xcore.io.files import replacing
@@ -130,6 +129,7 @@ def detect(
     outputs = [folder / file for folder in folders for file in FILES]
     listing = out / FILES[0] if len(bands) > 1 else None
     check_outputs([*outputs, listing], given.files_read(images, bands))
+    check_ours([*outputs, listing])
     settings: dict[str, Any] = {"background_scale": background_scale, "seed": seed, "jobs": jobs}
     settings |= {} if threshold is None else {"threshold": threshold}
     found = [detect_sources(band, **settings) for band in bands]
@@ -205,7 +205,7 @@ def ecf(
         Path, Argument(metavar="ARF", help="That of the place that the exposure map is scaled to.")
     ],
     n_h: Annotated[float, Option("--nh", help="Galactic column density, cm⁻².")],
-    rmf: Annotated[Path | None, _file("Redistribution matrix.")] = None,
+    rmf: Annotated[Path | None, file_option("Redistribution matrix.")] = None,
     band: options.Band = "0.5,2",
     photon_index: options.PhotonIndex = 1.9,
     map_energy: Annotated[

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from xcore.cli.console import say
-from xcore.cli.options import ColumnNames, name_map
-from xcore.cli.sed import OutTable
+from xcore.cli.options import ColumnNames, OutTable, name_map
+from xcore.cli.outputs import TABLES, check_ending, check_outputs
 
 
 def join(
@@ -24,15 +24,14 @@ def join(
     column: ColumnNames = None,
 ) -> None:
     """Add masses, SFRs, redshifts and colours from FAST, EAZY or CIGALE to a table."""
-    from xcore.io.files import check_output
-    from xcore.io.host_tables import check_ending, write_host_table
+    from xcore.io.files import write_table
     from xcore.sed.join import join_hosts
 
-    check_ending(out)
-    check_output(out, table, positions, *results)
+    check_ending(out, TABLES)
+    check_outputs([out], [table, positions, *results])
     names = name_map("--column", column)
     joined = join_hosts(table, results, positions=positions, radius=radius, columns=names)
-    write_host_table(joined, out)
+    write_table(joined, out)
     for line in joined.meta["joined"]:
         say(line)
     if "z_differs" in joined.colnames and joined["z_differs"].any():

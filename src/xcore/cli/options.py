@@ -1,13 +1,14 @@
 """Options that several commands share, and their parsers."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from xcore.errors import InputError
 
 OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="Folder for the results.")]
+OutTable = Annotated[Path, Option("--out", metavar="FILE", help="A .fits, .ecsv or .csv file.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same results.")]
 JobCount = Annotated[
     int | None, Option("--jobs", min=1, help="Threads.  [default: the usable cores]")
@@ -28,6 +29,10 @@ Band = Annotated[str, Option(metavar="LOW,HIGH", help="Observed band, keV.")]
 PhotonIndex = Annotated[float, Option(help="Photon index of the assumed power law.")]
 H0 = Annotated[float, Option("--h0", help="Hubble constant, km/s/Mpc.")]
 OmegaM = Annotated[float, Option(help="Matter density of the flat cosmology.")]
+
+
+def file_option(text: str) -> Any:
+    return Option(metavar="FILE", help=text)
 
 
 def number_list(option: str, text: str) -> list[float]:

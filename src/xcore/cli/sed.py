@@ -7,14 +7,18 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from xcore.cli.console import progress_bar, say
-from xcore.cli.options import H0, ColumnNames, JobCount, OmegaM, name_map, number_list
+from xcore.cli.options import (
+    H0,
+    ColumnNames,
+    JobCount,
+    OmegaM,
+    OutTable,
+    file_option,
+    name_map,
+    number_list,
+)
+from xcore.cli.outputs import TABLES, check_ending, check_outputs
 from xcore.errors import InputError
-
-OutTable = Annotated[Path, Option("--out", metavar="FILE", help="A .fits, .ecsv or .csv file.")]
-
-
-def _file(text: str) -> Any:
-    return Option(metavar="FILE", help=text)
 
 
 def _range(name: str, text: str) -> Any:
@@ -23,18 +27,22 @@ def _range(name: str, text: str) -> Any:
 
 def sed(
     catalog: Annotated[Path, Argument(help="Fluxes and errors, one row per galaxy.")],
-    ssp: Annotated[Path, _file("Stellar populations: .npz or EzGal FITS.")],
+    ssp: Annotated[Path, file_option("Stellar populations: .npz or EzGal FITS.")],
     zeropoint: Annotated[float, Option(help="AB magnitude of unit flux: 23.9 for µJy.")],
     out: OutTable,
-    filters: Annotated[str, _file("An EAZY filter file, or sedpy for filters by name.")] = "sedpy",
+    filters: Annotated[
+        str, file_option("An EAZY filter file, or sedpy for filters by name.")
+    ] = "sedpy",
     band: Annotated[
         list[str] | None,
         Option(metavar="FLUX,ERROR,FILTER", help="Two columns and their filter. Repeatable."),
     ] = None,
     translate: Annotated[
-        Path | None, _file("New column names. [default: CATALOG.translate]")
+        Path | None, file_option("New column names. [default: CATALOG.translate]")
     ] = None,
-    redshifts: Annotated[Path | None, _file("Redshifts by id. [default: CATALOG.zout]")] = None,
+    redshifts: Annotated[
+        Path | None, file_option("Redshifts by id. [default: CATALOG.zout]")
+    ] = None,
     column: ColumnNames = None,
     grid: Annotated[str, Option(help="a17, g17, or a .fout whose header gives it.")] = "a17",
     history: Annotated[str | None, Option(help="delayed or exponential.")] = None,
@@ -43,17 +51,23 @@ def sed(
     log_age: Annotated[str | None, _range("--log-age", "log age in years")] = None,
     a_v: Annotated[str | None, _range("--a-v", "A_V in magnitudes")] = None,
     minimum_age: Annotated[bool | None, Option(help="Rule out young ages at low z.")] = None,
-    template_error: Annotated[str | None, _file("Or none. [default: FAST's function]")] = None,
+    template_error: Annotated[
+        str | None, file_option("Or none. [default: FAST's function]")
+    ] = None,
     estimate: Annotated[str, Option(help="mean (weighted by χ²) or best.")] = "mean",
     rest_filters: Annotated[str | None, Option(metavar="U,V,J", help="Three filters.")] = None,
-    agn: Annotated[list[Path] | None, _file("An AGN template: Å, f_λ. Repeatable.")] = None,
+    agn: Annotated[list[Path] | None, file_option("An AGN template: Å, f_λ. Repeatable.")] = None,
     agn_column: Annotated[str | None, Option(help="Fit an AGN only where this is true.")] = None,
-    ir_template: Annotated[Path | None, _file("For UV+IR SFRs: µm, f_ν.")] = None,
-    ir_conversion: Annotated[Path | None, _file("Or a table of z and L_IR per mJy.")] = None,
-    f24_table: Annotated[Path | None, _file("Has id, f24 and e24. [default: CATALOG]")] = None,
+    ir_template: Annotated[Path | None, file_option("For UV+IR SFRs: µm, f_ν.")] = None,
+    ir_conversion: Annotated[Path | None, file_option("Or a table of z and L_IR per mJy.")] = None,
+    f24_table: Annotated[
+        Path | None, file_option("Has id, f24 and e24. [default: CATALOG]")
+    ] = None,
     f24_unit: Annotated[str | None, Option(help="mJy, uJy, Jy, or catalog.")] = None,
-    maps: Annotated[Path | None, _file("Also write (z, mass) maps for xcore accretion.")] = None,
-    pdfs: Annotated[Path | None, _file("For the maps: a .pz, or a table with z_pdf.")] = None,
+    maps: Annotated[
+        Path | None, file_option("Also write (z, mass) maps for xcore accretion.")
+    ] = None,
+    pdfs: Annotated[Path | None, file_option("For the maps: a .pz, or a table with z_pdf.")] = None,
     map_z_step: Annotated[float, Option(help="The maps' cell size in redshift.")] = 0.05,
     plot: Annotated[list[str] | None, Option(metavar="ID", help="Draw a fit. Repeatable.")] = None,
     h0: H0 = 70.0,
@@ -72,7 +86,9 @@ def sed(
     figures = {galaxy: _figure_path(out, galaxy) for galaxy in plot or []}
     inputs = [catalog, ssp, filters, translate, redshifts, grid, template_error, *(agn or [])]
     inputs += [ir_template, ir_conversion, f24_table, pdfs]
-    _check_outputs(out, maps, list(figures.values()), inputs)
+    check_ending(out, TABLES)
+    check_ending(maps, (".fits",))
+    check_outputs([out, maps, *figures.values()], inputs)
     library = FilterLibrary(filters)
     options: dict[str, Any] = {"agn": agn or (), "agn_column": agn_column}
     if template_error:
@@ -110,22 +126,6 @@ def sed(
 def _figure_path(out: Path, galaxy: str) -> Path:
     safe = re.sub(r"[^\w+.-]", "_", galaxy)
     return out.parent / f"{Path(out.name.removesuffix('.gz')).stem}_{safe}.png"
-
-
-def _check_outputs(out: Path, maps: Path | None, figures: list[Path], inputs: list[Any]) -> None:
-    from xcore.io.files import check_output
-    from xcore.io.host_tables import check_ending
-
-    check_ending(out)
-    if maps and (maps.suffix != ".fits" or maps.is_dir()):
-        raise InputError(f"--maps is {maps}: give a file that ends in .fits.")
-    seen = set()
-    for path in filter(None, [out, maps, *figures]):
-        check_output(path, *inputs)
-        # Without case, as the usual disks of macOS and Windows compare names.
-        if (name := str(path.resolve()).casefold()) in seen:
-            raise InputError(f"{path}: two of the outputs would have this name; change one.")
-        seen.add(name)
 
 
 def _band(text: str) -> tuple[str, str, str]:

@@ -21,8 +21,8 @@ from xcore.imaging.peaks import ImagePeak, peak_columns
 from xcore.imaging.search import Search
 from xcore.imaging.sensitivity import area_curve, flux_limits
 from xcore.io.display import Displayed
-from xcore.io.files import PathLike, write_table
-from xcore.io.images import CREATOR, image_hdu, write_image
+from xcore.io.files import CREATOR, PathLike, write_table
+from xcore.io.images import image_hdu, write_image
 from xcore.io.sky import directions
 from xcore.physics.detection import DETECTION_THRESHOLD
 

@@ -15,7 +15,7 @@ from xcore.imaging.neighbours import SourceList
 from xcore.imaging.photometry import FieldRows, Request, measure_field
 from xcore.inference.executors import Jobs, Progress, local_threads, run_jobs
 from xcore.io.counts import recorded_spectrum, spectrum_keywords
-from xcore.io.images import CREATOR
+from xcore.io.files import CREATOR
 from xcore.io.sky import (
     POSITION_NAMES,
     directions,

@@ -12,8 +12,7 @@ from xcore.errors import InputError
 from xcore.imaging.columns import joined
 from xcore.imaging.likelihood_ratio import best_threshold, candidates, fit_ratios, galaxy_density
 from xcore.io.display import Displayed
-from xcore.io.files import PathLike, write_table
-from xcore.io.images import CREATOR
+from xcore.io.files import CREATOR
 from xcore.io.sky import (
     POSITION_NAMES,
     directions,
@@ -71,10 +70,6 @@ class Matches(Displayed):
         from xcore.plots.sources import draw_offsets
 
         return draw_offsets(self, ax)
-
-    def write(self, path: PathLike) -> None:
-        """Save ``table`` in the format that the file's ending names."""
-        write_table(self.table, path)
 
 
 def match_sources(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import lgamma, log, pi
+from math import log, pi
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -92,10 +92,3 @@ def smoothness_prior(size: int, sigma: float = 0.3) -> Prior:
         sink=1.0,
         ln_constant=0.5 * (size - 2) * log(link[-1] / (2 * pi)),
     )
-
-
-def dirichlet_prior(concentrations: ArrayLike) -> Prior:
-    """A Dirichlet distribution over one group."""
-    power = np.asarray(concentrations, dtype=float)
-    ln_constant = lgamma(power.sum()) - sum(map(lgamma, power))
-    return Prior(group_size=len(power), power=power, ln_constant=ln_constant)

@@ -1,16 +1,13 @@
 """The aperture-photometry columns of a table, read and checked."""
 
-import os
 import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from astropy.table import Table
 
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
-from xcore.io.files import PathLike, replacing, write_table
 from xcore.io.tables import Columns
 
 MAX_COUNTS = 10_000_000
@@ -103,17 +100,6 @@ def spectrum_keywords(spectrum: dict[str, Any]) -> dict[str, Any]:
         SPECTRUM_KEYWORDS[name].upper(): ",".join(map(str, value)) if name == "band" else value
         for name, value in spectrum.items()
     }
-
-
-def write_galaxy_table(table: Table, path: PathLike) -> None:
-    """`write_table`, with the spectrum's keywords as comments in CSV, which has no metadata."""
-    recorded = [key for key in table.meta if key.lower() in SPECTRUM_KEYWORDS.values()]
-    if not recorded or not os.fspath(path).endswith(".csv"):
-        write_table(table, path)
-        return
-    comments = [f"{key} = {table.meta[key]}" for key in recorded]
-    with replacing(path) as scratch:
-        Table(table, meta={"comments": comments}, copy=False).write(scratch, comment="# ")
 
 
 def _band(value: Any) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ import numpy as np
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.io.files import PathLike
+from xcore.io.tables import read_table
 
 
 @contextmanager
@@ -63,12 +64,11 @@ class Curve:
 
     @classmethod
     def of(cls, source: Any, what: str) -> Self:
-        """``source`` itself if it is a Curve, or else the first two columns of that text file."""
+        """``source`` itself if it is a Curve, or else the first two columns of that table."""
         if isinstance(source, cls):
             return source
-        with reading(source, f"{what} (columns of numbers, with # before any heading)"):
-            rows = [line for line in text_lines(source) if not line.lstrip().startswith("#")]
-            if not rows:
-                raise ValueError("it has no rows")
-            x, y = np.loadtxt(rows, usecols=(0, 1), ndmin=2, unpack=True)
-        return cls(os.fspath(source), x, y)
+        table = read_table(source, names=("x", "y", "..."))
+        if len(table.names) < 2:
+            raise InputError(f"{table.origin}: has one column, where {what} needs two.")
+        table = replace(table, aliases=dict(zip("xy", table.names, strict=False)))
+        return cls(table.origin, table.numbers("x"), table.numbers("y"))

@@ -6,14 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from astropy.io.registry import IORegistryError
 from astropy.table import Table
 
+from xcore import __version__
 from xcore.errors import InputError
+from xcore.io.fits_tables import prepare_for_fits
+from xcore.io.text import prepare_for_csv
 
 PathLike = str | os.PathLike[str]
 #: In the metadata of each figure and ECSV table, to tell a stale one from a user's.
 MARK = "written-by-xcore"
-FITS_ENDINGS = (".fits", ".fit", ".fits.gz")
+#: The keyword CREATOR of FITS files, and of the imaging commands' tables.
+CREATOR = f"xcore {__version__}"
 
 
 @contextmanager
@@ -29,22 +34,21 @@ def replacing(path: PathLike) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def check_output(path: PathLike, *inputs: PathLike | None) -> None:
-    """Refuse to write over one of the files that are being read."""
-    target = Path(path)
-    for source in filter(None, inputs):
-        if target.exists() and Path(source).exists() and target.samefile(source):
-            raise InputError(f"{target}: is also an input; give the output another name.")
-
-
 def write_table(table: Table, path: PathLike) -> None:
     """Write a table in the format that the file's ending names."""
-    if Path(path).suffix == ".ecsv":
-        table = Table(table, copy=False, meta={**table.meta, "mark": MARK})
-    if os.fspath(path).endswith(FITS_ENDINGS):
-        if odd := [name for name in table.colnames if not name.isascii()]:
-            raise InputError(f"{os.fspath(path)}: FITS cannot name a column {odd[0]!r}; use .ecsv.")
-        table = table.copy(copy_data=False)
-        table.convert_unicode_to_bytestring()  # as UTF-8, which astropy reads back
-    with replacing(path) as scratch:
-        table.write(scratch)
+    name, options = os.fspath(path), {}
+    table = table.copy(copy_data=False)
+    try:
+        if name.endswith((".fits", ".fit", ".fits.gz")):
+            prepare_for_fits(table)
+        elif name.endswith(".ecsv"):
+            table.meta["mark"] = MARK
+        elif name.endswith(".csv"):
+            prepare_for_csv(table)
+            options = {"comment": "# "}
+        with replacing(path) as scratch:
+            table.write(scratch, **options)
+    except IORegistryError:
+        raise InputError(f"{name}: end the name in .fits, .ecsv or .csv.") from None
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from error

@@ -1,6 +1,6 @@
-"""FITS tables, with every cell that the standard calls undefined masked."""
+"""FITS tables, whose blank cells and metadata astropy alone does not carry in and out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,3 +62,36 @@ def is_cut_short(path: Path, error: Exception) -> bool:
             return False
         # FITS is written in blocks of 2,880 bytes. NumPy finds a buffer that lacks whole ones.
         return stream.seek(0, 2) % 2880 > 0 or "buffer is too small" in str(error)
+
+
+def prepare_for_fits(table: Table) -> None:
+    """Change a table so that FITS holds all of it. A redshift grid becomes a column ``z_grid``."""
+    if odd := [name for name in table.colnames if not name.isascii()]:
+        raise ValueError(f"FITS cannot name a column {odd[0]!r}; use .ecsv.")
+    for key in [key for key in table.meta if key.startswith("z_grid")]:
+        table[key] = np.tile(table.meta.pop(key), (len(table), 1))
+    for name, column in list(table.items()):
+        if np.ma.is_masked(column) and column.dtype.kind in "biu":
+            table.replace_column(name, _with_free_null(column))
+    table.convert_unicode_to_bytestring()  # as UTF-8, which astropy reads back
+    table.meta = {
+        key if len(key) <= 8 or key.startswith("HIERARCH") else f"HIERARCH {key}": _card(value)
+        for key, value in table.meta.items()
+    }
+
+
+def _with_free_null(column: MaskedColumn) -> MaskedColumn:
+    """astropy writes a blank as the fill value: True, or an integer that another row may hold."""
+    used = column.compressed()
+    if column.dtype.kind != "b" and column.fill_value not in used:
+        return column
+    return MaskedColumn(column, dtype=np.int64, fill_value=int(used.min(initial=0)) - 1)
+
+
+def _card(value: Any) -> Any:
+    """A header holds ASCII text and finite numbers, and a list as one card for each item."""
+    if isinstance(value, list | tuple):
+        return [_card(item if np.isscalar(item) else str(item)) for item in value]
+    if isinstance(value, Mapping) or (isinstance(value, float) and not np.isfinite(value)):
+        value = str(value)
+    return value.encode("ascii", "backslashreplace").decode() if isinstance(value, str) else value

@@ -18,17 +18,14 @@ from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 from astropy.wcs import WCS
 
-from xcore import __version__
 from xcore.errors import InputError
-from xcore.io.files import PathLike, replacing
+from xcore.io.files import CREATOR, PathLike, replacing
 from xcore.io.pixels import PixelGrid
 
 #: A path, which may end in ``[EXTENSION]``, an image HDU, an open file, or an array.
 ImageLike = Any
 
 MAX_PIXELS = 2**30
-#: The keyword's value in the maps and tables that the imaging steps make.
-CREATOR = f"xcore {__version__}"
 _STORED_INTEGERS = {"uint8", "int16", "int32", "int64"}
 
 

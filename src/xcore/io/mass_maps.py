@@ -8,12 +8,11 @@ import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 
-from xcore import __version__
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.io.curves import reading
 from xcore.io.display import Displayed
-from xcore.io.files import PathLike, replacing
+from xcore.io.files import CREATOR, PathLike, replacing
 from xcore.io.identifiers import row_of
 
 _EXTENSIONS = ("PROBABILITY", "Z", "LOG_MASS", "IDS")
@@ -105,7 +104,7 @@ class MassMaps(Displayed):
     def write(self, path: PathLike) -> None:
         """Save as FITS: images PROBABILITY, Z and LOG_MASS, and a table IDS."""
         primary = fits.PrimaryHDU()
-        primary.header["CREATOR"] = f"xcore {__version__}"
+        primary.header["CREATOR"] = CREATOR
         primary.header["SETTINGS"] = json.dumps(self.settings, default=lambda value: value.tolist())
         # Copies, since astropy swaps an array's bytes in place while it writes.
         images = [

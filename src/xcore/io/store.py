@@ -7,9 +7,8 @@ from typing import Any, Self
 import numpy as np
 from astropy.io import fits
 
-from xcore import __version__
 from xcore.errors import InputError
-from xcore.io.files import PathLike, replacing
+from xcore.io.files import CREATOR, PathLike, replacing
 
 FORMAT = 1
 
@@ -40,7 +39,7 @@ class Stored:
 
     def write(self, path: PathLike) -> None:
         primary = fits.PrimaryHDU()
-        primary.header["CREATOR"] = f"xcore {__version__}"
+        primary.header["CREATOR"] = CREATOR
         primary.header["XCOREFMT"] = (FORMAT, "version of the xcore result format")
         primary.header["KIND"] = self.kind
         text = json.dumps(self.settings, default=lambda value: value.tolist())
@@ -73,6 +72,6 @@ class Stored:
 
 def _check_format(path: PathLike, version: int | None) -> None:
     if version is None:
-        raise InputError(f"{path}: is not an xcore result; give a file that `write` saved.")
+        raise InputError(f"{path}: holds no posterior of xcore's. Open a table with `Table.read`.")
     if version > FORMAT:
         raise InputError(f"{path}: is in result format {version}; upgrade xcore to read it.")

@@ -1,4 +1,4 @@
-"""Finding the header and the delimiter of a text table, for astropy to parse."""
+"""Text tables: finding the header and the delimiter for astropy, and settings in comments."""
 
 import csv
 import re
@@ -16,13 +16,15 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eEdD][-+]?\d+)?|nan", re.IGNORE
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|median|average):?", re.IGNORECASE)
 _SETTING = re.compile(r"#\s*(\w+)\s*[=:]\s*([-+.,\deE ]+?)\s*(keV)?[,;\s]*")
 _RULE = re.compile(r"[-=+|,;\s]*|```\w*")  # an empty row, or a line drawn under the header
+_SETTINGS = ("band", "photon_index", "phoindex", "ecf", "eef")  # that a comment can give
 _PREAMBLE = 500  # lines searched for the header
 
 
 def parse_text(text: str, expect: Collection[str], names: Sequence[str] = ()) -> Table:
     """Parse ECSV, CDS/MRT, IPAC or a delimited table. Raises ValueError with the cause.
 
-    ``names`` are given to a table that has that many columns and no header.
+    ``names`` are given to a table that has that many columns and no header; or that many or more,
+    if the last is ``"..."``.
     """
     lines = text.splitlines()
     if text.startswith("# %ECSV"):
@@ -39,6 +41,19 @@ def parse_text(text: str, expect: Collection[str], names: Sequence[str] = ()) ->
     if delimiter == " ":
         lines, content = ([line.replace("\t", " ") for line in part] for part in (lines, content))
     return _parse_delimited(lines, delimiter, content[-20:], expect, names)
+
+
+def prepare_for_csv(table: Table) -> None:
+    """Put a galaxy table's settings in comments, as CSV has no metadata, and drop the rest."""
+    if vectors := [name for name in table.colnames if len(table[name].shape) > 1]:
+        raise ValueError(f"CSV cannot hold the vectors in {vectors[0]!r}; use .fits or .ecsv.")
+    has_counts = "ecf" in map(str.lower, [*table.colnames, *table.meta])
+    comments = [
+        f"{key} = {str(value).strip('[]()')}"
+        for key, value in table.meta.items()
+        if has_counts and key.lower() in _SETTINGS
+    ]
+    table.meta = {"comments": comments}
 
 
 def _delimiter(sample: list[str]) -> str:
@@ -75,7 +90,7 @@ def _parse_delimited(
     for column, unit in zip(table.itercols(), units or (), strict=False):
         column.unit = unit
     for line in lines[: max(header, 0)]:
-        if (setting := _SETTING.fullmatch(line)) and setting[1].lower() in expect:
+        if (setting := _SETTING.fullmatch(line)) and setting[1].lower() in _SETTINGS:
             table.meta[setting[1].lower()] = setting[2]
     return table
 
@@ -146,6 +161,8 @@ def _find_header(
         if known > 1 or (len(names) == width and not numbers):
             rank = (known, len(names) == width, sum(map(bool, names)), not _is_comment(line))
             candidates.append((rank, index, names))
+    if unnamed and unnamed[-1] == "..." and width >= len(unnamed) - 1:
+        unnamed = [*unnamed[:-1], *[""] * (width - len(unnamed) + 1)]
     if not candidates and len(unnamed) == width:
         return -1, list(unnamed)
     if not candidates:

@@ -8,7 +8,7 @@ from astropy.table import Table
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.io.display import Displayed
-from xcore.io.files import PathLike, write_table
+from xcore.io.files import PathLike
 from xcore.io.responses import Redistribution, read_arf, read_rmf
 from xcore.physics.absorption import transmission
 from xcore.physics.spectrum import Spectrum
@@ -64,10 +64,6 @@ class Conversion(Displayed):
         }
         units = ["erg / cm2", "erg / cm2", "cm2", None, "keV", "keV", None, "1 / cm2"]
         return Table([row], units=units)
-
-    def write(self, path: PathLike) -> None:
-        """Save `to_table` in the format that the file's ending names."""
-        write_table(self.to_table(), path)
 
 
 def count_conversion(

@@ -17,12 +17,12 @@ def _polygon(name: str, *vertices: tuple[float, float]) -> Curve:
 
 
 # Outlines of the standard passbands, in Å.
-U = _polygon("U", (3050, 0), (3160, 0.48), (3510, 0.53), (3710, 1), (3820, 0.96), (4070, 0))
-V = _polygon("V", (4820, 0), (5130, 0.95), (5370, 1), (6100, 0.2), (6650, 0))
-J = _polygon("J", (10800, 0), (11800, 0.8), (13250, 0.8), (13750, 0))
+U: Curve = _polygon("U", (3050, 0), (3160, 0.48), (3510, 0.53), (3710, 1), (3820, 0.96), (4070, 0))
+V: Curve = _polygon("V", (4820, 0), (5130, 0.95), (5370, 1), (6100, 0.2), (6650, 0))
+J: Curve = _polygon("J", (10800, 0), (11800, 0.8), (13250, 0.8), (13750, 0))
 UV_2800 = _polygon("2800", (2699, 0), (2701, 1), (2899, 1), (2901, 0))
 AT_5000 = _polygon("5000", (4949, 0), (4951, 1), (5049, 1), (5051, 0))
-MIPS_24 = _polygon(
+MIPS_24: Curve = _polygon(
     "MIPS 24",
     *[(20.4e4, 0), (21.1e4, 1), (22e4, 1), (23.4e4, 0.72), (24.7e4, 0.82), (26e4, 0.45)],
     *[(28e4, 0.1), (31e4, 0)],
@@ -44,7 +44,7 @@ def _template_error() -> Curve:
 
 
 #: The fractional error of the templates against rest-frame wavelength in Å.
-TEMPLATE_ERROR = _template_error()
+TEMPLATE_ERROR: Curve = _template_error()
 
 
 def pixel_of(wavelength: float) -> int:

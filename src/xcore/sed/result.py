@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
-from xcore import __version__
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.io.display import Displayed
-from xcore.io.files import PathLike
-from xcore.io.host_tables import write_host_table
+from xcore.io.files import CREATOR
 from xcore.io.photometry import Photometry
 from xcore.sed.solver import node_of, usable_bands
 from xcore.sed.templates import Templates
@@ -85,11 +83,7 @@ class SedFit(Displayed):
 
     def to_table(self) -> Table:
         """The columns, with the settings as metadata."""
-        return Table(self.columns, meta={"creator": f"xcore {__version__}", **self.settings})
-
-    def write(self, path: PathLike) -> None:
-        """Save the table as ``.fits``, ``.ecsv`` or ``.csv``."""
-        write_host_table(self.to_table(), path)
+        return Table(self.columns, meta={"creator": CREATOR, **self.settings})
 
     def best_fit(self, galaxy: int | str) -> BestFit:
         """The data and the best template of the galaxy with this id, in the bands fitted."""

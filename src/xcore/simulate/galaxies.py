@@ -24,7 +24,7 @@ ECF, EEF = 6.5e-12, 0.7  # Chandra ACIS-I at 0.5–2 keV, in A17's apertures
 _SFR_SCATTER = 0.25
 
 
-class Field(NamedTuple):
+class _Field(NamedTuple):
     name: str
     share: float  # of the galaxies
     exposure: float  # on axis, s
@@ -36,11 +36,11 @@ class Field(NamedTuple):
 
 
 FIELDS = (
-    Field("GOODS-S", 0.081, 4.0e6, (3e-7, 6.5e-6), -1.0, 53.12, -27.81, 0.22),
-    Field("GOODS-N", 0.081, 2.0e6, (3e-7, 6.5e-6), -1.0, 189.23, 62.24, 0.21),
-    Field("AEGIS", 0.081, 8.0e5, (5e-7, 5.5e-6), -1.0, 214.90, 52.87, 0.23),
-    Field("COSMOS", 0.081, 1.6e5, (1.3e-6, 5.2e-6), -1.0, 150.12, 2.33, 0.23),
-    Field("UltraVISTA", 0.676, 1.4e5, (1.3e-6, 5.2e-6), 0.0, 150.10, 2.20, 1.26),
+    _Field("GOODS-S", 0.081, 4.0e6, (3e-7, 6.5e-6), -1.0, 53.12, -27.81, 0.22),
+    _Field("GOODS-N", 0.081, 2.0e6, (3e-7, 6.5e-6), -1.0, 189.23, 62.24, 0.21),
+    _Field("AEGIS", 0.081, 8.0e5, (5e-7, 5.5e-6), -1.0, 214.90, 52.87, 0.23),
+    _Field("COSMOS", 0.081, 1.6e5, (1.3e-6, 5.2e-6), -1.0, 150.12, 2.33, 0.23),
+    _Field("UltraVISTA", 0.676, 1.4e5, (1.3e-6, 5.2e-6), 0.0, 150.10, 2.20, 1.26),
 )
 
 
