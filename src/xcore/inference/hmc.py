@@ -36,6 +36,7 @@ class Chains:
     points: Floats  # [chain, coordinate]
     covariance: Floats  # [group, coordinate, coordinate]
     threads: int = 1
+    stretch: float = 1.0
     step: float = 0.3
     duration: float = _DURATION
     gradients: int = 0
@@ -54,7 +55,7 @@ class Chains:
                 momenta[part],
                 uniforms[part],
                 self.step,
-                self.duration,
+                self.duration * (1.0 if tune else self.stretch),
                 _ACCEPTANCE if tune else 0.0,
                 draws[part],
             )
@@ -141,9 +142,11 @@ def sample_hmc(
     rng: np.random.Generator,
     ess: float,
     threads: int = 1,
+    stretch: float = 1.0,
 ) -> Posterior:
     """Sample until every ln θ has ``ess`` effective draws and an R-hat under 1.01, or give up."""
     chains = warm_up(likelihood, prior, start, rng, threads)
+    chains.stretch = stretch
     thetas = np.empty((CHAINS, 0, prior.size))
     remainders = np.empty((CHAINS, 0))
     # Correcting a draw of a large sample costs more than making it, so correct independent ones.

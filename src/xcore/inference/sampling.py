@@ -36,12 +36,14 @@ def sample_posterior(
     ess: float = 400,
     start: Floats | None = None,
     threads: int = 1,
+    stretch: float = 1.0,
 ) -> Posterior:
     """Draws of θ from the exact posterior.
 
     ``ess`` is the effective sample size that HMC runs to. ``start`` is a positive θ from which
     the mode is sought; by default every component is equal. HMC's chains share ``threads``,
-    which do not change the draws.
+    which do not change the draws. ``stretch`` lengthens its trajectories, for a posterior with
+    long tails or flat tops.
     """
     check_sampling(sampler, ess)
     if prior.size != likelihood.size:
@@ -50,7 +52,7 @@ def sample_posterior(
         start = np.full(prior.size, 1 / prior.group_size)
     with serial_blas():
         if sampler == "hmc":
-            return sample_hmc(likelihood, prior, start, rng, ess, threads)
+            return sample_hmc(likelihood, prior, start, rng, ess, threads, stretch)
         return _sample_nested(likelihood, prior, start, rng)
 
 
