@@ -97,6 +97,7 @@ def test_the_unbinned_command_compares_relations(xcore_command, survey, tmp_path
         (["--z-bins", "one,two"], "numbers"),
         (["--z-bins", "7,8"], "outside the z bins"),
         (["--bins", "colour=0,1"], "no column 'colour'"),
+        (["--scheduler", "somewhere"], "tcp://HOST:8786"),
         (["--ecf", "1e11"], "reciprocal"),
         (["--grid", "38,39", *BINS], "above the grid"),
         (["--mass-limit", "AEGIS=deep"], "FIELD=DEX"),

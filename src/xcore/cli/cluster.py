@@ -1,5 +1,6 @@
 """Connecting a command to a Dask scheduler."""
 
+import re
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator[Any]:
         from distributed import Client, KilledWorker
     except ImportError:
         raise InputError("--scheduler needs Dask: install xcore with its 'dask' extra.") from None
+    if not re.search(r":\d+$", scheduler):
+        raise InputError(f"--scheduler is {scheduler!r}: give its address, as tcp://HOST:8786.")
     with Client(scheduler, timeout=10, set_as_default=False) as client:
         if not client.nthreads():
             say(f"Waiting for a worker to join {scheduler}.")

@@ -25,5 +25,5 @@ class Displayed(ABC):
         for column in table.itercols():
             if column.dtype.kind == "f":
                 column.info.format = ".5g"
-        rows = table.pformat(html=True, max_lines=24, max_width=-1)
-        return f'<pre style="white-space: pre-wrap">{escape(str(self))}</pre>\n' + "\n".join(rows)
+        rows = "".join(table.pformat(html=True, max_lines=44, max_width=-1))
+        return f'<pre>{escape(str(self))}</pre><div style="white-space: nowrap">{rows}</div>'
