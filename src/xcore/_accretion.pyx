@@ -7,7 +7,7 @@ the arguments.
 
 from libc.math cimport sqrt
 
-from xcore._listed cimport add_scaled
+from xcore._padded cimport add_scaled
 from xcore._proposals cimport AXES, LANES, Points, Source, draw_flux, draw_normal
 from xcore._sparse_row cimport COPIES, Row, add_to, close_row
 from xcore._vector cimport const_doubles, doubles, vector_exp, vector_log

@@ -4,7 +4,7 @@
 # longer to pack, and is a third of the work where each row touches a few scattered cells.
 
 from xcore._mixture cimport FLUSH, WIDTH, flush, sum_logs
-from xcore._vector cimport const_doubles, const_floats, doubles, floats
+from xcore._vector cimport const_floats, floats
 
 cdef enum:
     ROWS = 32  # in a block: twice WIDTH
@@ -60,9 +60,3 @@ cdef inline double add_listed(
         if block % (8 * FLUSH) == 8 * FLUSH - 1 or block == rows.count - 1:
             flush(running, rows.size, gradient)
     return value
-
-
-cdef inline void add_scaled(doubles a, double by, const_doubles b, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(size):
-        a[i] += by * b[i]

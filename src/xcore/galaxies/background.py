@@ -33,7 +33,7 @@ def typical_backgrounds(galaxies: Galaxies) -> Floats:
     They come from a Poisson regression of C on exposure, r and field, over the whole table.
     """
     ratio = galaxies["background_ratio"]
-    counts = np.rint(galaxies["background"] * ratio - 0.5)  # the reader's b is (C + ½) / r
+    counts = np.rint(galaxies["background_counts"])
     logs = np.log([galaxies["counts_per_flux"], ratio])
     logs -= np.median(logs, axis=1, keepdims=True)
     columns = [np.ones(len(ratio)), *logs, logs[0].clip(-3, 3) ** 2]

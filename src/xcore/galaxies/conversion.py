@@ -88,7 +88,7 @@ def _apertures(galaxies: Galaxies, gain: Floats, *, with_mass: bool) -> Aperture
     if np.isfinite(ratio).any():
         vague = np.full(len(galaxies), vague_shape(background, ratio, gain))
         prior = np.column_stack([vague, galaxies.derived("typical b", typical_backgrounds)])
-        background = np.maximum(background - 0.5 / ratio, 0.0)  # the reader's is (C + ½) / r
+        background = np.rint(galaxies["background_counts"]) / ratio
     return Apertures(
         counts=galaxies["counts"],
         background=background,

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from xcore import _sampler
+from xcore._density import Density
 from xcore.arrays import Floats, Integers
 from xcore.inference.likelihood import LANES, LinearLikelihood
 from xcore.inference.priors import Prior
@@ -24,7 +24,7 @@ class Compressed:
     """
 
     likelihood: LinearLikelihood
-    density: _sampler.Density
+    density: Density
     centre: Floats
     factors: Floats
     exact_rows: int
@@ -45,7 +45,7 @@ class Compressed:
             moments = likelihood.moments(factors)
         if prior.groups > 1:
             rows = _alike_together(rows, likelihood, prior.group_size)
-        density = _sampler.Density(prior, likelihood.blocks.take(rows), centre, *moments)
+        density = Density(prior, likelihood.blocks.take(rows), centre, *moments)
         constant = prior.ln_constant + likelihood.ln_scale + ln_sums - centre @ likelihood.expected
         return cls(likelihood, density, centre, factors, len(rows), float(constant))
 

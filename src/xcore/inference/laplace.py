@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xcore import _sampler
+from xcore._density import Density
 from xcore.arrays import Floats
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.priors import Prior
@@ -48,7 +48,7 @@ def find_mode(likelihood: LinearLikelihood, prior: Prior, start: Floats) -> tupl
     return x, covariance
 
 
-def _newton(density: _sampler.Density, x: Floats, groups: int) -> tuple[Floats, Floats]:
+def _newton(density: Density, x: Floats, groups: int) -> tuple[Floats, Floats]:
     """By group: the gradient, and minus the inverse Hessian with its curvatures made positive."""
     width = len(x) // groups
     nudges = _DIFFERENCE * np.tile(np.eye(width), groups)  # in every group at once

@@ -7,7 +7,7 @@ from math import log, pi
 import numpy as np
 from numpy.typing import ArrayLike
 
-from xcore import _sampler
+from xcore._density import Density
 from xcore.arrays import Floats
 from xcore.inference.likelihood import Blocks
 
@@ -74,11 +74,11 @@ class Prior:
         centre: Floats | float = 0.0,
         slope: Floats | float = 0.0,
         curvature: Floats | float = 0.0,
-    ) -> _sampler.Density:
+    ) -> Density:
         """The compiled prior, times a likelihood whose logarithm is quadratic about ``centre``."""
         zeros = np.zeros((self.size, self.size))
         quadratic = (zeros[0] + centre, zeros[0] + slope, zeros + curvature)
-        return _sampler.Density(self, Blocks.empty(0, self.size), *quadratic)
+        return Density(self, Blocks.empty(0, self.size), *quadratic)
 
 
 def smoothness_prior(size: int, sigma: float = 0.3) -> Prior:
