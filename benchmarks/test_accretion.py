@@ -11,7 +11,6 @@ from xcore.agn import Assumptions
 from xcore.agn.expected import Population
 from xcore.agn.priors import cell_prior, starting_point
 from xcore.agn.problem import pose
-from xcore.inference.sampling import sample_posterior
 from xcore.simulate.agn import FIELDS, MockField, simulate_surveys
 
 
@@ -26,13 +25,17 @@ def problem(surveys):
     return pose(surveys, population, np.random.default_rng(0))
 
 
-def add_sources(ln_theta, weights, offsets, expected):
-    """G17 eq. 8."""
+def add_sources(ln_theta, weights, galaxy_terms, expected, galaxies):
+    """G17 eq. 8, with an amplitude on each survey's normal galaxies."""
     import jax.numpy as jnp
     import numpyro
+    from numpyro.distributions import Gamma
 
     theta = jnp.exp(numpyro.deterministic("ln_theta", ln_theta.ravel()))
-    numpyro.factor("sources", jnp.log(offsets + weights @ theta).sum() - expected @ theta)
+    amplitudes = numpyro.sample("amplitudes", Gamma(0.5, 0.5).expand(galaxies.shape))
+    numpyro.factor("taper", -0.5 * (jnp.minimum(jnp.log(amplitudes / 0.03), 0) ** 2).sum())
+    sums = galaxy_terms @ amplitudes + weights @ theta
+    numpyro.factor("sources", jnp.log(sums).sum() - expected @ theta - galaxies @ amplitudes)
 
 
 def our_coordinates(link, drift, *data):
@@ -77,7 +80,7 @@ def softmax_of_levels(link, drift, *data):
 SETTINGS = {
     "dense": {},
     "diagonal": {"dense_mass": False, "draws": 1000},
-    "tuned": {"dense_mass": False, "max_tree_depth": 4, "warm_up": 200, "draws": 2000},
+    "tuned": {"dense_mass": False, "max_tree_depth": 5, "warm_up": 200, "draws": 2000},
     "softmax of steps": {
         "model": softmax_of_steps,
         "dense_mass": False,
@@ -103,9 +106,10 @@ def run_peer(problem, model=our_coordinates, **options):
     steps = np.diff(np.log(theta).reshape(7, 17))
     logits = prior.coordinates(theta).reshape(7, 16)
     start = {"logits": logits, "steps": steps, "levels": steps.cumsum(axis=1)}
+    start["amplitudes"] = np.ones(4)
     options["init_strategy"] = init_to_value(values=start)
-    weights = (values[:, :-1] / problem.widths).astype(np.float32)
-    data = weights, values[:, -1], problem.reach.sum(axis=0) / problem.widths
+    weights = (values[:, :119] / problem.widths).astype(np.float32)
+    data = weights, values[:, 119:], problem.reach.sum(axis=0) / problem.widths, problem.galaxies
     seconds, draws = run_numpyro(model, prior.link, prior.drift, *data, **options)
     return seconds, draws["ln_theta"]
 
@@ -136,10 +140,8 @@ def test_effective_draws_per_second(benchmark, report, surveys, peer_rates, opti
 
 def test_the_posterior_is_numpyros(benchmark, report, problem):
     theirs = run_peer(problem, dense_mass=False, draws=4000)[1]
-    prior, start = cell_prior(problem.grid, "walk"), starting_point(problem.grid)
-    arguments = problem.likelihood(), prior, np.random.default_rng(0)
-    posterior = benchmark.pedantic(sample_posterior, arguments, {"ess": 10_000, "start": start})
-    ours, flat = np.log(posterior.draws), theirs.reshape(-1, 119)
+    posterior = benchmark.pedantic(problem.sample, ("walk", np.random.default_rng(0), 10_000))
+    ours, flat = np.log(posterior.draws[:, :119] * problem.widths), theirs.reshape(-1, 119)
     shifts = np.abs(ours.mean(axis=0) - flat.mean(axis=0)) / flat.std(axis=0)
     widths = np.abs(ours.std(axis=0) / flat.std(axis=0) - 1)
     report("largest shift of a mean", shifts.max(), "sigma")

@@ -113,7 +113,7 @@ def variants(count=20):
     score("eq. 8 as printed", [fit.density for fit in fits], cells)
     faint = np.median([np.log10(fit.density.median[0, 4:7] / cells[0, 4:7]) for fit in fits], 0)
     print(f"  log lambda = -4.5 to -3 at z < 0.5 is off by {faint.round(2)} dex")
-    fits = fitted(xcore.fit_accretion, mocks[:6], prior="independent")
+    fits = fitted(xcore.fit_accretion, mocks[:12], prior="independent")
     score("independent cells", [fit.density for fit in fits], cells)
     fits = fitted(xcore.fit_accretion, mocks[:10], mass_bins=[10, 10.5, 11, 11.5])
     score("in mass bins", [fit.density for fit in fits], cells[:, None])

@@ -30,7 +30,7 @@ def xlf(surveys):
 
 @pytest.fixture(scope="session")
 def quadrature():
-    return runpy.run_path(Path(__file__).with_name("quadrature.py"))
+    return runpy.run_path(str(Path(__file__).with_name("quadrature.py")))
 
 
 @pytest.fixture

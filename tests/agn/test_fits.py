@@ -66,7 +66,9 @@ def test_the_shape_within_cells_is_the_truths(mock, fit):
 
 def test_galaxies_and_detections_give_one_distribution():
     """G17 Fig. 22. Both see the same photons, so they must agree within their 0.1 dex errors."""
-    offsets, overlap = runpy.run_path(Path(__file__).with_name("universe.py"))["differences"](0)
+    offsets, overlap = runpy.run_path(str(Path(__file__).with_name("universe.py")))["differences"](
+        0
+    )
     assert len(offsets) >= 20
     assert overlap.all()
     assert abs(offsets.mean()) < 0.05

@@ -10,8 +10,6 @@ from xcore.agn import AccretionRate, Assumptions
 from xcore.agn.expected import Population
 from xcore.agn.grid import CellGrid
 from xcore.agn.integrals import integrate
-from xcore.agn.normal_galaxies import AmplitudeGroups
-from xcore.agn.priors import cell_prior
 from xcore.agn.problem import pose
 
 CASES = [
@@ -114,8 +112,8 @@ def test_the_error_in_widths_is_the_scatter_of_the_posterior_mean(surveys, fit):
         for seed in range(16)
     ]
     # With fewer draws, their own noise would pass for a shift in the best-integrated cells.
-    groups = AmplitudeGroups(cell_prior(fit.grid, "walk"), len(surveys))
-    draws = problems[0].sample(groups, np.random.default_rng(0), 3000).draws
+    groups = problems[0].groups("walk")
+    draws = problems[0].sample("walk", np.random.default_rng(0), 3000).draws
     draws = draws[:: len(draws) // 5000]
     thetas = np.tile(groups.start(np.ones(119)), (len(draws), 1))
     thetas[:, :119] = draws[:, :119] * problems[0].widths

@@ -75,15 +75,8 @@ def fit_accretion(
     )
     if grid.shape[2] < 2:
         raise InputError("lambda_bins makes one cell, in which P is fixed. Give more edges.")
-    options: dict[str, Any] = {
-        "within_cells": within_cells,
-        "prior": prior,
-        "seed": seed,
-        "ess": ess,
-    }
-    return fit_cells(
-        AccretionFit, listed, bins, Population(grid, assumptions), jobs=jobs, **options
-    )
+    population = Population(grid, assumptions)
+    return fit_cells(AccretionFit, listed, bins, population, within_cells, prior, seed, ess, jobs)
 
 
 def with_masses(surveys: list[Survey]) -> list[Survey]:

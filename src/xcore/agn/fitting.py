@@ -8,8 +8,7 @@ from xcore.agn.cells import CellFit
 from xcore.agn.census import take_census
 from xcore.agn.expected import Population
 from xcore.agn.grid import Z_EDGES, CellGrid, extended
-from xcore.agn.normal_galaxies import AmplitudeGroups
-from xcore.agn.priors import CellPrior, cell_prior
+from xcore.agn.priors import CellPrior
 from xcore.agn.problem import TOLERATED_ERROR, WithinCells, pose
 from xcore.agn.survey import Survey
 from xcore.arrays import Floats
@@ -39,7 +38,6 @@ def fit_cells(
     surveys: list[Survey],
     bins: CellGrid,
     population: Population,
-    *,
     within_cells: WithinCells,
     prior: CellPrior,
     seed: int,
@@ -54,13 +52,12 @@ def fit_cells(
             f"the limit is {MAX_CELLS:,}. Use fewer bins."
         )
     rng = stream(seed, grid.quantity)
-    groups = AmplitudeGroups(cell_prior(grid, prior), len(surveys) * assumptions.fits_galaxies)
     with serial_blas():
         for points in _POINTS:
             problem = pose(
                 surveys, population, rng, within_cells=within_cells, points=points, jobs=jobs
             )
-            posterior = problem.sample(groups, rng, ess, jobs or usable_cores())
+            posterior = problem.sample(prior, rng, ess, jobs or usable_cores())
             some = posterior.draws[:: 1 + len(posterior.draws) // 2000]
             error = float(problem.error_in_widths(some).max())
             if error <= TOLERATED_ERROR or not posterior.diagnostics.converged:

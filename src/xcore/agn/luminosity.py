@@ -58,17 +58,5 @@ def fit_xlf(
         edges=extended(edges, (*LX_EDGES, LX_RANGE[1])),
         z_edges=fitted_redshifts(z_edges, listed),
     )
-    options: dict[str, Any] = {
-        "within_cells": within_cells,
-        "prior": prior,
-        "seed": seed,
-        "ess": ess,
-    }
-    return fit_cells(
-        LuminosityFit,
-        listed,
-        bins,
-        Population(grid, assumptions or Assumptions()),
-        jobs=jobs,
-        **options,
-    )
+    population = Population(grid, assumptions or Assumptions())
+    return fit_cells(LuminosityFit, listed, bins, population, within_cells, prior, seed, ess, jobs)

@@ -11,6 +11,8 @@ from xcore.inference.priors import LN10, Prior
 
 CellPrior = Literal["walk", "independent"]
 
+#: Times HMC's usual trajectory. Empty cells have long tails, or flat tops if they are independent.
+STRETCH = {"walk": 1.4, "independent": 2.4}
 _STEP = {"log_lambda": 0.7, "log_lx": 1.0}  # dex of density, over 0.5 dex of the quantity
 _RANGE = {"log_lambda": (-8.0, 1.0), "log_lx": (-14.0, 0.0)}  # of an independent log density
 _WALL = 1.0  # e-folds over which that range ends

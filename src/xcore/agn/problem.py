@@ -10,7 +10,7 @@ from xcore.agn.expected import Population
 from xcore.agn.grid import CellGrid
 from xcore.agn.integrals import integrate
 from xcore.agn.normal_galaxies import AmplitudeGroups
-from xcore.agn.priors import starting_point
+from xcore.agn.priors import STRETCH, CellPrior, cell_prior, starting_point
 from xcore.agn.shapes import Shapes
 from xcore.agn.survey import Survey
 from xcore.arrays import Floats
@@ -37,7 +37,7 @@ class Problem:
     ``profile`` are those of `CellFit`.
     """
 
-    grid: CellGrid
+    population: Population
     values: Any
     noise: Any
     reach: Floats
@@ -45,6 +45,10 @@ class Problem:
     factors: Floats
     fine_edges: Floats
     profile: Floats
+
+    @property
+    def grid(self) -> CellGrid:
+        return self.population.grid
 
     @property
     def widths(self) -> Floats:
@@ -61,13 +65,24 @@ class Problem:
         expected = groups.expected(self.reach.sum(axis=0) / self.widths, self.galaxies[:free])
         return LinearLikelihood.from_weights((self.values @ placing).toarray(), fixed, expected)
 
+    def groups(self, prior: CellPrior) -> AmplitudeGroups:
+        """The sampler's components, under this prior on the cells."""
+        free = len(self.galaxies) * self.population.assumptions.fits_galaxies
+        return AmplitudeGroups(cell_prior(self.grid, prior), free)
+
     def sample(
-        self, groups: AmplitudeGroups, rng: np.random.Generator, ess: float, threads: int = 1
+        self, prior: CellPrior, rng: np.random.Generator, ess: float, threads: int = 1
     ) -> Posterior:
         """Draws of the cells' densities, followed by each survey's amplitude."""
-        start = groups.start(starting_point(self.grid))
+        groups = self.groups(prior)
         posterior = sample_posterior(
-            self.likelihood(groups), groups.prior, rng, ess=ess, start=start, threads=threads
+            self.likelihood(groups),
+            groups.prior,
+            rng,
+            ess=ess,
+            start=groups.start(starting_point(self.grid)),
+            threads=threads,
+            stretch=STRETCH[prior],
         )
         amplitudes = np.ones((len(posterior.draws), len(self.galaxies)))
         amplitudes[:, : groups.surveys] = posterior.draws[:, groups.columns] / groups.unit
@@ -107,7 +122,7 @@ def pose(
         integrals = integrate(surveys, population, rng, points=points, jobs=jobs)
         matrices = integrals.means(), integrals.noise()
         flat = np.ones((1, grid.size)), grid.edges, np.ones(grid.shape)
-        return Problem(grid, *matrices, *population.expected(surveys), *flat)
+        return Problem(population, *matrices, *population.expected(surveys), *flat)
     if within_cells != "smooth":
         raise InputError(f"within_cells is {within_cells!r}: choose 'constant' or 'smooth'.")
     fine = Population(grid.refined(), population.assumptions)
@@ -119,5 +134,5 @@ def pose(
     matrices = means @ merger, integrals.noise() @ merger
     within = factors, fine.grid.edges, shapes.profile(grid, fine.grid)
     return Problem(
-        grid, *matrices, reach @ merger[: fine.grid.size, : grid.size], galaxies, *within
+        population, *matrices, reach @ merger[: fine.grid.size, : grid.size], galaxies, *within
     )

@@ -88,7 +88,8 @@ def read_survey(
     Parameters
     ----------
     sources
-        A file or table of every detected extragalactic source, with or without a redshift or mass.
+        A file or table of every detected AGN, with or without a redshift or mass. Normal galaxies
+        may be among them.
     area_curve
         A file or table of flux (erg/cm²/s in ``band``) and area (deg²).
     band, photon_index
