@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from photutils.aperture import CircularAperture
+from photutils.aperture import CircularAperture, aperture_photometry
 
 import xcore
 from xcore.io.images import image_hdu, write_image
@@ -46,9 +46,8 @@ def photutils_counts(catalog, counts, wcs):
     sums = np.empty(len(places))
     for radius in np.unique(catalog["r"]):
         rows = catalog["r"] == radius
-        sums[rows] = CircularAperture(places[rows], radius).do_photometry(counts, method="center")[
-            0
-        ]
+        circles = CircularAperture(places[rows], radius)
+        sums[rows] = aperture_photometry(counts, circles, method="center")["aperture_sum"]
     return sums
 
 

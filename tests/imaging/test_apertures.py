@@ -10,7 +10,7 @@ from astropy.table import Table
 from astropy.wcs import WCS
 from hypothesis import given
 from hypothesis import strategies as st
-from photutils.aperture import CircularAperture
+from photutils.aperture import CircularAperture, aperture_photometry
 from scipy.integrate import dblquad
 from scipy.signal import convolve2d
 
@@ -141,7 +141,9 @@ def test_counts_equal_photutils_on_the_efeds_field(efeds):
     table = xcore.extract({"ra": ra, "dec": dec, "r": radius}, field)
     for r in np.unique(radius):
         circles = CircularAperture(np.c_[x, y][radius == r], r / (0.0011111111276679 * 3600))
-        expected = np.nan_to_num(circles.do_photometry(counts, method="center")[0])
+        expected = np.nan_to_num(
+            aperture_photometry(counts, circles, method="center")["aperture_sum"]
+        )
         assert np.array_equal(table["counts"][radius == r], expected)
     assert table["counts"][table["flag"] & 1 > 0].sum() > 100
 

@@ -90,12 +90,17 @@ def nested_near(
         points, ln_reference = place(cube.clip(1e-15, 1 - 1e-15))
         return ln_posterior(points) - ln_reference
 
-    run = _run(ln_ratio, len(mean), rng, live_points)
+    run = _run(ln_ratio, len(mean), rng, live_points, whitened=True)
     return replace(run, points=place(run.points)[0])
 
 
 def _run(
-    ln_likelihood: LnDensity, dimension: int, rng: np.random.Generator, live_points: int
+    ln_likelihood: LnDensity,
+    dimension: int,
+    rng: np.random.Generator,
+    live_points: int,
+    *,
+    whitened: bool = False,
 ) -> NestedRun:
     from ultranest import ReactiveNestedSampler, popstepsampler
     from ultranest.mlfriends import MLFriends, RobustEllipsoidRegion
@@ -114,9 +119,12 @@ def _run(
         if slices:
             sampler.stepsampler = popstepsampler.PopulationSimpleSliceSampler(
                 popsize=live_points // 2,
-                nsteps=2 * dimension,
-                # Steps between live points put ln Z 0.15 high in 30 dimensions; these do not.
-                generate_direction=popstepsampler.generate_region_oriented_direction,
+                nsteps=3 * dimension,
+                # In 30 dimensions, steps between live points put ln Z 0.15 high. Only steps along
+                # whitened axes leave the points as independent as their ESS says.
+                generate_direction=popstepsampler.generate_cube_oriented_direction
+                if whitened
+                else popstepsampler.generate_region_oriented_direction,
             )
         result = sampler.run(
             min_num_live_points=live_points,
