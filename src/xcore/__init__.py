@@ -7,7 +7,7 @@ import lazy_loader as _lazy
 
 from xcore._isa import select as _select
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 #: The build of the kernels in use: "avx512", "avx2" or "portable".
 instruction_set = _select(__path__)
