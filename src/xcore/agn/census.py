@@ -33,7 +33,7 @@ def take_census(
             "fitted": int(within_grid(survey, population).sum()),
             "expected": round(float(from_agn + published * amplitude.mean()), 1),
             "expected_galaxies": round(float(published * amplitude.mean()), 1),
-            "over_sky": float(f"{doubtful_excess(len(survey), survey.sky_numbers):.2g}"),
+            **_doubts(survey),
             **_amplitude(amplitude),
             **find_cuts(survey, population.grid, population.assumptions),
         }
@@ -41,6 +41,12 @@ def take_census(
             surveys, agn, galaxies, amplitudes.T, strict=True
         )
     ]
+
+
+def _doubts(survey: Survey) -> dict[str, float]:
+    """Its sources over those of the number counts, if that is far from 1."""
+    excess = doubtful_excess(len(survey), survey.sky_numbers)
+    return {} if excess == 1 else {"over_sky": float(f"{excess:.2g}")}
 
 
 def _amplitude(draws: Floats) -> dict[str, float]:
@@ -69,7 +75,7 @@ def census_warnings(census: list[dict[str, Any]]) -> list[str]:
                 f"Survey {name!r} has {fitted:,} sources where the fit expects {expected:,.0f}. "
                 "Check its band and area curve, and that its catalogue is complete."
             )
-        if row.get("over_sky", 1) != 1:
+        if "over_sky" in row:
             found.append(
                 f"Survey {name!r} has {row['over_sky']:g} times the sources that published number "
                 "counts put within its area curve, and every density scales with that. Check the "

@@ -48,7 +48,7 @@ class ModelLikelihood:
         """As [cell, point], then 1 for each galaxy term. Not a density where P exceeds 1."""
         grid, out = self.grid, np.ones((self.integrals.shape[1], len(parameters)))
         z = (grid.z_edges[1:] + grid.z_edges[:-1])[:, None, None] / 2
-        centres = (grid.centres)[:, None]
+        centres = grid.centres[:, None]
         cells = out[: grid.size].reshape(len(z), len(centres), -1)
         cells[:] = self.relation.function(*parameters.T, **{grid.quantity: centres, "z": z})
         np.exp(np.log(10) * cells, out=cells)
