@@ -80,7 +80,7 @@ def softmax_of_levels(link, drift, *data):
 SETTINGS = {
     "dense": {},
     "diagonal": {"dense_mass": False, "draws": 1000},
-    "tuned": {"dense_mass": False, "max_tree_depth": 5, "warm_up": 200, "draws": 2000},
+    "tuned": {"dense_mass": False, "max_tree_depth": 6, "warm_up": 200, "draws": 2000},
     "softmax of steps": {
         "model": softmax_of_steps,
         "dense_mass": False,
