@@ -116,7 +116,7 @@ def test_the_error_in_widths_is_the_scatter_of_the_posterior_mean(surveys, fit):
     draws = problems[0].sample("walk", np.random.default_rng(0), 3000).draws
     draws = draws[:: len(draws) // 5000]
     thetas = np.tile(groups.start(np.ones(119)), (len(draws), 1))
-    thetas[:, :119] = draws[:, :119] * problems[0].widths
+    thetas[:, -119:] = draws[:, :119] * problems[0].widths
     thetas[:, groups.columns] *= draws[:, 119:]
     ln_l = np.array([p.likelihood(groups)(thetas) for p in problems])
     ln_l -= ln_l.mean(axis=0)

@@ -23,11 +23,12 @@ _LARGEST = 16.0  # amplitude in a quadrature; the prior has 6e-5 beyond it
 
 @dataclass(frozen=True, eq=False)
 class AmplitudeGroups:
-    """The amplitudes of some ``surveys``, as further groups of components after the ``cells``.
+    """The amplitudes of some ``surveys``, as further groups of components before the ``cells``.
 
     A `Prior`'s groups are all alike, so these are filled up with components that no source
     depends on. Where groups sum to 1, each one's first component holds nearly all of that, and
     leaves the others free. A Gamma density is a power, times an exponential that joins m.
+    Galaxies are nearby, so in this order each source's components stay close together.
     """
 
     cells: Prior
@@ -47,20 +48,20 @@ class AmplitudeGroups:
     @cached_property
     def columns(self) -> np.ndarray:
         """Each survey's component."""
-        return self.cells.size + np.flatnonzero(self._free)[: self.surveys]
+        return np.flatnonzero(self._free)[::-1][: self.surveys]
 
     @cached_property
     def _shapes(self) -> Floats:
         shapes = np.where(self._free, _PADDING_SHAPE, 1.0)
-        shapes.flat[self.columns - self.cells.size] = _SHAPE
+        shapes.flat[self.columns] = _SHAPE
         return shapes
 
     @cached_property
     def prior(self) -> Prior:
         """Of the cells and the amplitudes together."""
         own = self.cells.terms.reshape(6, self.cells.groups, -1)
-        link, drift, power, low, high, wall = np.pad(own, ((0, 0), (0, len(self._free)), (0, 0)))
-        power[self.cells.groups :] = self._shapes
+        link, drift, power, low, high, wall = np.pad(own, ((0, 0), (len(self._free), 0), (0, 0)))
+        power[: len(self._free)] = self._shapes
         low.flat[self.columns], high.flat[self.columns] = np.log(_FLOOR * self.unit), np.inf
         wall.flat[self.columns] = 1.0
         terms = {"link": link[:, :-1], "drift": drift[:, :-1], "power": power}
@@ -68,13 +69,13 @@ class AmplitudeGroups:
 
     def expected(self, cells: Floats, galaxies: Floats) -> Floats:
         """m, from that of the cells and each survey's ``galaxies`` at an amplitude of 1."""
-        expected = np.append(cells, self._shapes * self._free / self.unit)
+        expected = np.append(self._shapes * self._free / self.unit, cells)
         expected[self.columns] += galaxies / self.unit
         return expected
 
     def start(self, cells: Floats) -> Floats:
         """θ with every amplitude 1."""
-        return np.append(cells, np.where(self._free, self.unit, 1.0))
+        return np.append(np.where(self._free, self.unit, 1.0), cells)
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,7 +58,7 @@ class Problem:
         """Of θ: the density times the cell's width, and the amplitudes that are in ``groups``."""
         cells, free = self.grid.size, groups.surveys
         factors = np.append(1 / self.widths, np.full(free, 1 / groups.unit)).astype(np.float32)
-        columns = np.append(np.arange(cells), groups.columns)
+        columns = np.append(np.arange(groups.prior.size)[-cells:], groups.columns)
         shape = self.values.shape[1], groups.prior.size
         placing = csr_array((factors, (np.arange(len(columns)), columns)), shape)
         fixed = self.values[:, cells + free :].sum(axis=1)
@@ -86,7 +86,7 @@ class Problem:
         )
         amplitudes = np.ones((len(posterior.draws), len(self.galaxies)))
         amplitudes[:, : groups.surveys] = posterior.draws[:, groups.columns] / groups.unit
-        densities = posterior.draws[:, : self.grid.size] / self.widths
+        densities = posterior.draws[:, -self.grid.size :] / self.widths
         return Posterior(np.hstack([densities, amplitudes]), posterior.diagnostics)
 
     def error_in_widths(self, draws: Floats) -> Floats:
