@@ -232,6 +232,7 @@ REFUSED = {
     "'log_mass' is above 14 in row 1": CSV.replace(",9.5", ",3e9"),
     "'log_mass' is below 5": CSV.replace(",9.5", ",0.3").replace(",10.", ",1."),
     "take its reciprocal": CSV.replace("5e-12", "2e11"),
+    "'counts' is not a number in row 2": "counts,z,log_mass\n1,1,9\n#DIV/0!,1,9\n",
     "not a percentage": CSV.replace("e-12,0.5", "e-12,50"),
     "not decimal commas": CSV.replace(",", ";").replace(".", ","),
     r"\['z', 'Z'\] differ only in case": CSV.replace("id,", "z,").replace(",z,", ",Z,"),

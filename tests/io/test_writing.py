@@ -50,3 +50,8 @@ def test_a_curve_is_a_table_s_first_two_columns(tmp_path, text):
     (tmp_path / "curve.txt").write_bytes(text.encode())
     curve = Curve.of(tmp_path / "curve.txt", "a template")
     assert_array_equal([curve.x, curve.y], [[1, 2, 3], [4, 5, 6]])
+
+
+def test_a_curve_whose_columns_are_swapped_is_refused():
+    with pytest.raises(xcore.InputError, match="put column 'Wavelength' first"):
+        Curve.of({"flux": [4, 5], "Wavelength": [1, 2]}, "a template")

@@ -14,6 +14,8 @@ from xcore.errors import InputError
 from xcore.io.files import PathLike
 from xcore.io.tables import read_table
 
+_ABSCISSAE = ("wavelength", "wave", "lambda", "z", "redshift")
+
 
 @contextmanager
 def reading(path: PathLike, what: str) -> Iterator[None]:
@@ -70,5 +72,7 @@ class Curve:
         table = read_table(source, names=("x", "y", "..."))
         if len(table.names) < 2:
             raise InputError(f"{table.origin}: has one column, where {what} needs two.")
+        if table.names[1].lower() in _ABSCISSAE and table.names[0].lower() not in _ABSCISSAE:
+            raise InputError(f"{table.origin}: put column {table.names[1]!r} first.")
         table = replace(table, aliases=dict(zip("xy", table.names, strict=False)))
         return cls(table.origin, table.numbers("x"), table.numbers("y"))

@@ -15,6 +15,7 @@ BLANKS = ("", "-", "--", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "no
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eEdD][-+]?\d+)?|nan", re.IGNORECASE)
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|median|average):?", re.IGNORECASE)
 _SETTING = re.compile(r"#\s*(\w+)\s*[=:]\s*([-+.,\deE ]+?)\s*(keV)?[,;\s]*")
+_FAILED_CELL = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL)!|NAME\?)")  # of a spreadsheet
 _RULE = re.compile(r"[-=+|,;\s]*|```\w*")  # an empty row, or a line drawn under the header
 _SETTINGS = ("band", "photon_index", "phoindex", "ecf", "eef")  # that a comment can give
 _PREAMBLE = 500  # lines searched for the header
@@ -177,4 +178,4 @@ def _fields(line: str, delimiter: str) -> list[str]:
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#") and not line.startswith("#N/A")
+    return line.lstrip().startswith("#") and not _FAILED_CELL.match(line)
