@@ -235,10 +235,9 @@ def read_field(mock, index, rows=slice(None), area=None, column="area"):
     [
         (0, 0.3 * 3600, "arcmin²"),
         (0, 0.3 / 3283, "steradians"),
-        (0, 1.0, "rises to 1, so it may be a share"),
-        (1, 2 / 15, "another field's"),
-        (1, 2 * 40, "another field's"),
-        (2, 1.0, "rises to 1, so it may be a share"),
+        (1, 2 / 200, "another field's"),
+        (1, 2 * 200, "another field's"),
+        (3, 1.0, "rises to 1, so it may be a share"),
         (3, 100.0, "rises to 100, so it may be a share"),
     ],
 )
@@ -247,13 +246,14 @@ def test_a_lone_surveys_wrong_area_is_refused(mock, index, area, message):
         read_field(mock, index, area=area)
 
 
-def test_one_square_degree_is_believed_with_its_unit(mock):
-    assert read_field(mock, 0, area=1.0, column="area (deg2)").area_curve.area[-1] == 1
+def test_an_area_like_a_share_is_believed_with_its_unit(mock):
+    assert read_field(mock, 3, area=100.0, column="area (deg2)").area_curve.area[-1] == 100
 
 
-def test_an_area_that_is_only_doubtful_is_pointed_out(mock):
-    (warning,) = xcore.fit_xlf(read_field(mock, 1, area=0.4), ess=100).warnings
-    assert "times the sources that published number counts" in warning
+@pytest.mark.parametrize("area", [0.2, 0.4, 20])
+def test_an_area_that_is_only_doubtful_is_pointed_out(mock, area):
+    (warning,) = xcore.fit_xlf(read_field(mock, 1, area=area)).warnings
+    assert "the sources that published number counts" in warning
 
 
 def test_samples_of_distant_or_luminous_agn_pass(mock):

@@ -161,11 +161,14 @@ def test_columns_of_arrays(tmp_path):
         return read_table(tmp_path / "t.fits")
 
     expected = [[1, 2], [np.nan, np.nan], [3, 4]]
-    np.testing.assert_array_equal(written([1.0, 2.0], [], [3.0, 4.0]).numbers("z_pdf"), expected)
+    np.testing.assert_array_equal(written([1.0, 2.0], [], [3.0, 4.0]).vectors("z_pdf"), expected)
     frame = Table({"z": [1, 2, 3]}).to_pandas().assign(z_pdf=[[1, 2], None, [3, 4]])
-    np.testing.assert_array_equal(read_table(frame).numbers("z_pdf"), expected)
+    np.testing.assert_array_equal(read_table(frame).vectors("z_pdf"), expected)
+    assert list(written([1.0], [2.0]).numbers("z_pdf")) == [1, 2]
+    with pytest.raises(InputError, match="several values per row"):
+        read_table(frame).numbers("z_pdf")
     with pytest.raises(InputError, match="hold from 1 to 2 values"):
-        written([1.0, 2.0], [3.0]).numbers("z_pdf")
+        written([1.0, 2.0], [3.0]).vectors("z_pdf")
 
 
 @pytest.mark.parametrize(("yes", "no"), [("true", "false"), ("True", "False"), ("T", "F")])

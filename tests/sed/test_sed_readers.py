@@ -112,7 +112,7 @@ def test_filters_by_name_come_from_sedpy():
         (lambda t: t.update({"F1": t["F1"] * units.nmgy}), "zero point is 22.50"),
         (lambda t: t.update({"E1": t["E1"] / units.nmgy**2}), "inverse variances"),
         (lambda t: t.update({"TOT8": 1 + t["z"] / 10}), "looks like a correction factor"),
-        (lambda t: t.update({"F1": np.ones((12, 3))}), "several values a row"),
+        (lambda t: t.update({"F1": np.ones((12, 3))}), "several values per row"),
         (lambda t: t.update({"F1": t["F1"] * units.mag}), "holds magnitudes"),
         (lambda t: t.update({f"F{n}": 22 + t["z"] for n in range(1, 11)}), "look like magnitudes"),
     ],

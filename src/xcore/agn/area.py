@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.io.display import Displayed
+from xcore.io.result import Result
 from xcore.io.tables import Columns, read_table
 
 WHOLE_SKY = 41_253.0  # deg²
@@ -19,7 +19,7 @@ _FLUX_NAMES = ("flux", "log_flux", "logflux")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AreaCurve(Displayed):
+class AreaCurve(Result):
     """``area`` (deg²) against rising ``log_flux`` (erg/cm²/s). Call it with log fluxes.
 
     It is linear in log flux between nodes, zero below the first and held beyond the last.

@@ -9,14 +9,14 @@ import numpy as np
 from astropy.table import Table
 
 from xcore.arrays import Booleans, Floats
-from xcore.io.display import Displayed
+from xcore.io.result import Result
 
 #: A number is called constrained if unconstrained cells supply no more than this share of it.
 TOLERATED_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate(Displayed):
+class Estimate(Result):
     """Posterior draws of an array of numbers.
 
     Attributes

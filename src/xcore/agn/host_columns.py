@@ -1,12 +1,11 @@
 """Reading every form of redshift and mass that a catalogue may give."""
 
-from typing import Any
-
 import numpy as np
 
 from xcore.agn.hosts import Cells, Group, Hosts, Measured
 from xcore.arrays import Booleans, Floats, Integers
 from xcore.errors import InputError
+from xcore.io.identifiers import find_ids, optional_ids
 from xcore.io.mass_maps import MassMaps
 from xcore.io.redshifts import cell_edges, divide_by_prior, read_redshift_pdfs, refuse_rows
 from xcore.io.tables import Columns
@@ -61,13 +60,10 @@ def read_hosts(table: Columns, maps: MassMaps | None = None) -> Hosts:
     return hosts
 
 
-def _optional(table: Columns, name: str, unit: str | None = None, **options: Any) -> Floats:
+def _optional(table: Columns, name: str, unit: str | None = None) -> Floats:
     if name not in table and name not in table.aliases:
         return np.full(len(table), np.nan)
-    values = table.numbers(name, unit, **options)
-    if values.ndim != 1:
-        raise InputError(f"{table.origin}: column {name!r} has several values per row; keep one.")
-    return values
+    return table.numbers(name, unit)
 
 
 def _errors(table: Columns, name: str) -> tuple[Floats, Floats]:
@@ -113,7 +109,7 @@ def _mass_samples(table: Columns) -> tuple[Floats, Floats]:
     """The samples, and their weights: the inverse of their prior, and zero for blanks."""
     if "log_mass_samples" not in table and "z_samples" not in table:
         return np.empty((len(table), 0)), np.empty((len(table), 0))
-    samples = table.numbers("log_mass_samples", "dex(Msun)").reshape(len(table), -1)
+    samples = table.vectors("log_mass_samples", "dex(Msun)")
     bad = ((samples < _PLAUSIBLE_MASS[0]) | (samples > _PLAUSIBLE_MASS[1])).any(axis=1)
     refuse_rows(table, "log_mass_samples", bad, "is not log masses", "Give log10 of solar masses.")
     weights = np.isfinite(samples).astype(float)
@@ -130,7 +126,7 @@ def _add_joint_samples(
     wanted: Booleans,
     virial: Booleans,
 ) -> None:
-    z = table.numbers("z_samples").reshape(len(table), -1)
+    z = table.vectors("z_samples")
     if z.shape != masses.shape:
         raise InputError(f"{table.origin}: 'z_samples' and 'log_mass_samples' differ in length.")
     bad = ((z < 0) | (z > MAX_REDSHIFT)).any(axis=1)
@@ -173,10 +169,8 @@ def _add_maps(
 
 def _match(table: Columns, maps: MassMaps) -> Integers:
     """Each row's map, or −1."""
-    known = {str(name): index for index, name in enumerate(maps.ids)}
-    # A column of whole numbers with blanks is often saved as floats.
-    ids = (name if name in known else name.removesuffix(".0") for name in table.text("id"))
-    index = np.array([known.get(name, -1) for name in ids])
+    ids, known = optional_ids(table)
+    index = np.where(known, find_ids(ids, maps.ids), -1)
     if (index < 0).all():
         raise InputError(
             f"{table.origin}: no value of column {table.find('id')!r} is among the mass maps' ids, "

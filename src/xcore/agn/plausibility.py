@@ -8,10 +8,11 @@ from xcore.errors import InputError
 from xcore.io.tables import Columns
 
 _SHALLOWEST = 50.0  # times the flux at half the area; a curve in W/m² is 1,000 times too deep
-# Times more and fewer sources than the sky's. Only a subsample can really have far fewer.
-_REFUSED = (8.0, 20.0)
+# Times more and fewer sources than the sky's. A simulation or a rare class of AGN may well be ten
+# times off, and so only a slip of units is refused.
+_REFUSED = (100.0, 100.0)
 _DOUBTED = (3.0, 3.0)
-_AS_A_SHARE = (1.5, 1.5)  # for a curve without a unit that rises to 1 or 100
+_AS_A_SHARE = (8.0, 20.0)  # for a curve without a unit that rises to 1 or 100
 
 
 def check_fluxes(table: Columns, fluxes: Fluxes, curve: AreaCurve, measured: bool) -> None:

@@ -9,12 +9,12 @@ from xcore.agn.cuts import cut_warnings
 from xcore.agn.grid import CellGrid
 from xcore.arrays import Floats
 from xcore.inference.posterior import Diagnostics, Sampled
-from xcore.io.display import Displayed
+from xcore.io.result import Result
 from xcore.io.store import Stored
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class SurveyFit(Sampled, Displayed):
+class SurveyFit(Sampled, Result):
     """Equally weighted ``draws`` of a posterior, along their first axis.
 
     Attributes

@@ -101,7 +101,7 @@ def xlf(
         run_xlf(analysis)
 
 
-def demo_accretion(out: Path, seed: int, jobs: int | None, report: bool, pdf: bool = False) -> None:
+def demo_accretion(out: Path, seed: int, jobs: int | None, report: bool, pdf: bool) -> None:
     """Simulate four surveys in ``out``, and analyse them with the truth overplotted."""
     from xcore.agn import read_surveys
     from xcore.cli.agn_analysis import AgnAnalysis, run_accretion

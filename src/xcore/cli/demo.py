@@ -30,4 +30,4 @@ def demo(
     truth = ", ".join(f"{name} = {MAIN_SEQUENCE_A17[name]}" for name in "abc")
     say(f"The injected truth: {truth}, scatter = {scatter}")
     say(f"Results are in {out / 'report.html' if report else out}\n")
-    demo_accretion(out / "simulated_agn", seed, jobs, report)
+    demo_accretion(out / "simulated_agn", seed, jobs, report, pdf)

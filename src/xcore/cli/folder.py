@@ -63,11 +63,6 @@ def claimed(out: Path, options: Mapping[str, Any], inputs: Iterable[Path] = ()) 
         yield
 
 
-def claim(out: Path, options: Mapping[str, Any], inputs: Iterable[Path] = ()) -> None:
-    with claimed(out, options, inputs):
-        pass
-
-
 @contextmanager
 def _set_aside(out: Path, inputs: list[Path]) -> Iterator[None]:
     def ours() -> list[Path]:

@@ -28,12 +28,12 @@ from xcore.galaxies.summaries import summary_table
 from xcore.inference.executors import Jobs, Progress, run_jobs
 from xcore.inference.seeds import derived_seed
 from xcore.io.cache import fingerprint, kept_result
-from xcore.io.display import Displayed
 from xcore.io.files import PathLike
+from xcore.io.result import Result
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BinnedFits(Displayed):
+class BinnedFits(Result):
     """One fit for each bin.
 
     Attributes

@@ -18,8 +18,8 @@ from xcore.inference.posterior import Diagnostics, Posterior, Sampled, to_arviz
 from xcore.inference.priors import smoothness_prior
 from xcore.inference.sampling import Sampler, check_sampling, sample_posterior
 from xcore.inference.seeds import stream
-from xcore.io.display import Displayed
 from xcore.io.files import PathLike
+from xcore.io.result import Result
 from xcore.io.store import Stored
 
 
@@ -81,7 +81,7 @@ class Method:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class MixtureFit(Sampled, Displayed):
+class MixtureFit(Sampled, Result):
     """The posterior of a distribution.
 
     Attributes

@@ -11,14 +11,14 @@ from xcore.arrays import Floats, Integers
 from xcore.galaxies.apertures import Apertures
 from xcore.inference.executors import run_jobs
 from xcore.inference.seeds import stream
-from xcore.io.display import Displayed
+from xcore.io.result import Result
 
 _DRAWS, _EACH = 7, 7  # posterior draws, and replicas from each
 _EDGES = np.array([-np.inf, -1, 0, 1, 2, 3, 5, 10, 30, 100, np.inf])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PredictiveCheck(Displayed):
+class PredictiveCheck(Result):
     """Numbers of galaxies by their excess counts, (N − b) / √(var b + ½), between ``edges``.
 
     ``observed`` is [group, class] and ``replicated`` [replica, group, class]. The six groups are

@@ -218,8 +218,6 @@ def as_galaxies(source: Any, like: Galaxies | None = None) -> Galaxies:
 def _numbers(table: Columns, name: str) -> Floats:
     sentinels = _SENTINELS if name in _NEVER_99 else SENTINELS
     values = table.numbers(name, _UNITS.get(name), sentinels=sentinels)
-    if values.ndim != 1:
-        raise InputError(f"{table.origin}: column {name!r} has several values per row; keep one.")
     if name in _CEILINGS:
         ceiling, remedy = _CEILINGS[name]
         table.refuse(name, values > ceiling, f"is above {ceiling:g}", remedy)

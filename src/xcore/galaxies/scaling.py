@@ -14,13 +14,13 @@ from xcore.galaxies.summaries import at_effective
 from xcore.inference.nested import nested_in_box
 from xcore.inference.posterior import Posterior
 from xcore.inference.seeds import stream
-from xcore.io.display import Displayed
+from xcore.io.result import Result
 from xcore.io.tables import read_table
 from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RelationFit(Displayed):
+class RelationFit(Result):
     """A relation fitted to peaks. ``relation`` holds the values and their covariance.
 
     ``chi_squared`` is at the best fit. ``posterior`` is there if the fit was by UltraNest.

@@ -19,8 +19,8 @@ from xcore.galaxies.sequence_sampling import sample_sequence
 from xcore.inference.executors import serial_blas
 from xcore.inference.posterior import Diagnostics, Posterior, Sampled, to_arviz
 from xcore.inference.seeds import stream
-from xcore.io.display import Displayed
 from xcore.io.files import PathLike
+from xcore.io.result import Result
 from xcore.io.store import Stored
 from xcore.physics.relations import BY_NAME, MAIN_SEQUENCE_A17, Relation
 
@@ -29,7 +29,7 @@ _FEWEST_GALAXIES = 50
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class SequenceFit(Sampled, Displayed):
+class SequenceFit(Sampled, Result):
     """The posterior of an unbinned fit. ``fit["a"]`` is one parameter's draws.
 
     Attributes

@@ -19,9 +19,9 @@ from xcore.galaxies.sequence import SequenceFit, fit_sequence
 from xcore.galaxies.sfr import sfr_sequence, with_sfr
 from xcore.inference.executors import Jobs, local_threads
 from xcore.inference.seeds import stream
-from xcore.io.display import Displayed
 from xcore.io.files import PathLike
 from xcore.io.latex import write_tables
+from xcore.io.result import Result
 from xcore.physics.relations import (
     BROKEN_SEQUENCE,
     LX_SFR_A17,
@@ -35,7 +35,7 @@ _SFR_EDGES = (-np.inf, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 3.0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SurveyAnalysis(Displayed):
+class SurveyAnalysis(Result):
     """What `analyse_survey` found. A step that could not be done is named in ``notes``.
 
     Attributes

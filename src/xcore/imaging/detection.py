@@ -20,9 +20,9 @@ from xcore.imaging.maps import Maps, load_maps
 from xcore.imaging.peaks import ImagePeak, peak_columns
 from xcore.imaging.search import Search
 from xcore.imaging.sensitivity import area_curve, flux_limits
-from xcore.io.display import Displayed
 from xcore.io.files import CREATOR, PathLike, write_table
 from xcore.io.images import image_hdu, write_image
+from xcore.io.result import Result
 from xcore.io.sky import directions
 from xcore.physics.detection import DETECTION_THRESHOLD
 
@@ -31,7 +31,7 @@ FILES = ("sources.ecsv", "area.ecsv", "background.fits", "sensitivity.fits")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Detection(Displayed):
+class Detection(Result):
     """What one band's image shows.
 
     Attributes

@@ -11,8 +11,8 @@ from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
 from xcore.imaging.columns import joined
 from xcore.imaging.likelihood_ratio import best_threshold, candidates, fit_ratios, galaxy_density
-from xcore.io.display import Displayed
 from xcore.io.files import CREATOR
+from xcore.io.result import Result
 from xcore.io.sky import (
     POSITION_NAMES,
     directions,
@@ -26,7 +26,7 @@ _MAX_ERROR = 120.0  # arcsec
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Matches(Displayed):
+class Matches(Result):
     """X-ray sources and their counterparts.
 
     Attributes

@@ -111,8 +111,6 @@ def _band(value: Any) -> tuple[float, float]:
 
 def _amount(table: Columns, name: str, skip: Booleans | None, unit: str | None = None) -> Floats:
     values = table.numbers(name, unit)
-    if values.ndim != 1:
-        raise InputError(f"{table.origin}: column {name!r} has several values per row; keep one.")
     if skip is not None:
         values[skip] = np.nan
     remedy = "Leave the cell blank, or write -99, where there is no value."

@@ -74,8 +74,6 @@ def _spread(values: Floats) -> float:
 def _column(table: Columns, name: str, zeropoint: float) -> Floats:
     """A column in the catalogue's units, which must agree with any unit that it carries."""
     exact = read_table(table, columns={name: name})
-    if exact.column(name).ndim > 1:
-        raise InputError(f"{table.origin}: column {name!r} has several values a row; keep one.")
     if (unit := exact.unit(name)) and (problem := _unit_problem(unit, zeropoint)):
         raise InputError(f"{table.origin}: column {name!r} {problem}.")
     return exact.numbers(name)

@@ -22,6 +22,18 @@ def read_ids(table: Columns, name: str = "id") -> np.ndarray:
     return values.astype(np.int64) if is_integer else table.text(name)
 
 
+def optional_ids(table: Columns) -> tuple[np.ndarray, np.ndarray]:
+    """`read_ids`, and which rows have one: a source without a counterpart may not."""
+    column = table.column("id")
+    known = ~np.ma.getmaskarray(column)
+    if column.dtype.kind == "f":
+        known &= np.isfinite(np.asarray(column))
+    if not known.any():
+        raise InputError(f"{table.origin}: column {table.find('id')!r} is blank.")
+    ids = read_ids(Columns(table.table[known], table.origin, table.aliases))
+    return ids[np.maximum(np.cumsum(known) - 1, 0)], known
+
+
 def unique_ids(table: Columns, name: str = "id") -> np.ndarray:
     """`read_ids`, and an error if two rows share one."""
     ids = read_ids(table, name)

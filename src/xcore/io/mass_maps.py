@@ -11,16 +11,16 @@ from astropy.table import Table
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.io.curves import reading
-from xcore.io.display import Displayed
 from xcore.io.files import CREATOR, PathLike, replacing
 from xcore.io.identifiers import row_of
+from xcore.io.result import Result
 
 _EXTENSIONS = ("PROBABILITY", "Z", "LOG_MASS", "IDS")
 _SUM_TOLERANCE = 1e-3  # far above the rounding of a float32 map
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MassMaps(Displayed):
+class MassMaps(Result):
     """p(z, log M) for each of a list of galaxies, under a prior that is flat in log M.
 
     Attributes

@@ -44,7 +44,7 @@ def read_redshift_pdfs(
     With ``as_likelihood``, a vector column ``z_prior``, the prior under which each PDF was made,
     is divided out.
     """
-    z, density = _nodes(table), table.numbers("z_pdf")
+    z, density = _nodes(table), table.vectors("z_pdf")
     if density.shape != (len(table), len(z)):
         raise InputError(
             f"{table.origin}: column 'z_pdf' has shape {density.shape}, but z_grid has {len(z)} "
@@ -71,7 +71,7 @@ def read_redshift_pdfs(
 
 def divide_by_prior(table: Columns, name: str, values: Floats) -> Floats:
     """``values`` over the vector column ``name``, which must be positive wherever they are."""
-    prior = table.numbers(name)
+    prior = table.vectors(name)
     if prior.shape != values.shape:
         raise InputError(f"{table.origin}: column {name!r} must have shape {values.shape}.")
     bad = ((values > 0) & ~(prior > 0)).any(axis=1)
@@ -91,7 +91,7 @@ def refuse_rows(table: Columns, name: str, bad: Any, problem: str, remedy: str) 
 
 def _nodes(table: Columns) -> Floats:
     if "z_grid" in table:
-        grids = table.numbers("z_grid").reshape(len(table), -1)
+        grids = table.vectors("z_grid")
         differs = (grids != grids[0]).any(axis=1)
         refuse_rows(table, "z_grid", differs, "changes", "Put every PDF on one grid.")
         z = grids[0]

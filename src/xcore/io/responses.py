@@ -56,9 +56,9 @@ def read_arf(path: PathLike) -> EffectiveArea:
     with _opened(path, "ARF") as hdus:
         found = _extensions(hdus, "SPECRESP", "SPECRESP")
         table = _columns(found[0], path)
-    area = table.numbers("specresp", "cm2")
-    if len(found) > 1 or area.ndim > 1:
+    if len(found) > 1 or table.column("specresp").ndim > 1:
         raise InputError(f"{path}: holds several ARFs; save the one you mean as its own file.")
+    area = table.numbers("specresp", "cm2")
     table.refuse("specresp", ~(area >= 0), "is blank or negative", "Make the ARF again.")
     for name in _APERTURE_LOSSES:
         area /= _factor(table, name)

@@ -1,6 +1,7 @@
 """The one reader of users' tables: any format in, checked native columns out."""
 
 import csv
+import math
 import os
 import re
 import zlib
@@ -106,6 +107,17 @@ class Columns:
         A column that carries a unit is converted to ``unit`` (``"dex(Msun)"`` takes the
         logarithm of linear masses). One that carries none is taken to be in it.
         """
+        values = self.vectors(name, unit, sentinels=sentinels)
+        if values.shape[1] != 1:
+            raise InputError(
+                f"{self.origin}: column {self.find(name)!r} has several values per row; keep one."
+            )
+        return values[:, 0]
+
+    def vectors(
+        self, name: str, unit: str | None = None, *, sentinels: Collection[float] = SENTINELS
+    ) -> Floats:
+        """`numbers` of a column that may have several in each row, as [row, value]."""
         column = self.column(name)
         raw = np.asarray(np.ma.getdata(column))
         blank = np.asarray(getattr(column, "mask", False))
@@ -124,6 +136,7 @@ class Columns:
                 np.maximum(values[suspect], -1e30).astype("f4"), np.array(list(sentinels), "f4")
             )
             values[suspect] = np.nan
+        values = values.reshape(len(values), math.prod(values.shape[1:]))
         return self._convert(name, values, unit) if unit and self.unit(name) else values
 
     def text(self, name: str) -> np.ndarray:

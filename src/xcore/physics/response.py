@@ -7,9 +7,9 @@ from astropy.table import Table
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.io.display import Displayed
 from xcore.io.files import PathLike
 from xcore.io.responses import Redistribution, read_arf, read_rmf
+from xcore.io.result import Result
 from xcore.physics.absorption import transmission
 from xcore.physics.spectrum import Spectrum
 
@@ -18,7 +18,7 @@ _STEPS = 16  # samples within each of the ARF's bins, to follow absorption edges
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Conversion(Displayed):
+class Conversion(Result):
     """Flux in a band per count rate in that band.
 
     Attributes

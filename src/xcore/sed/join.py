@@ -11,7 +11,7 @@ from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
 from xcore.io.host_redshifts import SPECTROSCOPIC_Z, first_redshift
 from xcore.io.host_results import read_hosts
-from xcore.io.identifiers import find_ids, read_ids, take, unique_ids
+from xcore.io.identifiers import find_ids, optional_ids, take, unique_ids
 from xcore.io.sky import POSITION_NAMES, directions, read_positions
 from xcore.io.tables import Columns, read_table
 
@@ -55,7 +55,7 @@ def join_hosts(
     target = read_table(table, columns=columns, expect={"id", "z", *POSITION_NAMES})
     joined, notes = target.table.copy(), []
     if radius is None:
-        ids, known = _own_ids(target)
+        ids, known = optional_ids(target)
     else:
         ids, known = _nearest_ids(target, joined, positions, radius)
     rest_fluxes = []
@@ -83,18 +83,6 @@ def join_hosts(
 
 def _is_file(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
-
-
-def _own_ids(target: Columns) -> tuple[np.ndarray, np.ndarray]:
-    """The table's ids. A source without a counterpart may have a blank one."""
-    column = target.column("id")
-    known = ~np.ma.getmaskarray(column)
-    if column.dtype.kind == "f":
-        known &= np.isfinite(np.asarray(column))
-    if not known.any():
-        raise InputError(f"{target.origin}: column {target.find('id')!r} is blank.")
-    ids = read_ids(Columns(target.table[known], target.origin, target.aliases))
-    return ids[np.maximum(np.cumsum(known) - 1, 0)], known
 
 
 def _nearest_ids(

@@ -9,9 +9,9 @@ from astropy.table import Table
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.io.display import Displayed
 from xcore.io.files import CREATOR
 from xcore.io.photometry import Photometry
+from xcore.io.result import Result
 from xcore.sed.solver import node_of, usable_bands
 from xcore.sed.templates import Templates
 
@@ -44,7 +44,7 @@ class BestFit:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SedFit(Displayed):
+class SedFit(Result):
     """Masses, SFRs and colours, one row per galaxy: ``fit["log_mass"]``, ``fit.to_table()``.
 
     Attributes

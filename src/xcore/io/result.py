@@ -9,7 +9,7 @@ from astropy.table import Table
 from xcore.io.files import PathLike, write_table
 
 
-class Displayed(ABC):
+class Result(ABC):
     """A result. A notebook shows what ``print`` would, above the ends of its table."""
 
     @abstractmethod
