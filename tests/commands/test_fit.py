@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -34,6 +35,7 @@ def test_the_full_analysis(xcore_command, survey, tmp_path):
     code, printed = xcore_command("fit", survey, *BINS, "--full", "--per-galaxy", "--out", tmp_path)
     assert code == 0
     assert "outside the z bins" in printed
+    assert re.search(r"41\.\d\d −\S+ \+\S+ +– ", printed)  # no share under a brighter peak
     peaks = Table.read(tmp_path / "peaks.ecsv")
     assert peaks.colnames[:6] == ["z_min", "z_max", "log_mass_min", "log_mass_max", "z", "log_mass"]
     assert peaks["n_galaxies"].sum() + sum(peaks.meta["left_out"].values()) == 15_000
@@ -48,10 +50,11 @@ def test_the_full_analysis(xcore_command, survey, tmp_path):
 
 def test_too_wide_a_bin_gives_no_peak_but_an_unbinned_sequence(xcore_command, survey, tmp_path):
     bins = ["--z-bins", "0.1,4", "--mass-bins", "10.3,11.5"]
-    code, printed = xcore_command("fit", survey, *bins, "--full", "--out", tmp_path)
+    code, printed = xcore_command("fit", survey, *bins, "--full", "--per-galaxy", "--out", tmp_path)
     (row,) = Table.read(tmp_path / "peaks.ecsv")
     assert (code, row["status"]) == (0, "mixed")
-    assert np.isnan([row["log_lx_mode"], row["log_lx_limit"]]).all()
+    assert np.isnan([row["log_lx_mode"], row["log_lx_limit"], row["lx_stack"]]).all()
+    assert not (tmp_path / "per_galaxy.ecsv").exists()
     assert "TOO WIDE" in printed
     sequence = Table.read(tmp_path / "main_sequence.ecsv")
     assert np.all(np.abs(sequence["value"] - [40.76, 0.63, 3.79, 0.25]) < 3.5 * sequence["error"])

@@ -87,6 +87,7 @@ def test_another_analysis_is_not_overwritten_unasked(xcore_command, survey, tmp_
         == 2
     )
     assert tables(tmp_path) == before
+    assert xcore_command(*command, "--grid", "44,46", "--overwrite")[0] == 2
     assert "8 fits were read back" in xcore_command(*command)[1]
     assert xcore_command(*command, "--z-bins", "0.5,1", "--overwrite")[0] == 0
     assert not (tmp_path / "main_sequence.ecsv").exists()

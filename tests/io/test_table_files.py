@@ -126,9 +126,10 @@ def test_tables_in_memory(table):
     ("stored", "keywords"),
     [
         ([-32765, -32768, -31568, 32767], {"TZERO3": 32768, "TNULL3": 32767}),
+        ([-32765, -32768, -31568, -9], {"TZERO3": 32768, "TNULL3": -9}),
         ([6, 0, 2400, 7], {"TSCAL3": 0.5, "TNULL3": 7}),
     ],
-    ids=["unsigned", "scaled"],
+    ids=["unsigned", "negative", "scaled"],
 )
 def test_tnull_is_the_stored_integer(table, tmp_path, stored, keywords):
     table["counts"] = np.array(stored, "i2")
@@ -151,6 +152,16 @@ def test_a_blank_integer_of_an_ascii_extension_is_not_zero(table, tmp_path, save
     hdu.writeto(tmp_path / "t.fits")
     fits.setval(tmp_path / "t.fits", "TNULL3", value="NULL", ext=1)
     check(saved((tmp_path / "t.fits").read_bytes().replace(b"777777", blank), "blank.fits"))
+
+
+def test_blank_logicals_and_astropy_s_own_unsigned_blanks(tmp_path, saved):
+    number = MaskedColumn(np.array([3, 5, 7], "u2"), mask=[0, 1, 0])
+    Table({"star": [True, True, False], "name": ["a", "zz", "c"], "n": number}).write(
+        tmp_path / "t.fits"
+    )
+    table = read_table(saved((tmp_path / "t.fits").read_bytes().replace(b"Tzz", b"\0zz"), "u.fits"))
+    found = [table.numbers("star"), table.numbers("n")]
+    np.testing.assert_array_equal(found, [[1, np.nan, 0], [3, np.nan, 7]])
 
 
 def test_columns_of_arrays(tmp_path):

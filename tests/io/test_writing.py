@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from astropy.table import MaskedColumn
+from astropy.coordinates import SkyCoord
+from astropy.io import fits
+from astropy.table import MaskedColumn, Table
 from numpy.testing import assert_array_equal
 
 import xcore
@@ -34,21 +36,43 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path):
     for name, cause in [("t.csv", "vectors in 'λ'"), ("t.fits", "cannot name"), ("t", "end the")]:
         with pytest.raises(xcore.InputError, match=cause):
             write_table(table, tmp_path / name)
+    for name in ("t.csv", "t.ecsv"):
+        with pytest.raises(xcore.InputError, match="would be read as a comment"):
+            write_table(Table({"id": [b"a", b"#17"]}), tmp_path / name)
+    with pytest.raises(xcore.InputError, match="vectors in 'a'"):
+        write_table(Table({"a": np.array([np.ones(2), np.ones(3)], object)}), tmp_path / "t.csv")
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("kind", [fits.BinTableHDU, fits.TableHDU])
+@pytest.mark.parametrize("name", ["t.fits", "t.ecsv", "t.csv"])
+def test_a_fits_table_is_copied_whole_whatever_its_header_says(tmp_path, kind, name):
+    form = "D" if kind is fits.BinTableHDU else "E16.8"
+    hdu = kind.from_columns([fits.Column("z", form, disp="F4.1", array=[1.2345, 2.5e-14])])
+    hdu.header.extend([("COMMENT", "made today"), ("HISTORY", "twice"), ("EMPTY", None)])
+    hdu.writeto(tmp_path / "in.fits")
+    write_table(read_table(tmp_path / "in.fits").table, tmp_path / name)
+    assert list(read_table(tmp_path / name).numbers("z")) == [1.2345, 2.5e-14]
+
+
+def test_coordinates_can_be_written(tmp_path):
+    table = Table({"at": SkyCoord([1, 2], [3, 4], unit="deg"), "name": ["é", "a"]})
+    for name in ("t.fits", "t.ecsv", "t.csv"):
+        write_table(table, tmp_path / name)
+        assert list(read_table(tmp_path / name).text("name")) == ["é", "a"]
+
+
 @pytest.mark.parametrize(
-    "text",
+    ("name", "text"),
     [
-        "1 4\n2 5\n3 6\n",
-        "# A template\n# from a paper\n1 4 9\n2 5 9\n3 6 9\n",
-        "\ufeffwavelength,flux\r\n1,4\r\n2,5\r\n3,6\r\n",
-        "1;4\n2;5\n3;6\n",
+        ("c.sed", "# flux flux\n1 4 # uv\n2 5 9\n3 6\n"),
+        ("c.csv", "\ufeffwavelength,flux,more\r\n1,4,9\r\n2,5,9\r\n3,6,9\r\n"),
+        ("c.csv", "1;4\n2;5\n3;6\n"),
     ],
 )
-def test_a_curve_is_a_table_s_first_two_columns(tmp_path, text):
-    (tmp_path / "curve.txt").write_bytes(text.encode())
-    curve = Curve.of(tmp_path / "curve.txt", "a template")
+def test_a_curve_is_a_table_s_first_two_columns(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    curve = Curve.of(tmp_path / name, "a template")
     assert_array_equal([curve.x, curve.y], [[1, 2, 3], [4, 5, 6]])
 
 

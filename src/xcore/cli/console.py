@@ -25,7 +25,9 @@ def show_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     table = Table(*headings, box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*row)
-    _console().print(table)
+    console = _console()
+    console.width = 10_000  # so that no number is cut short to fit
+    console.print(table)
 
 
 @contextmanager

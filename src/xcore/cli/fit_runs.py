@@ -10,6 +10,7 @@ import numpy as np
 
 from xcore.cli import galaxy_options as galaxy
 from xcore.cli.console import say, show_table
+from xcore.errors import InputError
 from xcore.galaxies.binned import BinnedFits, fit_bins
 from xcore.galaxies.bins import Edges
 from xcore.galaxies.conversion import HostEmission
@@ -36,6 +37,7 @@ def luminosities(
     """A17's analysis. ``truth`` is a simulated survey's own main sequence."""
     analysis = analyse_survey(galaxies, edges, full=given["full"], **settings)
     out, binned = given["out"], analysis.binned
+    _require_a_fit(binned)
     tables = analysis.write(out)
     _say_bins(binned, analysis.population)
     for note in analysis.notes:
@@ -74,6 +76,7 @@ def rates(
     )
     host = HostEmission(scatter=given["host_scatter"])
     binned = fit_bins(galaxies, edges, quantity="lambda", host=host, **settings)
+    _require_a_fit(binned)
     write_tables({"duty_cycles": binned.to_table()}, out)
     with replacing(out / "p_lambda.dat") as scratch:
         rate_density_table(binned.bins, binned.fits).write(scratch, format="ascii.commented_header")
@@ -90,8 +93,15 @@ def rates(
     return binned.errors
 
 
+def _require_a_fit(binned: BinnedFits) -> None:
+    """An option that no bin can use is bad input, and must not replace an earlier analysis."""
+    refused = [(bin, error) for bin, error in binned.errors if isinstance(error, InputError)]
+    if refused and not any(binned.fits):
+        raise InputError("No bin could be fitted. In {}: {}".format(*refused[0]))
+
+
 def _write_per_galaxy(binned: BinnedFits, given: Mapping[str, Any], jobs: Any) -> None:
-    if given["per_galaxy"] and any(fit and fit.converged for fit in binned.fits):
+    if given["per_galaxy"] and any(fit and fit.usable for fit in binned.fits):
         write_table(binned.per_galaxy(jobs), given["out"] / "per_galaxy.ecsv")
 
 
@@ -121,6 +131,8 @@ def _results(fit: Any, row: Any, luminosity: bool) -> list[str]:
         return ["NOT CONVERGED", ""]
     if row["status"] == "mixed":
         return ["TOO WIDE A BIN", ""]
+    if luminosity and fit.peak().level > 41:  # on a peak's faint side the share comes out low
+        return [str(fit.peak()), "–"]
     if luminosity:
         return [str(fit.peak()), _share(*np.percentile(fit.fraction_above(41), [5, 50, 95]))]
     return [_share(row["duty_05"], row["duty_50"], row["duty_95"]), row["status"]]

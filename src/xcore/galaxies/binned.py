@@ -79,10 +79,10 @@ class BinnedFits(Result):
         return draw_duty_cycles(self._table, "duty", ax)
 
     def per_galaxy(self, jobs: Jobs = None) -> Table:
-        """Each fitted galaxy's own posterior, by its ``row`` in the input, counted from 1."""
-        fitted = [index for index, fit in enumerate(self.fits) if fit and fit.converged]
+        """The posterior of each galaxy in a usable bin, by its ``row`` in the input, from 1."""
+        fitted = [index for index, fit in enumerate(self.fits) if fit and fit.usable]
         if not fitted:
-            raise InputError("No bin was fitted, so no galaxy has a posterior.")
+            raise InputError("No bin has a usable fit, so no galaxy has a posterior.")
         tables = run_jobs(MixtureFit.per_galaxy, [self.fits[i] for i in fitted], jobs=jobs)
         for index, table in zip(fitted, tables, strict=True):
             sample = self.samples[index]

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.arrays import Booleans, Floats
@@ -62,6 +63,17 @@ class DistributionFit(MixtureFit):
                 self._known["peak"] = self._find_peak()
         return self._known["peak"]
 
+    @property
+    def usable(self) -> bool:
+        """Whether it converged, and its sample is not ``"mixed"``."""
+        return self.converged and self.peak().status != "mixed"
+
+    def per_galaxy(self, agn_above: float | None = None) -> Table:
+        """As `MixtureFit.per_galaxy`, unless the sample is ``"mixed"``."""
+        if self.peak().status == "mixed":
+            raise InputError(f"The fit is no prior for its galaxies: {self.peak().reason}.")
+        return super().per_galaxy(agn_above)
+
     def background(self) -> "DistributionFit":
         """The same fit to background alone: at the shifted positions, or else simulated."""
         if "background" not in self._known:
@@ -92,7 +104,7 @@ class DistributionFit(MixtureFit):
         return detected_luminosities(self.apertures)
 
     def stack(self) -> Stack:
-        """The mean L_X from the summed counts, detections included, with its bootstrap error."""
+        """The mean L_X of the summed counts, in which near and deep galaxies weigh the most."""
         return stack(self.apertures, stream(self.seed, "stack"))
 
     def agn_threshold(self) -> float:

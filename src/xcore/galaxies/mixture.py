@@ -155,6 +155,11 @@ class MixtureFit(Sampled, Result):
     def agn_threshold(self) -> float:
         """The log value above which `per_galaxy` counts a component as AGN."""
 
+    @property
+    def usable(self) -> bool:
+        """Whether the fit describes its sample, so that its numbers may be quoted."""
+        return self.converged
+
     def to_table(self) -> Table:
         """The distribution in steps of 0.2 dex, with its 5, 50 and 95 % points.
 
@@ -168,7 +173,7 @@ class MixtureFit(Sampled, Result):
         for name, levels in [("p", self.band(values)), ("above", above)]:
             columns |= dict(zip((f"{name}_05", f"{name}_50", f"{name}_95"), levels, strict=True))
         reached = self.informed(values) & (above[1] * self.n_galaxies >= 3)
-        columns["constrained"] = reached & self.converged
+        columns["constrained"] = reached & self.usable
         meta = {"n_galaxies": self.n_galaxies, "seed": self.seed, **self.assumptions}
         return Table(columns, meta=meta)
 

@@ -25,7 +25,7 @@ from xcore.io.store import Stored
 from xcore.physics.relations import BY_NAME, MAIN_SEQUENCE_A17, Relation
 
 MAX_GALAXIES = 2_000_000  # up to 4 kB each
-_FEWEST_GALAXIES = 50
+FEWEST_GALAXIES = 50
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -224,9 +224,9 @@ def comparison_table(fits: Sequence[SequenceFit]) -> Table:
 
 
 def _check_size(galaxies: Galaxies) -> None:
-    if not _FEWEST_GALAXIES <= len(galaxies) <= MAX_GALAXIES:
+    if not FEWEST_GALAXIES <= len(galaxies) <= MAX_GALAXIES:
         raise InputError(
-            f"{galaxies.table.origin}: the unbinned fit takes {_FEWEST_GALAXIES} to "
+            f"{galaxies.table.origin}: the unbinned fit takes {FEWEST_GALAXIES} to "
             f"{MAX_GALAXIES:,} galaxies, not {len(galaxies):,}."
         )
 

@@ -11,6 +11,7 @@ from xcore.galaxies.distribution import DistributionFit
 from xcore.galaxies.peak import FEWEST_GALAXIES
 from xcore.galaxies.rates import DUTY_THRESHOLD, RateFit
 from xcore.galaxies.sample import Galaxies
+from xcore.galaxies.stacking import Stack
 
 EFFECTIVE = ("z", "log_mass", "log_sfr")
 _LEVELS = ("05", "50", "95")
@@ -98,7 +99,8 @@ def at_effective(peaks: Table) -> Table:
 
 
 def _peak_columns(fit: DistributionFit) -> dict[str, Any]:
-    peak, stack = fit.peak(), fit.stack()
+    peak = fit.peak()
+    stack = Stack(np.nan, np.nan) if peak.status == "mixed" else fit.stack()
     return {
         "status": peak.status,
         "log_lx_mode": peak.log_lx,

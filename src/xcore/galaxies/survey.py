@@ -15,7 +15,7 @@ from xcore.galaxies.relation_tables import fit_across_bins, lines_by_redshift, r
 from xcore.galaxies.sample import Galaxies, as_galaxies
 from xcore.galaxies.scaling import RelationFit, parameter_table
 from xcore.galaxies.selection import MassLimit, Population, default_population, select_galaxies
-from xcore.galaxies.sequence import SequenceFit, fit_sequence
+from xcore.galaxies.sequence import FEWEST_GALAXIES, SequenceFit, fit_sequence
 from xcore.galaxies.sfr import sfr_sequence, with_sfr
 from xcore.inference.executors import Jobs, local_threads
 from xcore.inference.seeds import stream
@@ -182,7 +182,7 @@ def analyse_survey(
     mixed = np.count_nonzero(binned.to_table()["status"] == "mixed")
     if mixed:
         notes.append(f"{mixed} bins are too wide to have one peak. Narrow them, in redshift first.")
-    if fitted or mixed:
+    if fitted or (mixed and len(binned.galaxies) >= FEWEST_GALAXIES):
         sequence = _unbinned(binned.galaxies, notes, seed, local_threads(jobs))
     if population == "quiescent":
         relate(binned, QUIESCENT_A17)

@@ -14,6 +14,7 @@ from xcore.errors import InputError
 from xcore.io.files import PathLike
 from xcore.io.tables import read_table
 
+_TABLES = (".csv", ".tsv", ".ecsv", ".fits", ".vot")
 _ABSCISSAE = ("wavelength", "wave", "lambda", "z", "redshift")
 
 
@@ -66,10 +67,21 @@ class Curve:
 
     @classmethod
     def of(cls, source: Any, what: str) -> Self:
-        """``source`` itself if it is a Curve, or else the first two columns of that table."""
+        """``source`` itself if it is a Curve, or else its first two columns.
+
+        Templates are published as bare numbers with comments anywhere. A file with the ending of a
+        table format is read as any other table.
+        """
         if isinstance(source, cls):
             return source
-        table = read_table(source, names=("x", "y", "..."))
+        if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() not in _TABLES:
+            with reading(source, f"{what} (columns of numbers, with # before any heading)"):
+                rows = [line for line in text_lines(source) if not line.lstrip().startswith("#")]
+                if not rows:
+                    raise ValueError("it has no rows")
+                x, y = np.loadtxt(rows, usecols=(0, 1), ndmin=2, unpack=True)
+            return cls(os.fspath(source), x, y)
+        table = read_table(source, names=("x", "y"))
         if len(table.names) < 2:
             raise InputError(f"{table.origin}: has one column, where {what} needs two.")
         if table.names[1].lower() in _ABSCISSAE and table.names[0].lower() not in _ABSCISSAE:

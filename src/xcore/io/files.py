@@ -12,7 +12,7 @@ from astropy.table import Table
 from xcore import __version__
 from xcore.errors import InputError
 from xcore.io.fits_tables import prepare_for_fits
-from xcore.io.text import prepare_for_csv
+from xcore.io.text import check_first_column, prepare_for_csv
 
 PathLike = str | os.PathLike[str]
 #: In the metadata of each figure and ECSV table, to tell a stale one from a user's.
@@ -42,8 +42,10 @@ def write_table(table: Table, path: PathLike) -> None:
         if name.endswith((".fits", ".fit", ".fits.gz")):
             prepare_for_fits(table)
         elif name.endswith(".ecsv"):
+            check_first_column(table)
             table.meta["mark"] = MARK
         elif name.endswith(".csv"):
+            check_first_column(table)
             prepare_for_csv(table)
             options = {"comment": "# "}
         with replacing(path) as scratch:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from astropy.io import fits
-from astropy.table import MaskedColumn, Table
+from astropy.table import Column, MaskedColumn, Table
 from astropy.utils.data import get_readable_fileobj
 
 from xcore.arrays import Booleans
@@ -27,32 +27,37 @@ def table_extensions(path: Path) -> dict[int, Sequence[str]]:
 def read_extension(path: Path, index: int) -> Table:
     """One table, mapped into memory if it is binary.
 
-    astropy compares TNULL with a column's scaled values, where the standard means the stored ones,
-    and reads an ASCII table's blank integers as 0. Those cells are masked here.
+    astropy compares TNULL with a column's scaled values, where the standard means the stored ones.
+    It reads an ASCII table's blank integer as 0, and an undefined logical as false. Those cells are
+    masked here.
     """
-    with fits.open(path) as hdus:
-        hdu = hdus[index]
-        blanks = _undefined_cells(hdu)
-        if isinstance(hdu, fits.TableHDU):
-            values = {name: hdu.data[name] for name in hdu.columns.names}
-            units = [column.unit for column in hdu.columns]
-            table = Table(values, units=units, meta=dict(hdu.header))
-        else:
-            table = Table.read(path, format="fits", hdu=index, memmap=True)
+    with fits.open(path, character_as_bytes=True) as hdus:
+        hdu, blanks = hdus[index], {}
+        for column in hdu.columns:
+            if (blank := _undefined_cells(hdu, column)) is not None:
+                blanks[column.name] = blank
+                hdu.data.field(column.name)  # converted while its TNULL is still known
+                column.null = None
+        table = Table.read(hdu, format="fits", mask_invalid=False)
     for name, blank in blanks.items():
-        table[name] = MaskedColumn(table[name], mask=blank, copy=False)
+        if blank.any():
+            table[name] = MaskedColumn(table[name], mask=blank, copy=False)
+    table.meta = {k: v for k, v in table.meta.items() if not isinstance(v, fits.Undefined)}
     return table
 
 
-def _undefined_cells(hdu: Any) -> dict[str, Booleans]:
-    found = {}
-    for column in hdu.columns:
-        if isinstance(hdu, fits.TableHDU):
-            cells = np.char.strip(np.asarray(hdu.data)[column.name].astype(str))
-            found[column.name] = np.isin(cells, ["", str(column.null or "").strip()])
-        elif column.null is not None and (column.bzero or column.bscale not in (None, 1)):
-            found[column.name] = np.asarray(hdu.data)[column.name] == column.null
-    return {name: blank for name, blank in found.items() if blank.any()}
+def _undefined_cells(hdu: Any, column: fits.Column) -> Booleans | None:
+    """None for a column whose blanks astropy finds by itself."""
+    stored = np.asarray(hdu.data)[column.name]
+    if isinstance(hdu, fits.TableHDU):
+        return np.isin(np.char.strip(stored.astype(str)), ["", str(column.null or "").strip()])
+    if column.format.format == "L":
+        return stored == 0
+    if column.null is not None and (column.bzero or column.bscale not in (None, 1)):
+        values = hdu.data[column.name]
+        # astropy itself writes an unsigned column's TNULL as the unsigned value.
+        return (stored == column.null) | ((values == column.null) & (values.dtype.kind == "u"))
+    return None
 
 
 def is_cut_short(path: Path, error: Exception) -> bool:
@@ -71,9 +76,12 @@ def prepare_for_fits(table: Table) -> None:
     for key in [key for key in table.meta if key.startswith("z_grid")]:
         table[key] = np.tile(table.meta.pop(key), (len(table), 1))
     for name, column in list(table.items()):
-        if np.ma.is_masked(column) and column.dtype.kind in "biu":
+        if isinstance(column, MaskedColumn) and column.dtype.kind in "biu" and column.mask.any():
             table.replace_column(name, _with_free_null(column))
-    table.convert_unicode_to_bytestring()  # as UTF-8, which astropy reads back
+        elif isinstance(column, Column) and column.dtype.kind == "U":
+            text = Table([column], copy=False)
+            text.convert_unicode_to_bytestring()  # as UTF-8, which astropy reads back
+            table.replace_column(name, text[name])
     table.meta = {
         key if len(key) <= 8 or key.startswith("HIERARCH") else f"HIERARCH {key}": _card(value)
         for key, value in table.meta.items()

@@ -137,6 +137,8 @@ def _from_file(source: PathLike, origin: str, names: Collection[str]) -> Image:
         if math.prod(hdu.shape) > MAX_PIXELS:
             raise ValueError(f"it has over {MAX_PIXELS:,} pixels; cut it into tiles")
         data = hdu.data
+        if data.dtype.kind == "u" and "BLANK" in hdu.header:  # which astropy 7 does not apply
+            return _from_memory(hdu, origin, hdus[0].header)
         if not data.dtype.isnative:
             # In place, so that a large map is never held twice.
             data = data.byteswap(inplace=data.flags.writeable).view(data.dtype.newbyteorder("="))

@@ -235,7 +235,7 @@ def read_table(
 
     ``columns`` maps our names to the table's. ``expect`` lists lower-case names that the caller
     will ask for; they pick out the header among title lines, and the table among FITS extensions.
-    ``names`` are given to a text table that has no header, as `parse_text` says. With ``lazy``,
+    ``names`` are given to a text table that has that many columns and no header. With ``lazy``,
     a file that is stored by column gives up only those columns that are asked for by name.
     """
     if isinstance(source, Columns):

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import numpy as np
 from astropy.io import ascii
-from astropy.table import Table
+from astropy.table import Column, Table
 
 from xcore.io.units import is_known, parse_unit, plain_name
 
@@ -24,8 +25,7 @@ _PREAMBLE = 500  # lines searched for the header
 def parse_text(text: str, expect: Collection[str], names: Sequence[str] = ()) -> Table:
     """Parse ECSV, CDS/MRT, IPAC or a delimited table. Raises ValueError with the cause.
 
-    ``names`` are given to a table that has that many columns and no header; or that many or more,
-    if the last is ``"..."``.
+    ``names`` are given to a table that has that many columns and no header.
     """
     lines = text.splitlines()
     if text.startswith("# %ECSV"):
@@ -44,10 +44,27 @@ def parse_text(text: str, expect: Collection[str], names: Sequence[str] = ()) ->
     return _parse_delimited(lines, delimiter, content[-20:], expect, names)
 
 
+def check_first_column(table: Table) -> None:
+    """Refuse to write a row that would be read back as a comment."""
+    for name, column in list(table.items())[:1]:
+        is_text = isinstance(column, Column) and column.dtype.kind in "SU"
+        if (
+            is_text
+            and np.char.startswith(
+                np.char.lstrip(np.asarray(column)), np.array("#", column.dtype)
+            ).any()
+        ):
+            raise ValueError(
+                f"a row whose {name!r} starts with # would be read as a comment; use .fits."
+            )
+
+
 def prepare_for_csv(table: Table) -> None:
     """Put a galaxy table's settings in comments, as CSV has no metadata, and drop the rest."""
-    if vectors := [name for name in table.colnames if len(table[name].shape) > 1]:
-        raise ValueError(f"CSV cannot hold the vectors in {vectors[0]!r}; use .fits or .ecsv.")
+    for name, column in table.items():
+        if len(column.shape) > 1 or any(np.ndim(cell) for cell in column[:1]):
+            raise ValueError(f"CSV cannot hold the vectors in {name!r}; use .fits or .ecsv.")
+        column.info.format = None  # a FITS file's TDISP would round the values
     has_counts = "ecf" in map(str.lower, [*table.colnames, *table.meta])
     comments = [
         f"{key} = {str(value).strip('[]()')}"
@@ -162,8 +179,6 @@ def _find_header(
         if known > 1 or (len(names) == width and not numbers):
             rank = (known, len(names) == width, sum(map(bool, names)), not _is_comment(line))
             candidates.append((rank, index, names))
-    if unnamed and unnamed[-1] == "..." and width >= len(unnamed) - 1:
-        unnamed = [*unnamed[:-1], *[""] * (width - len(unnamed) + 1)]
     if not candidates and len(unnamed) == width:
         return -1, list(unnamed)
     if not candidates:
