@@ -80,6 +80,16 @@ def test_a_distribution_s_table_follows_the_truth_where_it_is_constrained():
     assert not xcore.fit_distribution(table).to_table()["constrained"].any()
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_sampled_relation_goes_to_arviz(results):
+    pytest.importorskip("arviz")
+    fit = xcore.fit_relation(results["peaks"].to_table(), method="ultranest")
+    draws = fit.to_arviz()
+    assert_allclose([draws[name].mean() for name in "abc"], fit.relation.values)
+    with pytest.raises(xcore.InputError, match="no draws"):
+        results["relation"].to_arviz()
+
+
 def test_a_sample_with_no_fitted_bin_still_draws(table):
     for quantity in ("lx", "lambda"):
         binned = xcore.fit_bins(table[:30], BINS, quantity=quantity)

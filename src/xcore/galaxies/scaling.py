@@ -12,7 +12,7 @@ from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.galaxies.summaries import at_effective
 from xcore.inference.nested import nested_in_box
-from xcore.inference.posterior import Posterior
+from xcore.inference.posterior import Posterior, to_arviz
 from xcore.inference.seeds import stream
 from xcore.io.result import Result
 from xcore.io.tables import read_table
@@ -55,6 +55,13 @@ class RelationFit(Result):
         table = parameter_table(self.relation)
         table.meta |= {"method": "binned", "chi_squared": self.chi_squared, "dof": self.dof}
         return table
+
+    def to_arviz(self) -> Any:
+        """The draws of each parameter for ArviZ, or for corner, which reads the same."""
+        if self.posterior is None:
+            raise InputError("A χ² fit has no draws; fit with method='ultranest'.")
+        draws = dict(zip(self.relation.parameters, self.posterior.draws.T, strict=True))
+        return to_arviz(draws, self.posterior.diagnostics)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each peak against what the relation gives for it."""
