@@ -9,6 +9,7 @@ from xcore.agn.fluxes import Fluxes
 from xcore.agn.hosts import Hosts
 from xcore.arrays import Booleans, Integers
 from xcore.errors import InputError
+from xcore.io.identifiers import repeats
 from xcore.io.tables import Columns
 
 _CORRELATION = 10.0  # times more chance repeats than if flux were independent of the rest
@@ -57,8 +58,8 @@ def _beyond_chance(one: Integers, other: Integers) -> Booleans:
     """Rows that repeat an earlier row's two labels; or none, if chance could explain them."""
     from scipy.special import gammainc
 
-    both, repeated = _labels(one, other), np.ones(len(one), bool)
-    repeated[np.unique(both, return_index=True)[1]] = False
+    both = _labels(one, other)
+    repeated = repeats(both)
     if not repeated.any():
         return repeated
     chance = _pairs(one) * _pairs(other) / _pairs(np.zeros_like(one))

@@ -24,7 +24,7 @@ from xcore.io.tables import read_table
 from xcore.physics.cosmology import Cosmology
 from xcore.physics.spectrum import Spectrum
 
-COLUMNS = (*COUNT_COLUMNS, "background_counts", *FLUX_COLUMNS, *HOST_COLUMNS, "ra", "dec")
+COLUMNS = (*COUNT_COLUMNS, *FLUX_COLUMNS, *HOST_COLUMNS, "ra", "dec")
 MAX_SOURCES = 2_000_000
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from xcore.arrays import Booleans, Floats, Integers
 from xcore.errors import InputError
-from xcore.io.counts import COUNT_COLUMNS, SPECTRUM_KEYWORDS, read_counts, recorded_spectrum
+from xcore.io.counts import COUNT_COLUMNS, read_counts, recorded_spectrum
 from xcore.io.redshifts import RedshiftPdfs, read_redshift_pdfs
 from xcore.io.tables import SENTINELS, Columns, read_table
 from xcore.physics.cosmology import MAX_REDSHIFT, Cosmology
@@ -18,7 +18,7 @@ from xcore.physics.spectrum import Spectrum
 
 MAX_GALAXIES = 50_000_000
 
-_EXPECTED = (*COUNT_COLUMNS, "z", "log_mass", *SPECTRUM_KEYWORDS, *SPECTRUM_KEYWORDS.values())
+_EXPECTED = (*COUNT_COLUMNS, "z", "log_mass")
 _LEAST_TYPICAL_LOG_MASS = 5.0  # masses in units of 1e10 M☉ have a median below it
 _UNITS = {"log_mass": "dex(Msun)", "log_sfr": "dex(Msun / yr)", "ra": "deg", "dec": "deg"}
 _SENTINELS = (*SENTINELS, 99.0, 99.9, 99.99, 999.0, 9999.0)

@@ -189,8 +189,8 @@ def fit_sequence(
     with serial_blas():
         model = SequenceModel(apertures, columns, relation, jobs)
         posterior = sample_sequence(model, sampler, stream(seed, "sequence"))
-        tail_share = float(1 - model.parts(posterior.draws.mean(axis=0))[0][:, 0].mean())
-    mean = posterior.draws.mean(axis=0)
+        mean = posterior.draws.mean(axis=0)
+        tail_share = float(1 - model.parts(mean)[0][:, 0].mean())
     fitted = replace(relation, values=tuple(mean[: len(relation.values)]))
     replicate = partial(_replicate, model, posterior.draws)
     return SequenceFit(

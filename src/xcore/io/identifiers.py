@@ -1,8 +1,9 @@
 """Matching the rows of two tables by their ids."""
 
 import numpy as np
+from astropy.table import Table
 
-from xcore.arrays import Integers
+from xcore.arrays import Booleans, Integers
 from xcore.errors import InputError
 from xcore.io.tables import Columns
 
@@ -30,17 +31,22 @@ def optional_ids(table: Columns) -> tuple[np.ndarray, np.ndarray]:
         known &= np.isfinite(np.asarray(column))
     if not known.any():
         raise InputError(f"{table.origin}: column {table.find('id')!r} is blank.")
-    ids = read_ids(Columns(table.table[known], table.origin, table.aliases))
+    ids = read_ids(Columns(Table([column[known]], copy=False), table.origin, table.aliases))
     return ids[np.maximum(np.cumsum(known) - 1, 0)], known
 
 
 def unique_ids(table: Columns, name: str = "id") -> np.ndarray:
     """`read_ids`, and an error if two rows share one."""
     ids = read_ids(table, name)
-    repeated = np.ones(len(ids), bool)
-    repeated[np.unique(ids, return_index=True)[1]] = False
-    table.refuse(name, repeated, "repeats an earlier id", "Give each galaxy its own.")
+    table.refuse(name, repeats(ids), "repeats an earlier id", "Give each galaxy its own.")
     return ids
+
+
+def repeats(values: np.ndarray) -> Booleans:
+    """Which values an earlier one equals."""
+    repeated = np.ones(len(values), bool)
+    repeated[np.unique(values, return_index=True)[1]] = False
+    return repeated
 
 
 def find_ids(wanted: np.ndarray, among: np.ndarray) -> Integers:

@@ -46,17 +46,13 @@ def parse_text(text: str, expect: Collection[str], names: Sequence[str] = ()) ->
 
 def check_first_column(table: Table) -> None:
     """Refuse to write a row that would be read back as a comment."""
-    for name, column in list(table.items())[:1]:
-        is_text = isinstance(column, Column) and column.dtype.kind in "SU"
-        if (
-            is_text
-            and np.char.startswith(
-                np.char.lstrip(np.asarray(column)), np.array("#", column.dtype)
-            ).any()
-        ):
-            raise ValueError(
-                f"a row whose {name!r} starts with # would be read as a comment; use .fits."
-            )
+    first = next(table.itercols(), None)
+    if not isinstance(first, Column) or first.dtype.kind not in "SU":
+        return
+    if np.char.startswith(np.char.lstrip(np.asarray(first)), np.array("#", first.dtype)).any():
+        raise ValueError(
+            f"a row whose {first.name!r} starts with # would be read as a comment; use .fits."
+        )
 
 
 def prepare_for_csv(table: Table) -> None:

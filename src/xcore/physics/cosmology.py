@@ -56,8 +56,7 @@ class Cosmology:
 
     def volume_element(self, z: ArrayLike) -> Floats:
         """Comoving dV/dz, Mpc³ per steradian."""
-        expansion_rate = self.h0 * np.sqrt(self.omega_m * np.add(1.0, z) ** 3 + 1 - self.omega_m)
-        return _LIGHT_SPEED / expansion_rate * self.comoving_distance(z) ** 2
+        return _LIGHT_SPEED / _expansion_rate(self, np.add(1.0, z)) * self.comoving_distance(z) ** 2
 
     def age(self, z: ArrayLike) -> Floats:
         """Age of the universe, Gyr."""
@@ -66,13 +65,18 @@ class Cosmology:
         return 2 / 3 * _HUBBLE_TIME / self.h0 * np.arcsinh(ratio) / ratio / np.sqrt(matter)
 
 
+def _expansion_rate(cosmology: Cosmology, expansion: Floats) -> Floats:
+    """H in km/s/Mpc, at 1 + z = ``expansion``."""
+    return cosmology.h0 * np.sqrt(cosmology.omega_m * expansion**3 + 1 - cosmology.omega_m)
+
+
 @lru_cache(maxsize=16)
 def _distance_table(cosmology: Cosmology) -> tuple[Floats, Floats]:
     """D / ln(1 + z), which is smooth down to z = 0, and its change from node to node."""
     ln_expansion = _STEP * np.arange(1, _NODES + 1)
     points, weights = np.polynomial.legendre.leggauss(3)
     expansion = np.exp(ln_expansion[:, None] + _STEP * (points - 1) / 2)
-    rate = cosmology.h0 * np.sqrt(cosmology.omega_m * (expansion**3 - 1) + 1)
+    rate = _expansion_rate(cosmology, expansion)
     distance = _LIGHT_SPEED * _STEP / 2 * np.cumsum(expansion / rate @ weights)
     values = np.concatenate([[_LIGHT_SPEED / cosmology.h0], distance / ln_expansion])
     return values, np.diff(values)
