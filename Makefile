@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
-COMPILED := pyproject.toml setup.py $(wildcard src/xcore/*.pyx src/xcore/*.pxd)
+CYTHON := $(shell find src -name '*.pyx' -o -name '*.pxd')
+COMPILED := pyproject.toml setup.py $(CYTHON)
 
 .PHONY: demo test lint docs benchmark clean
 
@@ -14,7 +15,7 @@ test: .venv/has-test
 lint: .venv/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint src/xcore/*.pyx src/xcore/*.pxd
+	$(BIN)/cython-lint $(CYTHON)
 	$(BIN)/mypy
 
 docs: .venv/has-docs
@@ -25,7 +26,8 @@ benchmark: .venv/has-peers
 	$(BIN)/pytest benchmarks --benchmark-json=build/benchmarks.json
 
 clean:
-	rm -rf .venv build demo site src/*.egg-info src/xcore/*.so src/xcore/_avx2 src/xcore/_avx512
+	rm -rf .venv build demo site src/*.egg-info src/xcore/kernels/_avx*
+	find src -name '*.so' -delete
 
 .venv/installed: $(COMPILED)
 	$(PYTHON) -m venv .venv

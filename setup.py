@@ -1,4 +1,4 @@
-"""Compiles every src/xcore/_*.pyx once per instruction set; xcore._isa picks one at run time."""
+"""Compiles every Cython module once per instruction set; xcore.kernels picks one at run time."""
 
 import os
 import platform
@@ -33,7 +33,7 @@ class Build(build_ext):
 
     def copy_extensions_to_source(self):
         for variant in VARIANTS:
-            Path("src/xcore", f"_{variant}").mkdir(exist_ok=True)
+            Path("src/xcore/kernels", f"_{variant}").mkdir(exist_ok=True)
         super().copy_extensions_to_source()
 
 
@@ -44,14 +44,14 @@ def rebuilt_for(variant, extension):
     copy.parent.mkdir(parents=True, exist_ok=True)
     shutil.copy2(source, copy)
     return Extension(
-        f"xcore._{variant}.{source.stem}",
+        f"xcore.kernels._{variant}.{source.stem}",
         [copy.as_posix()],
         extra_compile_args=FLAGS + VARIANTS[variant],
     )
 
 
 portable = cythonize(
-    [Extension("*", ["src/xcore/_*.pyx"], extra_compile_args=FLAGS)],
+    [Extension("*", ["src/xcore/**/_*.pyx"], extra_compile_args=FLAGS)],
     build_dir="build/checked" if CHECKED else "build/cython",
     include_path=["src"],
     compiler_directives={
@@ -63,5 +63,5 @@ portable = cythonize(
         "cpow": True,
     },
 )
-vector = [rebuilt_for(v, e) for v in VARIANTS for e in portable if e.name != "xcore._cpu"]
+vector = [rebuilt_for(v, e) for v in VARIANTS for e in portable if "_cpu" not in e.name]
 setup(ext_modules=portable + vector, cmdclass={"build_ext": Build})

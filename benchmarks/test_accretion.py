@@ -8,9 +8,9 @@ from peers import run_numpyro, smallest_ess
 
 import xcore
 from xcore.agn import Assumptions
-from xcore.agn.expected import Population
 from xcore.agn.priors import cell_prior, starting_point
 from xcore.agn.problem import pose
+from xcore.response.sources.expected import Population
 from xcore.simulate.agn import FIELDS, MockField, simulate_surveys
 
 

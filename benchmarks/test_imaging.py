@@ -8,7 +8,7 @@ import pytest
 from photutils.aperture import CircularAperture, aperture_photometry
 
 import xcore
-from xcore.io.images import image_hdu, write_image
+from xcore.io.xray.images import image_hdu, write_image
 from xcore.simulate.images import Pointing
 
 

@@ -6,9 +6,9 @@ from peers import scaled_weights
 from scipy import stats
 
 import xcore
-from xcore.galaxies.conversion import luminosity_apertures
 from xcore.inference.executors import serial_blas
 from xcore.inference.likelihood import LN_WEIGHT_DEPTH
+from xcore.response.counts.conversion import luminosity_apertures
 
 LOG_SCALES = np.linspace(38, 45, 36)
 THETA = np.full(36, 1 / 36)

@@ -13,7 +13,7 @@ import numpy as np
 import xcore
 from xcore.agn import AccretionRate, Assumptions, fit_parametric
 from xcore.inference.executors import run_jobs
-from xcore.physics.luminosity_functions import BROKEN_POWER_LAW
+from xcore.physics.published.luminosity_functions import BROKEN_POWER_LAW
 from xcore.simulate.agn import Truth, simulate_surveys
 
 TESTS = Path(__file__).parents[1] / "tests" / "agn"

@@ -15,7 +15,7 @@ from scipy.special import gammainc
 
 import xcore
 from xcore.imaging.maps import load_maps
-from xcore.imaging.search import Search
+from xcore.imaging.sources.search import Search
 from xcore.io.sky import directions
 from xcore.physics.detection import DETECTION_THRESHOLD
 from xcore.physics.relations import MAIN_SEQUENCE_A17

@@ -21,4 +21,5 @@ def test_format_1(name, tmp_path):
         found = readings(each, name.split("-")[0])
         for part, columns in EXPECTED[name].items():
             for column, values in columns.items():
-                assert found[part][column] == pytest.approx(values, rel=1e-6, abs=0), (part, column)
+                same = values if isinstance(values[0], str) else pytest.approx(values, 1e-6, 0)
+                assert found[part][column] == same, (part, column)

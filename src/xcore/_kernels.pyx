@@ -8,12 +8,12 @@ import numpy as np
 from libc.math cimport INFINITY, fabsf
 from libc.string cimport memcpy, memset
 
-from xcore._gamma_poisson cimport Galaxy, ln_weights
-from xcore._mixture cimport (
+from xcore.kernels.inline.gamma_poisson cimport Galaxy, ln_weights
+from xcore.kernels.inline.mixture cimport (
     FLUSH, LANES, WIDTH, Blocks, add_columns, add_mixture, block_at, flush, narrow, sum_rows,
     view_blocks,
 )
-from xcore._vector cimport const_doubles, const_floats, floats, vector_exp, vector_log
+from xcore.kernels.inline.vector cimport const_doubles, const_floats, floats, vector_exp, vector_log
 
 BLOCK_ROWS = LANES
 # Weights under 1e-15 of their row's largest become zero, which keeps products of two normal.

@@ -12,7 +12,7 @@ _KINDS = {
     # Galaxy samples
     "distribution": "xcore.galaxies.distribution:DistributionFit",
     "rates": "xcore.galaxies.rates:RateFit",
-    "sequence": "xcore.galaxies.sequence:SequenceFit",
+    "sequence": "xcore.galaxies.unbinned.sequence:SequenceFit",
     # X-ray selected AGN
     "accretion": "xcore.agn.derived:AccretionFit",
     "xlf": "xcore.agn.luminosity:LuminosityFit",

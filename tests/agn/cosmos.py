@@ -9,7 +9,7 @@ from astropy.table import Table
 
 import xcore
 from xcore.io.tables import read_table
-from xcore.physics.luminosity_functions import LADE
+from xcore.physics.published.luminosity_functions import LADE
 
 Z_EDGES = [0, 0.5, 1, 1.5, 2, 2.5, 3, 4]
 

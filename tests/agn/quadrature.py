@@ -7,10 +7,10 @@ from scipy.ndimage import gaussian_filter1d
 
 import xcore
 from xcore.agn import AccretionRate, Assumptions
-from xcore.agn.expected import Population
-from xcore.agn.grid import LAMBDA_EDGES, LX_EDGES, Z_EDGES, CellGrid
-from xcore.agn.integrals import integrate
 from xcore.io.mass_maps import MassMaps
+from xcore.physics.cells import LAMBDA_EDGES, LX_EDGES, Z_EDGES, CellGrid
+from xcore.response.sources.expected import Population
+from xcore.response.sources.integrals import integrate
 
 UNIVERSE = FlatLambdaCDM(70, 0.3)
 CURVE = {"flux": [1e-18, 1e-17, 1e-10], "area": [0.0, 1e-3, 1e-3]}

@@ -7,7 +7,7 @@ import pytest
 
 from xcore import InputError
 from xcore.agn import AccretionRate, Assumptions
-from xcore.agn.grid import CellGrid, divided
+from xcore.physics.cells import CellGrid, divided
 
 COUNT, Z = 1_500_000, 1.75  # the mass function does not change within this redshift bin
 P = np.array([[0.1, 0.1, 0.2, 0.08, 0.02], [0.05, 0.2, 0.3, 0.15, 0.05]])  # of two mass bins

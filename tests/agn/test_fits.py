@@ -11,7 +11,7 @@ from scipy import stats
 
 import xcore
 from xcore.agn import Assumptions, fit_parametric
-from xcore.physics.luminosity_functions import BROKEN_POWER_LAW, LADE
+from xcore.physics.published.luminosity_functions import BROKEN_POWER_LAW, LADE
 from xcore.physics.relations import Relation
 from xcore.simulate.agn import FIELDS, simulate_surveys
 

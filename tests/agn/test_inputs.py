@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import xcore
 from xcore import InputError
 from xcore.agn import Assumptions
-from xcore.agn.area import AreaCurve, read_area_curve
-from xcore.agn.plausibility import doubtful_excess
+from xcore.data.surveys.area import AreaCurve, read_area_curve
+from xcore.data.surveys.plausibility import doubtful_excess
 from xcore.io.mass_maps import MassMaps
 
 BAND = (0.5, 2.0)

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import xcore
-from xcore import _accretion
 from xcore.agn import AccretionRate, Assumptions
-from xcore.agn.expected import Population
-from xcore.agn.grid import CellGrid
-from xcore.agn.integrals import integrate
 from xcore.agn.problem import pose
+from xcore.kernels import _accretion
+from xcore.physics.cells import CellGrid
+from xcore.response.sources.expected import Population
+from xcore.response.sources.integrals import integrate
 
 CASES = [
     "spectroscopic",

@@ -10,7 +10,7 @@ from xcore.agn.normal_galaxies import AmplitudeGroups, AmplitudeIntegral
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.priors import Prior
 from xcore.inference.sampling import sample_posterior
-from xcore.physics.luminosity_functions import BROKEN_POWER_LAW
+from xcore.physics.published.luminosity_functions import BROKEN_POWER_LAW
 from xcore.physics.relations import Relation
 from xcore.simulate.agn import FIELDS, simulate_surveys
 

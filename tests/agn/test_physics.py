@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xcore.physics.accretion import AccretionRate
-from xcore.physics.luminosity_functions import LADE, LDDE
-from xcore.physics.mass_functions import PUBLISHED, published_mass_function
+from xcore.physics.published.luminosity_functions import LADE, LDDE
+from xcore.physics.published.mass_functions import PUBLISHED, published_mass_function
 
 
 def test_ilbert_mass_densities_match_their_table():

@@ -5,9 +5,9 @@ from astropy.table import Table
 
 import xcore
 from xcore.agn import Assumptions
-from xcore.agn.expected import STERADIANS_PER_DEG2
-from xcore.physics.luminosity_functions import BROKEN_POWER_LAW, HOST_SCATTER
+from xcore.physics.published.luminosity_functions import BROKEN_POWER_LAW, HOST_SCATTER
 from xcore.physics.relations import MAIN_SEQUENCE_A17
+from xcore.response.sources.expected import STERADIANS_PER_DEG2
 from xcore.simulate.agn import MockField
 
 FIELD = MockField("common", 2.0, 8e5, 3, (0.5, 2), ecf=6.5e-12, photometric=0)

@@ -12,7 +12,7 @@ import pytest
 from astropy.table import Table
 
 import xcore
-from xcore import _isa
+from xcore import kernels
 from xcore.galaxies.mixture import Method
 
 OPTIONS = ["--z-bins", "0.5,1,1.5", "--mass-bins", "9.5,9.75,10,10.25,10.5", "--no-report"]
@@ -161,7 +161,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_tables(survey, expect
     assert tables(tmp_path) == expected
 
 
-@pytest.mark.parametrize("build", _isa.available()[1:])
+@pytest.mark.parametrize("build", kernels.available()[1:])
 def test_every_build_gives_the_same_posteriors(survey, expected, tmp_path, build):
     assert start(survey, tmp_path, env={**os.environ, "XCORE_INSTRUCTION_SET": build}).wait() == 0
     ours, theirs = (

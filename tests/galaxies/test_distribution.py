@@ -18,8 +18,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 
 import xcore
-from xcore.galaxies.median import MedianProfile
-from xcore.galaxies.peak import find_modes
+from xcore.galaxies.peaks.median import MedianProfile
+from xcore.galaxies.peaks.peak import find_modes
 from xcore.inference import hmc
 from xcore.inference.executors import run_jobs
 from xcore.simulate.galaxies import observe

@@ -6,8 +6,8 @@ from rates import Z_GRID, duty_cycles, fractions_covered, photometric_sample, pu
 from scipy import stats
 
 import xcore
-from xcore.galaxies.conversion import HostEmission, luminosity_apertures, rate_apertures
 from xcore.physics.relations import MAIN_SEQUENCE_A17
+from xcore.response.counts.conversion import HostEmission, luminosity_apertures, rate_apertures
 from xcore.simulate.galaxies import PowerLawAgn
 
 

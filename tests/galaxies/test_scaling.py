@@ -9,7 +9,7 @@ from scipy import stats
 import xcore
 from xcore.galaxies.scaling import f_test
 from xcore.galaxies.sfr import log_sfr_from_lx, log_sfr_lower_limit, sfr_sequence, with_sfr
-from xcore.physics import literature
+from xcore.physics.published import literature
 from xcore.physics.relations import BROKEN_SEQUENCE, LX_SFR_A17, MAIN_SEQUENCE_A17
 
 

@@ -5,9 +5,9 @@ from scipy import stats
 from sequence import TAILS, TRUTHS, ln_bayes_factor, recovery
 
 import xcore
-from xcore.galaxies.conversion import luminosity_apertures
-from xcore.galaxies.sequence_model import TAIL_MEAN, SequenceModel
+from xcore.models.sequence import TAIL_MEAN, SequenceModel
 from xcore.physics.relations import BROKEN_SEQUENCE, LX_SFR_A17, MAIN_SEQUENCE_A17
+from xcore.response.counts.conversion import luminosity_apertures
 from xcore.simulate.galaxies import observe
 
 

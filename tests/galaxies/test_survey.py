@@ -7,10 +7,10 @@ from sequence import TAILS
 from survey import MODEL_5, TRUTHS, binned_offsets, model_5
 
 import xcore
-from xcore.galaxies.bins import split
-from xcore.galaxies.jackknife import jackknife_parts
-from xcore.galaxies.selection import is_quiescent
-from xcore.physics.completeness import ultravista_mass_limit
+from xcore.data.selection import is_quiescent
+from xcore.galaxies.bins.edges import split
+from xcore.galaxies.peaks.jackknife import jackknife_parts
+from xcore.physics.published.completeness import ultravista_mass_limit
 from xcore.simulate.galaxies import observe
 from xcore.simulate.recovery import LOG_LX, SHAPES, recover_peaks, recover_shapes
 

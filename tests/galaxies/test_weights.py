@@ -11,7 +11,7 @@ from scipy import integrate, stats
 from scipy.special import logsumexp
 
 import xcore
-from xcore.galaxies.apertures import Apertures
+from xcore.response.counts.apertures import Apertures
 
 
 def apertures(counts, background, ratio=np.inf, **more):

@@ -3,7 +3,7 @@ import pytest
 from astropy.io import fits
 
 import xcore
-from xcore.io.images import image_hdu
+from xcore.io.xray.images import image_hdu
 from xcore.simulate.images import Pointing
 
 

@@ -15,10 +15,10 @@ from scipy.integrate import dblquad
 from scipy.signal import convolve2d
 
 import xcore
-from xcore import _apertures
 from xcore.imaging.apertures import disc_sums
 from xcore.imaging.maps import read_counts
 from xcore.imaging.psf import chandra_radius, xmm_radius
+from xcore.kernels import _apertures
 from xcore.simulate.images import Pointing
 
 coordinates = st.floats(-12, 42)

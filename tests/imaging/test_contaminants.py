@@ -6,7 +6,7 @@ from astropy.table import Table
 
 import xcore
 from xcore.imaging.apertures import Flag
-from xcore.io.images import image_hdu
+from xcore.io.xray.images import image_hdu
 from xcore.simulate.images import Pointing
 
 

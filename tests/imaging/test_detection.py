@@ -9,9 +9,9 @@ from scipy.spatial import KDTree
 from scipy.stats import poisson
 
 import xcore
-from xcore.imaging.detection import merge_bands
 from xcore.imaging.maps import load_maps
-from xcore.imaging.search import Search, counts_needed
+from xcore.imaging.sources.detection import merge_bands
+from xcore.imaging.sources.search import Search, counts_needed
 from xcore.io.sky import directions
 from xcore.simulate.images import Pointing
 

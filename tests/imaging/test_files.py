@@ -7,7 +7,7 @@ from astropy.io import fits
 
 import xcore
 from xcore import InputError
-from xcore.io.images import read_image
+from xcore.io.xray.images import read_image
 
 
 def test_compressed_and_multi_extension_files_equal_plain_ones(scene, tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 import xcore
-from xcore.imaging.likelihood_ratio import best_threshold
+from xcore.imaging.sources.likelihood_ratio import best_threshold
 from xcore.simulate.images import Pointing
 
 SKY = Pointing(size=2500, centre=(0.0, -60.0))

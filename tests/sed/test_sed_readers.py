@@ -13,7 +13,7 @@ from xcore import InputError
 from xcore.io.files import write_table
 from xcore.io.filters import FilterLibrary
 from xcore.io.host_results import read_hosts
-from xcore.io.ssp import SSP
+from xcore.io.optical.ssp import SSP
 from xcore.sed.grid import TemplateGrid
 
 FOUT = """\

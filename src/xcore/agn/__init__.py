@@ -4,13 +4,13 @@ G17 is Georgakakis et al. (2017), MNRAS 471, 1976.
 """
 
 from xcore.agn.accretion import fit_accretion
-from xcore.agn.assumptions import Assumptions
-from xcore.agn.config import read_surveys
 from xcore.agn.luminosity import fit_xlf
 from xcore.agn.parametric import fit_parametric
-from xcore.agn.survey import read_survey
+from xcore.data.assumptions import Assumptions
+from xcore.data.surveys.config import read_surveys
+from xcore.data.surveys.survey import read_survey
 from xcore.physics.accretion import AccretionRate
-from xcore.physics.mass_functions import MassFunction
+from xcore.physics.published.mass_functions import MassFunction
 
 __all__ = [
     "AccretionRate",

@@ -11,8 +11,6 @@ from numpy.typing import ArrayLike
 
 from xcore.agn.cuts import incomplete
 from xcore.agn.estimates import Estimate, bins_axis
-from xcore.agn.expected import Population
-from xcore.agn.grid import DOWNSIZING_EDGES, LX_EDGES, LX_RANGE, CellGrid, checked_edges
 from xcore.agn.problem import TOLERATED_ERROR
 from xcore.agn.survey_fit import SurveyFit
 from xcore.arrays import Booleans, Floats
@@ -21,6 +19,8 @@ from xcore.inference.diagnostics import convergence
 from xcore.inference.posterior import to_arviz
 from xcore.io.files import PathLike
 from xcore.io.store import Stored
+from xcore.physics.cells import DOWNSIZING_EDGES, LX_EDGES, LX_RANGE, CellGrid, checked_edges
+from xcore.response.sources.expected import Population
 
 _MOST_DERIVED = 1200  # draws, evenly thinned, behind a derived quantity
 _FEWEST_SOURCES, _WIDEST = 3.0, 1.0  # of a constrained cell: detections, and dex of its 90 % band
@@ -158,7 +158,7 @@ class CellFit(SurveyFit):
         assumed = self.assumptions
         of_lambda = {"mass_function": assumed.psi.name, **asdict(assumed.accretion_rate)}
         return {
-            **asdict(assumed.cosmology),
+            **assumed.cosmology.recorded(),
             **(of_lambda if self.grid.with_mass else {}),
             "normal_galaxies": assumed.normal_galaxies,
             **self.settings,

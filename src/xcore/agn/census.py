@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from xcore.agn.cuts import find_cuts
-from xcore.agn.expected import Population
-from xcore.agn.integrals import within_grid
-from xcore.agn.plausibility import doubtful_excess
-from xcore.agn.survey import Survey
 from xcore.arrays import Floats
+from xcore.data.surveys.plausibility import doubtful_excess
+from xcore.data.surveys.survey import Survey
+from xcore.response.sources.expected import Population
+from xcore.response.sources.integrals import within_grid
 
 
 def take_census(

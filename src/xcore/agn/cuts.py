@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from xcore.agn.assumptions import Assumptions
-from xcore.agn.grid import CellGrid
-from xcore.agn.survey import Survey
 from xcore.arrays import Booleans, Floats
+from xcore.data.assumptions import Assumptions
+from xcore.data.surveys.survey import Survey
+from xcore.physics.cells import CellGrid
 
 # A natural tail crowds this many of its last sources into these ranges once in 10⁴ catalogues.
 _CROWD, _RANGE, _REDSHIFT_RANGE = 15, 0.15, 0.04  # sources; dex of mass or luminosity; dex of z

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from xcore.agn.cells import CellFit
 from xcore.agn.estimates import Estimate
-from xcore.agn.expected import bolometric_slope
-from xcore.agn.grid import DOWNSIZING_EDGES
 from xcore.arrays import Floats
 from xcore.errors import InputError
+from xcore.physics.cells import DOWNSIZING_EDGES
+from xcore.response.sources.expected import bolometric_slope
 
 _PER_DEX = "1 / (dex Mpc3)"
 _STEP = 0.02  # dex, of the sums over luminosity, mass and λ

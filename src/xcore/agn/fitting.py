@@ -6,15 +6,15 @@ import numpy as np
 
 from xcore.agn.cells import CellFit
 from xcore.agn.census import take_census
-from xcore.agn.expected import Population
-from xcore.agn.grid import Z_EDGES, CellGrid, extended
 from xcore.agn.priors import CellPrior
 from xcore.agn.problem import TOLERATED_ERROR, WithinCells, pose
-from xcore.agn.survey import Survey
 from xcore.arrays import Floats
+from xcore.data.surveys.survey import Survey
 from xcore.errors import InputError
 from xcore.inference.executors import serial_blas, usable_cores
 from xcore.inference.seeds import stream
+from xcore.physics.cells import Z_EDGES, CellGrid, extended
+from xcore.response.sources.expected import Population
 
 Fit = TypeVar("Fit", bound=CellFit)
 

@@ -4,14 +4,22 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from xcore.agn.assumptions import Assumptions
 from xcore.agn.cells import CellFit
-from xcore.agn.config import as_surveys
-from xcore.agn.expected import Population
 from xcore.agn.fitting import fit_cells, fitted_redshifts
-from xcore.agn.grid import LX_EDGES, LX_RANGE, MAX_Z, Z_EDGES, CellGrid, checked_edges, extended
 from xcore.agn.priors import CellPrior
 from xcore.agn.problem import WithinCells
+from xcore.data.assumptions import Assumptions
+from xcore.data.surveys.config import as_surveys
+from xcore.physics.cells import (
+    LX_EDGES,
+    LX_RANGE,
+    MAX_Z,
+    Z_EDGES,
+    CellGrid,
+    checked_edges,
+    extended,
+)
+from xcore.response.sources.expected import Population
 
 
 class LuminosityFit(CellFit):

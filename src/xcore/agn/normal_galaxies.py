@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from xcore import _accretion
 from xcore.arrays import Floats
 from xcore.inference.priors import Prior
+from xcore.kernels import _accretion
 
 _SHAPE = 0.5
 _FLOOR = 0.03  # below it the prior falls as a unit normal in ln, since a long tail mixes slowly

@@ -9,17 +9,14 @@ from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.agn.accretion import with_masses
-from xcore.agn.assumptions import Assumptions
 from xcore.agn.census import take_census
-from xcore.agn.config import as_surveys
 from xcore.agn.cuts import cut_warnings
-from xcore.agn.expected import Population
-from xcore.agn.grid import LAMBDA_EDGES, LX_RANGE, Z_EDGES, CellGrid, divided
-from xcore.agn.integrals import integrate
 from xcore.agn.normal_galaxies import AmplitudeIntegral
 from xcore.agn.parametric_likelihood import ModelLikelihood, scout
 from xcore.agn.survey_fit import SurveyFit
 from xcore.arrays import Booleans, Floats
+from xcore.data.assumptions import Assumptions
+from xcore.data.surveys.config import as_surveys
 from xcore.errors import InputError
 from xcore.inference.executors import serial_blas, usable_cores
 from xcore.inference.nested import nested_near
@@ -27,8 +24,11 @@ from xcore.inference.posterior import to_arviz
 from xcore.inference.seeds import stream
 from xcore.io.files import PathLike
 from xcore.io.store import Stored
-from xcore.physics.luminosity_functions import BROKEN_POWER_LAW, LADE, LDDE
+from xcore.physics.cells import LAMBDA_EDGES, LX_RANGE, Z_EDGES, CellGrid, divided
+from xcore.physics.published.luminosity_functions import BROKEN_POWER_LAW, LADE, LDDE
 from xcore.physics.relations import Relation
+from xcore.response.sources.expected import Population
+from xcore.response.sources.integrals import integrate
 
 MODELS = {"lade": LADE, "ldde": LDDE, "broken": BROKEN_POWER_LAW}
 MAX_SOURCES = 50_000  # every likelihood visits every source

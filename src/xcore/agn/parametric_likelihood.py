@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from xcore.agn.grid import CellGrid
 from xcore.agn.normal_galaxies import AmplitudeIntegral
 from xcore.arrays import Floats, Integers
 from xcore.inference.nested import LnDensity
+from xcore.physics.cells import CellGrid
 from xcore.physics.relations import Relation
 
 _WALKERS, _GENERATIONS = 64, 240

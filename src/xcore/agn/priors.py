@@ -4,10 +4,10 @@ from typing import Literal
 
 import numpy as np
 
-from xcore.agn.grid import CellGrid
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.inference.priors import LN10, Prior
+from xcore.physics.cells import CellGrid
 
 CellPrior = Literal["walk", "independent"]
 

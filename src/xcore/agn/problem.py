@@ -6,18 +6,18 @@ from typing import Any, Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from xcore.agn.expected import Population
-from xcore.agn.grid import CellGrid
-from xcore.agn.integrals import integrate
 from xcore.agn.normal_galaxies import AmplitudeGroups
 from xcore.agn.priors import STRETCH, CellPrior, cell_prior, starting_point
 from xcore.agn.shapes import Shapes
-from xcore.agn.survey import Survey
 from xcore.arrays import Floats
+from xcore.data.surveys.survey import Survey
 from xcore.errors import InputError
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.posterior import Posterior
 from xcore.inference.sampling import sample_posterior
+from xcore.physics.cells import CellGrid
+from xcore.response.sources.expected import Population
+from xcore.response.sources.integrals import integrate
 
 WithinCells = Literal["constant", "smooth"]
 

@@ -14,12 +14,12 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
-from xcore import _accretion
-from xcore.agn.expected import Population
-from xcore.agn.grid import CellGrid
 from xcore.agn.priors import starting_point
 from xcore.arrays import Floats, Integers
 from xcore.inference.priors import LN10
+from xcore.kernels import _accretion
+from xcore.physics.cells import CellGrid
+from xcore.response.sources.expected import Population
 
 _KNOTS = (0.2, 0.5)  # apart in ln(1 + z), and in dex
 _BENDS = (0.15, 0.25, 0.1)  # dex: typical second differences along z, along the cells, and mixed
@@ -62,7 +62,7 @@ class Nesting:
         z_edges, (slices, masses, _) = fine.grid.z_edges, fine.grid.shape
         z_bins = np.searchsorted(grid.z_edges, z_edges[:-1], side="right") - 1
         cells = grid.cells_of(fine.grid.edges)
-        volumes = np.diff(fine.assumptions.cosmology.comoving_distance(z_edges) ** 3)
+        volumes = np.diff(fine.assumptions.cosmology.comoving_volume(z_edges))
         sizes = np.broadcast_to(volumes[:, None, None] * fine.grid.widths, fine.grid.shape).ravel()
 
         def averaging(bins: Any) -> tuple[Integers, Any]:

@@ -3,14 +3,14 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from xcore.agn.assumptions import Assumptions
 from xcore.agn.census import census_warnings
 from xcore.agn.cuts import cut_warnings
-from xcore.agn.grid import CellGrid
 from xcore.arrays import Floats
+from xcore.data.assumptions import Assumptions
 from xcore.inference.posterior import Diagnostics, Sampled
 from xcore.io.result import Result
 from xcore.io.store import Stored
+from xcore.physics.cells import CellGrid
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

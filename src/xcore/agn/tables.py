@@ -3,7 +3,7 @@
 from astropy.table import Table, vstack
 
 from xcore.agn.derived import AccretionFit
-from xcore.agn.grid import LUMINOSITY_CUTS
+from xcore.physics.cells import LUMINOSITY_CUTS
 
 
 def derived_tables(fit: AccretionFit) -> dict[str, Table]:

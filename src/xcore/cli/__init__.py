@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from xcore import __version__, instruction_set
-from xcore.cli import agn, demo, fit, images, join, sed, sequence
+from xcore.cli.commands import agn, demo, fit, images, join, sed, sequence
 from xcore.errors import InputError
 
 _INTERRUPTED = 130

@@ -39,7 +39,7 @@ MassLimits = Annotated[
 
 def read(path: Path, options: Mapping[str, Any]) -> Any:
     """The galaxies of a file, read as a command's ``options`` say."""
-    from xcore.galaxies.sample import read_galaxies
+    from xcore.data.galaxies import read_galaxies
 
     return read_galaxies(
         path,

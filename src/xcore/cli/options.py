@@ -27,8 +27,11 @@ ColumnNames = Annotated[
 ]
 Band = Annotated[str, Option(metavar="LOW,HIGH", help="Observed band, keV.")]
 PhotonIndex = Annotated[float, Option(help="Photon index of the assumed power law.")]
-H0 = Annotated[float, Option("--h0", help="Hubble constant, km/s/Mpc.")]
-OmegaM = Annotated[float, Option(help="Matter density of the flat cosmology.")]
+CosmologyName = Annotated[
+    str | None, Option(metavar="NAME", help="One of astropy's, as Planck18, in place of --h0.")
+]
+H0 = Annotated[float | None, Option("--h0", help="Hubble constant, km/s/Mpc.  [default: 70]")]
+OmegaM = Annotated[float | None, Option(help="Matter density of a flat universe.  [default: 0.3]")]
 
 
 def file_option(text: str) -> Any:

@@ -8,19 +8,19 @@ from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.arrays import Booleans, Floats
+from xcore.data.galaxies import as_galaxies
 from xcore.errors import InputError
-from xcore.galaxies.apertures import Apertures
-from xcore.galaxies.balance import imbalance
-from xcore.galaxies.conversion import luminosity_apertures, sequence_luminosities
-from xcore.galaxies.median import MedianProfile
 from xcore.galaxies.mixture import Method, MixtureFit
-from xcore.galaxies.peak import FEWEST_GALAXIES, Peak, disagreement, find_modes, objection
-from xcore.galaxies.sample import as_galaxies
+from xcore.galaxies.peaks.balance import imbalance
+from xcore.galaxies.peaks.median import MedianProfile
+from xcore.galaxies.peaks.peak import FEWEST_GALAXIES, Peak, disagreement, find_modes, objection
 from xcore.galaxies.stacking import Stack, detected_luminosities, stack
 from xcore.inference.executors import Jobs, local_threads, run_jobs, serial_blas
 from xcore.inference.sampling import Sampler
 from xcore.inference.seeds import derived_seed, stream
 from xcore.io.store import Stored
+from xcore.response.counts.apertures import Apertures
+from xcore.response.counts.conversion import luminosity_apertures, sequence_luminosities
 
 _LARGE = 1_000_000  # galaxies
 _POOLED_DRAWS = 400  # from each jack-knife sample, so that all weigh the same
@@ -135,7 +135,7 @@ class DistributionFit(MixtureFit):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the density, its 90 % band, the detections and the background limit."""
-        from xcore.plots.distributions import draw_distribution
+        from xcore.reports.galaxies.distributions import draw_distribution
 
         return draw_distribution(self, ax)
 

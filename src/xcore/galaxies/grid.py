@@ -10,7 +10,7 @@ from scipy.special import gammaincc, gammaincinv
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.galaxies.apertures import Apertures
+from xcore.response.counts.apertures import Apertures
 
 STEP = 0.2
 MAX_COMPONENTS = 120

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from xcore.arrays import Floats
-from xcore.galaxies.apertures import Apertures
 from xcore.galaxies.grid import Grid
+from xcore.response.counts.apertures import Apertures
 
 _DRAWS = 64
 _CHUNK = 4096

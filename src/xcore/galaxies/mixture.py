@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
-from xcore.galaxies.apertures import Apertures
 from xcore.galaxies.grid import Grid
 from xcore.galaxies.individuals import galaxy_posteriors
 from xcore.inference.executors import serial_blas
@@ -21,6 +20,7 @@ from xcore.inference.seeds import stream
 from xcore.io.files import PathLike
 from xcore.io.result import Result
 from xcore.io.store import Stored
+from xcore.response.counts.apertures import Apertures
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from xcore.arrays import Booleans, Floats
-from xcore.galaxies.conversion import HostEmission, rate_apertures
+from xcore.data.galaxies import as_galaxies
 from xcore.galaxies.grid import significance
 from xcore.galaxies.mixture import Method, MixtureFit
-from xcore.galaxies.sample import as_galaxies
+from xcore.response.counts.conversion import HostEmission, rate_apertures
 
 DUTY_THRESHOLD = 0.01
 
@@ -73,7 +73,7 @@ class RateFit(MixtureFit):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the density with its 90 % band, and shade the contaminated range."""
-        from xcore.plots.distributions import draw_rates
+        from xcore.reports.galaxies.distributions import draw_rates
 
         return draw_rates(self, ax)
 

@@ -10,7 +10,7 @@ from scipy.special import fdtrc
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.galaxies.summaries import at_effective
+from xcore.galaxies.bins.summaries import at_effective
 from xcore.inference.nested import nested_in_box
 from xcore.inference.posterior import Posterior, to_arviz
 from xcore.inference.seeds import stream

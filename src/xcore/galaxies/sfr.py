@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.galaxies.summaries import at_effective
+from xcore.galaxies.bins.summaries import at_effective
 from xcore.physics.relations import LX_SFR_A17, PIVOT_MASS, SFR_SEQUENCE_A17, Relation
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xcore.arrays import Floats
-from xcore.galaxies.apertures import Apertures
 from xcore.physics.detection import DETECTION_THRESHOLD, false_probability
+from xcore.response.counts.apertures import Apertures
 
 _RESAMPLES = 300
 _UNITS = 1000  # a larger sample is resampled in this many interleaved groups

@@ -8,15 +8,15 @@ from typing import Any, Literal
 import numpy as np
 from astropy.table import Table
 
+from xcore.data.galaxies import Galaxies, as_galaxies
+from xcore.data.selection import MassLimit, Population, default_population, select_galaxies
 from xcore.errors import InputError
-from xcore.galaxies.binned import BinnedFits, fit_bins
-from xcore.galaxies.bins import Edges, split, with_defaults
+from xcore.galaxies.bins.binned import BinnedFits, fit_bins
+from xcore.galaxies.bins.edges import Edges, split, with_defaults
 from xcore.galaxies.relation_tables import fit_across_bins, lines_by_redshift, relation_table
-from xcore.galaxies.sample import Galaxies, as_galaxies
 from xcore.galaxies.scaling import RelationFit, parameter_table
-from xcore.galaxies.selection import MassLimit, Population, default_population, select_galaxies
-from xcore.galaxies.sequence import FEWEST_GALAXIES, SequenceFit, fit_sequence
 from xcore.galaxies.sfr import sfr_sequence, with_sfr
+from xcore.galaxies.unbinned.sequence import FEWEST_GALAXIES, SequenceFit, fit_sequence
 from xcore.inference.executors import Jobs, local_threads
 from xcore.inference.seeds import stream
 from xcore.io.files import PathLike

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xcore import _apertures
 from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
 from xcore.imaging.maps import Maps
 from xcore.imaging.psf import EXCLUSION, MAX_RADIUS
 from xcore.inference.executors import local_threads, run_jobs
+from xcore.kernels import _apertures
 
 #: The default annulus has this many times the aperture's area.
 ANNULUS_AREA = 30

@@ -8,7 +8,7 @@ from astropy import units
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.io.images import Image
+from xcore.io.xray.images import Image
 
 # A photon of 0.2 keV carries 3.2e-10 erg, and no imaging telescope needs that much per cm² for
 # a count. So the size of an ecf tells which kind it is.

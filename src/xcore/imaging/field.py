@@ -8,7 +8,7 @@ from astropy.units import Quantity
 
 from xcore.errors import InputError
 from xcore.imaging.psf import LAWS, Profile
-from xcore.io.images import ImageLike, split_extension
+from xcore.io.xray.images import ImageLike, split_extension
 
 #: The parameters that may name a file.
 MAPS = ("image", "exposure", "background", "mask", "psf_map")

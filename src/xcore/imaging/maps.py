@@ -12,8 +12,8 @@ from xcore.errors import InputError
 from xcore.imaging.exposure import ExposureScale, exposure_scale, typical_exposure
 from xcore.imaging.field import Field
 from xcore.imaging.psf import PSF, mapped_size, off_axis_psf, scaled_psf
-from xcore.io.images import Image, ImageLike, read_image
-from xcore.io.pixels import PixelGrid
+from xcore.io.xray.images import Image, ImageLike, read_image
+from xcore.io.xray.pixels import PixelGrid
 
 #: Bits of ``Maps.status``: a pixel that is never used, and one that no background is taken from.
 MASKED, SOURCE = 1, 2

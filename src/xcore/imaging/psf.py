@@ -8,9 +8,9 @@ import numpy as np
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.io.images import Image
-from xcore.io.pixels import PixelGrid
-from xcore.io.units import parse_unit
+from xcore.io.formats.units import parse_unit
+from xcore.io.xray.images import Image
+from xcore.io.xray.pixels import PixelGrid
 
 #: The largest aperture radius, in pixels.
 MAX_RADIUS = 500

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from xcore._density import Density
 from xcore.arrays import Floats, Integers
 from xcore.inference.likelihood import LANES, LinearLikelihood
 from xcore.inference.priors import Prior
+from xcore.kernels._density import Density
 
 _FEWEST_EXACT = 128
 _PROBES = 48  # draws on which rows are ranked and the remainder is tried

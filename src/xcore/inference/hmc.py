@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xcore import _sampler
 from xcore.arrays import Floats
 from xcore.inference.compression import Compressed
 from xcore.inference.diagnostics import convergence
@@ -13,6 +12,7 @@ from xcore.inference.laplace import find_mode
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.posterior import Diagnostics, Posterior, resample
 from xcore.inference.priors import Prior
+from xcore.kernels import _sampler
 
 CHAINS = 4
 R_HAT = 1.01

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from xcore._density import Density
 from xcore.arrays import Floats
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.priors import Prior
+from xcore.kernels._density import Density
 
 _THIN_ABOVE = 50_000  # rows; a larger sample starts from the mode of a tenth of itself
 _FLATTEST = 0.05  # curvature: no direction is taken as wider than 4.5 e-folds

@@ -7,9 +7,9 @@ from math import log, pi
 import numpy as np
 from numpy.typing import ArrayLike
 
-from xcore._density import Density
 from xcore.arrays import Floats
 from xcore.inference.likelihood import Blocks
+from xcore.kernels._density import Density
 
 LN10 = log(10.0)
 

@@ -11,8 +11,8 @@ from astropy.table import Table
 
 from xcore import __version__
 from xcore.errors import InputError
-from xcore.io.fits_tables import prepare_for_fits
-from xcore.io.text import check_first_column, prepare_for_csv
+from xcore.io.formats.fits_tables import prepare_for_fits
+from xcore.io.formats.text import check_first_column, prepare_for_csv
 
 PathLike = str | os.PathLike[str]
 #: In the metadata of each figure and ECSV table, to tell a stale one from a user's.

@@ -9,10 +9,10 @@ import numpy as np
 from astropy.table import Table
 
 from xcore.errors import InputError
-from xcore.io.eazy import read_eazy_pdfs, read_eazy_redshifts, read_eazy_rest_frame
-from xcore.io.fast import read_fast
-from xcore.io.host_redshifts import first_redshift, positive
 from xcore.io.identifiers import unique_ids
+from xcore.io.optical.eazy import read_eazy_pdfs, read_eazy_redshifts, read_eazy_rest_frame
+from xcore.io.optical.fast import read_fast
+from xcore.io.optical.host_redshifts import first_redshift, positive
 from xcore.io.tables import read_table
 
 _CIGALE_NAMES = {"log_mass": ("stellar.m_star", "solMass"), "log_sfr": ("sfh.sfr", "solMass/yr")}

@@ -19,9 +19,9 @@ from astropy.table import Table
 
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
-from xcore.io.formats import Unread, read_file
-from xcore.io.text import BLANKS
-from xcore.io.units import is_known, parse_unit, plain_name, split_name
+from xcore.io.formats.opening import Unread, read_file
+from xcore.io.formats.text import BLANKS
+from xcore.io.formats.units import is_known, parse_unit, plain_name, split_name
 
 #: What catalogues write for "no value".
 SENTINELS = (-99.0, -99.9, -99.99, -999.0, -999.9, -9999.0, -99999.0)

@@ -7,8 +7,8 @@ from matplotlib.colors import Normalize
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from xcore.arrays import Floats
+from xcore.data.redshifts import cell_edges
 from xcore.io.files import PathLike, replacing
-from xcore.io.redshifts import cell_edges
 from xcore.plots.style import BLUE, GREY, LOG_MASS, LOG_SFR, ORANGE, RED, panels, plain
 from xcore.sed.result import BestFit, SedFit, SedFlag
 

@@ -6,10 +6,10 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
 
-from xcore.galaxies.predictive import PredictiveCheck
+from xcore.galaxies.bins.summaries import at_effective
 from xcore.galaxies.scaling import RelationFit
-from xcore.galaxies.summaries import at_effective
-from xcore.physics import literature
+from xcore.galaxies.unbinned.predictive import PredictiveCheck
+from xcore.physics.published import literature
 from xcore.physics.relations import Relation
 from xcore.plots import style
 from xcore.plots.style import BLUE, GREY, LOG_LX, LOG_MASS, LOG_SFR, RED

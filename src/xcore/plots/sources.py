@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import LogNorm
 
-from xcore.imaging.detection import Detection
-from xcore.imaging.matching import Matches
-from xcore.io.images import read_image
+from xcore.imaging.sources.detection import Detection
+from xcore.imaging.sources.matching import Matches
+from xcore.io.xray.images import read_image
 from xcore.plots import style
 
 _FLUX = r"[erg cm$^{-2}$ s$^{-1}$]"

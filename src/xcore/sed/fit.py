@@ -7,8 +7,8 @@ import numpy as np
 from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
 from xcore.inference.executors import Jobs, Progress, run_jobs, serial_blas
-from xcore.io.band_columns import MIN_BANDS
-from xcore.io.photometry import Photometry
+from xcore.io.optical.band_columns import MIN_BANDS
+from xcore.io.optical.photometry import Photometry
 from xcore.physics.light import LIGHT_SPEED, absolute_magnitude
 from xcore.sed.ladder import Ladder
 from xcore.sed.model import SedModel

@@ -9,7 +9,7 @@ import numpy as np
 
 from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
-from xcore.io.fast import read_fast_grid
+from xcore.io.optical.fast import read_fast_grid
 from xcore.physics.attenuation import DUST_LAWS, R_V
 from xcore.physics.cosmology import MAX_REDSHIFT, Cosmology
 from xcore.sed.histories import HISTORIES

@@ -9,9 +9,9 @@ from astropy.table import MaskedColumn, Table
 
 from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
-from xcore.io.host_redshifts import SPECTROSCOPIC_Z, first_redshift
 from xcore.io.host_results import read_hosts
 from xcore.io.identifiers import find_ids, optional_ids, take, unique_ids
+from xcore.io.optical.host_redshifts import SPECTROSCOPIC_Z, first_redshift
 from xcore.io.sky import POSITION_NAMES, directions, read_positions
 from xcore.io.tables import Columns, read_table
 

@@ -12,7 +12,7 @@ from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.io.curves import Curve
 from xcore.io.identifiers import take
-from xcore.io.photometry import Photometry
+from xcore.io.optical.photometry import Photometry
 from xcore.physics.cosmology import Cosmology
 from xcore.physics.light import LIGHT_SPEED, luminosity_per_flux
 from xcore.sed import bands

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from xcore.arrays import Booleans, Floats, Integers
+from xcore.data.redshifts import read_redshift_pdfs
 from xcore.errors import InputError
 from xcore.inference.executors import Jobs, Progress, run_jobs, serial_blas
-from xcore.io.eazy import read_eazy_pdfs
 from xcore.io.identifiers import take
 from xcore.io.mass_maps import MassMaps
-from xcore.io.photometry import Photometry
-from xcore.io.redshifts import read_redshift_pdfs
+from xcore.io.optical.eazy import read_eazy_pdfs
+from xcore.io.optical.photometry import Photometry
 from xcore.physics.cosmology import MAX_REDSHIFT
 from xcore.sed.fit import LEAST_SNR, screen
 from xcore.sed.model import SedModel

@@ -10,8 +10,8 @@ import numpy as np
 from xcore.arrays import Booleans
 from xcore.errors import InputError
 from xcore.io.curves import Curve
-from xcore.io.photometry import Photometry
-from xcore.io.ssp import SSP
+from xcore.io.optical.photometry import Photometry
+from xcore.io.optical.ssp import SSP
 from xcore.physics.cosmology import Cosmology
 from xcore.sed import bands
 from xcore.sed.grid import TemplateGrid
@@ -128,5 +128,5 @@ class SedModel:
             "agn": ", ".join(curve.name for curve in self.agn) or "none",
             **({"agn_column": self.agn_column} if self.agn_column else {}),
             "rest_filters": ", ".join(curve.name for curve in self.rest_filters),
-            **asdict(self.cosmology),
+            **self.cosmology.recorded(),
         }

@@ -10,7 +10,7 @@ from astropy.table import Table
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.io.files import CREATOR
-from xcore.io.photometry import Photometry
+from xcore.io.optical.photometry import Photometry
 from xcore.io.result import Result
 from xcore.sed.solver import node_of, usable_bands
 from xcore.sed.templates import Templates

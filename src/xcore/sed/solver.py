@@ -7,8 +7,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from xcore import _templates
 from xcore.arrays import Booleans, Floats, Integers
+from xcore.kernels import _templates
 from xcore.physics.cosmology import Cosmology
 from xcore.physics.light import luminosity_per_flux
 from xcore.sed.bands import STEP

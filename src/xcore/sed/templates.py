@@ -7,7 +7,7 @@ import numpy as np
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.io.curves import Curve
-from xcore.io.ssp import SSP
+from xcore.io.optical.ssp import SSP
 from xcore.physics.attenuation import DUST_LAWS, LYMAN_LIMIT, madau, madau_steps
 from xcore.physics.light import LIGHT_SPEED
 from xcore.sed import bands

@@ -14,16 +14,15 @@ from astropy.table import Table
 from numpy.typing import ArrayLike
 from scipy.special import gammainc
 
-from xcore.agn.area import AreaCurve
-from xcore.agn.assumptions import Assumptions
-from xcore.agn.expected import STERADIANS_PER_DEG2, bolometric_slope
-from xcore.agn.grid import LAMBDA_EDGES, MASS_RANGE, Z_EDGES, CellGrid
-from xcore.agn.survey import Survey, read_survey
 from xcore.arrays import Floats
+from xcore.data.assumptions import Assumptions
+from xcore.data.surveys.area import AreaCurve
+from xcore.data.surveys.survey import Survey, read_survey
 from xcore.inference.seeds import stream
 from xcore.io.files import PathLike, replacing, write_table
+from xcore.physics.cells import LAMBDA_EDGES, MASS_RANGE, Z_EDGES, CellGrid
 from xcore.physics.detection import DETECTION_THRESHOLD, false_probability
-from xcore.physics.luminosity_functions import (
+from xcore.physics.published.luminosity_functions import (
     BROKEN_POWER_LAW,
     HOST_SCATTER,
     galaxy_knee,
@@ -31,6 +30,7 @@ from xcore.physics.luminosity_functions import (
 )
 from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
 from xcore.physics.spectrum import Spectrum
+from xcore.response.sources.expected import STERADIANS_PER_DEG2, bolometric_slope
 
 _DEPTHS = 10 ** -np.linspace(0.0, 0.6, 12)  # exposure of equal parts of a field, over its best
 _FAINTEST = 0.05  # of the deepest part's limit; the chance of a detection there is under 1e-3
@@ -205,8 +205,8 @@ class _Sky:
         near = np.geomspace(1e-4, 0.2, 80)
         self.z_edges = np.concatenate([near[:-1], np.linspace(0.2, Z_EDGES[-1], 233)])
         self.z = (self.z_edges[1:] + self.z_edges[:-1]) / 2
-        self.cubes = self.assumed.cosmology.comoving_distance(self.z_edges) ** 3
-        self.volumes = np.diff(self.cubes) / 3 * STERADIANS_PER_DEG2 * field.area
+        volumes = self.assumed.cosmology.comoving_volume(self.z_edges)
+        self.volumes = np.diff(volumes) * STERADIANS_PER_DEG2 * field.area
         self.masses = np.arange(MASS_RANGE[0] + 0.0125, MASS_RANGE[1], 0.025)
         self.psi = self.assumed.psi(self.masses, self.z[:, None])
         # The least luminosity that could be detected in each shell.

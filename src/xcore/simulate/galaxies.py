@@ -9,8 +9,8 @@ from astropy.table import Table
 
 from xcore.arrays import Floats
 from xcore.inference.seeds import stream
-from xcore.physics.completeness import ultravista_mass_limit
 from xcore.physics.cosmology import Cosmology
+from xcore.physics.published.completeness import ultravista_mass_limit
 from xcore.physics.relations import (
     LX_SFR_A17,
     MAIN_SEQUENCE_A17,

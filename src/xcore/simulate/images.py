@@ -15,8 +15,8 @@ from xcore.errors import InputError
 from xcore.imaging.field import Field
 from xcore.imaging.psf import Profile
 from xcore.io.files import PathLike
-from xcore.io.images import image_hdu, write_image
-from xcore.io.pixels import PixelGrid
+from xcore.io.xray.images import image_hdu, write_image
+from xcore.io.xray.pixels import PixelGrid
 
 _MAX_PHOTONS = 1e8
 

@@ -9,7 +9,7 @@ from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.inference.seeds import stream
 from xcore.io.curves import Curve
-from xcore.io.ssp import SSP
+from xcore.io.optical.ssp import SSP
 from xcore.physics.attenuation import DUST_LAWS, madau
 from xcore.physics.light import AB_MICROJANSKY, LIGHT_SPEED, absolute_magnitude, luminosity_per_flux
 from xcore.sed.histories import HISTORIES

@@ -8,9 +8,9 @@ from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.arrays import Floats
-from xcore.galaxies.binned import BinnedFits
+from xcore.galaxies.bins.binned import BinnedFits
 from xcore.galaxies.distribution import DistributionFit
-from xcore.galaxies.peak import Peak
+from xcore.galaxies.peaks.peak import Peak
 from xcore.galaxies.stacking import detected
 from xcore.inference.executors import Jobs, Progress, run_jobs
 from xcore.inference.seeds import derived_seed, stream

@@ -1,0 +1,114 @@
+"""``xcore accretion`` and ``xcore xlf``."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from xcore.cli import options
+from xcore.cli.console import say
+
+
+def _edges(what: str, default: str) -> Any:
+    return Option(metavar="EDGES", help=f"Edges of {what}, with commas.  [default: {default}]")
+
+
+SurveysFile = Annotated[
+    Path,
+    Argument(metavar="SURVEYS.toml", help="One [[survey]] for each field.", show_default=False),
+]
+RedshiftBins = Annotated[str | None, _edges("redshift", "0,0.5,1,1.5,2,3,4,6")]
+WithinCells = Annotated[
+    Literal["smooth", "constant"],
+    Option(help="Let the density slope within a cell, or hold it constant as the paper does."),
+]
+Galaxies = Annotated[
+    Literal["hosts", "paper", "none"],
+    Option(help="Normal galaxies among the sources: as many as fit, all as in eq. 8, or none."),
+]
+CellPrior = Annotated[
+    Literal["walk", "independent"],
+    Option(help="A random walk in log density, or independent log-uniform cells."),
+]
+Ess = Annotated[int, Option(min=100, max=20_000, help="Effective sample size of every cell.")]
+
+
+def accretion(
+    surveys: SurveysFile,
+    out: options.OutFolder,
+    z_bins: RedshiftBins = None,
+    lambda_bins: Annotated[str | None, _edges("log lambda", "-10,-6,-5.5,...,2")] = None,
+    mass_bins: Annotated[str | None, _edges("log mass", "one P for all masses")] = None,
+    mass_function: Annotated[
+        str,
+        Option(
+            metavar="NAME|FILE",
+            help="ilbert13, muzzin13, weaver23, or a table of z_min, z_max, log_mass and phi.",
+        ),
+    ] = "ilbert13",
+    bolometric: Annotated[
+        Literal["constant", "marconi"], Option(help="25, or the correction of Marconi et al. 2004.")
+    ] = "constant",
+    scatter: Annotated[float, Option(help="Of black-hole mass at fixed stellar mass, dex.")] = 0.0,
+    model: Annotated[
+        Literal["broken"] | None, Option(help="Also fit a broken power law, with UltraNest.")
+    ] = None,
+    within_cells: WithinCells = "smooth",
+    normal_galaxies: Galaxies = "hosts",
+    prior: CellPrior = "walk",
+    ess: Ess = 400,
+    h0: options.H0 = 70.0,
+    omega_m: options.OmegaM = 0.3,
+    seed: options.Seed = 0,
+    jobs: options.JobCount = None,
+    report: options.WantReport = True,
+    pdf: options.WantPdf = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Fit the accretion-rate distribution of X-ray selected AGN."""
+    given = dict(locals())
+    from xcore.cli.commands.agn_analysis import AgnAnalysis, run_accretion
+
+    with AgnAnalysis.opened(given) as analysis:
+        run_accretion(analysis)
+
+
+def xlf(
+    surveys: SurveysFile,
+    out: options.OutFolder,
+    z_bins: RedshiftBins = None,
+    lx_bins: Annotated[str | None, _edges("log L_X", "38,39,...,43,43.5,...,45,46")] = None,
+    model: Annotated[
+        Literal["lade", "ldde"] | None, Option(help="Also fit this model, with UltraNest.")
+    ] = None,
+    within_cells: WithinCells = "smooth",
+    normal_galaxies: Galaxies = "hosts",
+    prior: CellPrior = "walk",
+    ess: Ess = 400,
+    h0: options.H0 = 70.0,
+    omega_m: options.OmegaM = 0.3,
+    seed: options.Seed = 0,
+    jobs: options.JobCount = None,
+    report: options.WantReport = True,
+    pdf: options.WantPdf = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Fit the binned X-ray luminosity function of AGN."""
+    given = dict(locals())
+    from xcore.cli.commands.agn_analysis import AgnAnalysis, run_xlf
+
+    with AgnAnalysis.opened(given) as analysis:
+        run_xlf(analysis)
+
+
+def demo_accretion(out: Path, seed: int, jobs: int | None, report: bool, pdf: bool) -> None:
+    """Simulate four surveys in ``out``, and analyse them with the truth overplotted."""
+    from xcore.agn import read_surveys
+    from xcore.cli.commands.agn_analysis import AgnAnalysis, run_accretion
+    from xcore.simulate.agn import simulate_surveys
+
+    mock = simulate_surveys(seed)
+    path = mock.write(out / "surveys")
+    say(f"Simulated {sum(map(len, mock.catalogues)):,} X-ray sources: {path}")
+    given = {"out": out, "seed": seed, "jobs": jobs, "report": report, "pdf": pdf}
+    run_accretion(AgnAnalysis(given, read_surveys(path), mock.truth.assumptions), mock.truth)

@@ -1,0 +1,109 @@
+"""`xcore fit`: distributions in bins, and all that follows from their peaks."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Option
+
+from xcore.cli import galaxy_options as galaxy
+from xcore.cli import options
+from xcore.cli.cluster import workers
+from xcore.cli.console import progress_bar, say
+from xcore.cli.folder import claimed
+from xcore.errors import InputError
+
+
+def _edges(help: str) -> Any:
+    return Option(metavar="EDGES", help=help)
+
+
+def fit(
+    table: galaxy.GalaxyTable,
+    out: options.OutFolder,
+    z_bins: Annotated[str | None, _edges("As 0.1,0.5,1.  [default: A17's, 0.1 to 4]")] = None,
+    mass_bins: Annotated[str | None, _edges("In log M.  [default: A17's, 8.5 to 11.5]")] = None,
+    sfr_bins: Annotated[str | None, _edges("In log SFR.")] = None,
+    offset_bins: Annotated[str | None, _edges("In dex of SFR above the main sequence.")] = None,
+    bins: Annotated[
+        list[str] | None, Option(metavar="COLUMN=EDGES", help="Bin by another column. Repeatable.")
+    ] = None,
+    quantity: Annotated[
+        Literal["lx", "lambda"], Option(help="Luminosity, or specific accretion rate.")
+    ] = "lx",
+    population: galaxy.WhichPopulation = None,
+    mass_limit: galaxy.MassLimits = None,
+    shifted: Annotated[
+        Path | None,
+        Option(metavar="TABLE", help="Counts at shifted positions, for the background."),
+    ] = None,
+    jackknife: Annotated[bool, Option(help="Refit without each field in turn.")] = True,
+    full: Annotated[
+        bool,
+        Option("--full", help="Add quiescent galaxies, bins of SFR, and recovery simulations."),
+    ] = False,
+    evidence: Annotated[
+        bool, Option("--evidence", help="Fit relations to the peaks by UltraNest, not by χ².")
+    ] = False,
+    per_galaxy: Annotated[
+        bool, Option("--per-galaxy", help="Write each galaxy's own posterior.")
+    ] = False,
+    grid: Annotated[
+        str | None, Option(metavar="LOW,HIGH", help="Fixed ends of the components' log scales.")
+    ] = None,
+    sampler: Annotated[
+        Literal["hmc", "ultranest"], Option(help="UltraNest is slower and gives ln Z.")
+    ] = "hmc",
+    ess: Annotated[float, Option(help="Effective sample size to run to.")] = 400,
+    host_scatter: Annotated[float, Option(help="For lambda: of a galaxy's own L_X, dex.")] = 0.3,
+    column: options.ColumnNames = None,
+    ecf: galaxy.Ecf = None,
+    eef: galaxy.Eef = None,
+    band: galaxy.TableBand = None,
+    photon_index: galaxy.TablePhotonIndex = None,
+    h0: options.H0 = 70.0,
+    omega_m: options.OmegaM = 0.3,
+    use_flag: galaxy.UseFlag = True,
+    seed: options.Seed = 0,
+    jobs: options.JobCount = None,
+    scheduler: options.Scheduler = None,
+    report: options.WantReport = True,
+    pdf: options.WantPdf = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Fit the luminosity or accretion-rate distribution of galaxies, in bins.
+
+    Running it again resumes it: fits that are finished are read back from DIR/draws.
+    """
+    given = dict(locals())
+    if quantity == "lambda" and (full or evidence or shifted):
+        raise InputError("--full, --evidence and --shifted apply to --quantity lx only.")
+    texts = {"z": z_bins, "log_mass": mass_bins, "log_sfr": sfr_bins, "sfr_offset": offset_bins}
+    texts |= options.name_map("--bins", bins)
+    edges = {name: options.number_list(f"The {name} bins", t) for name, t in texts.items() if t}
+    settings: dict[str, Any] = {
+        "grid": options.number_pair("--grid", grid) if grid else None,
+        "ess": ess,
+    }
+    settings |= {"sampler": sampler, "seed": seed, "keep": out / "draws"}
+    galaxies, limits = galaxy.read(table, given), galaxy.mass_limits(mass_limit)
+    blanks = galaxy.read(shifted, given) if shifted else None
+    from xcore.cli.commands import fit_runs
+
+    with (
+        claimed(out, {"command": "fit", **given}),
+        workers(jobs, scheduler) as pool,
+        progress_bar("Fitting") as progress,
+    ):
+        settings |= {"jobs": pool, "progress": progress, "mass_limits": limits}
+        if quantity == "lambda":
+            failures = fit_runs.rates(galaxies, edges, given, **settings)
+        else:
+            settings |= {"population": population, "shifted": blanks, "jackknife": jackknife}
+            settings["relation_method"] = "ultranest" if evidence else "chi2"
+            failures = fit_runs.luminosities(galaxies, edges, given, **settings)
+    say(f"Results are in {out / 'report.html' if report else out}")
+    for bin, error in failures:
+        typer.echo(f"Error: the fit of the bin {bin} failed: {error or repr(error)}", err=True)
+    if failures:
+        raise typer.Exit(2 if all(isinstance(error, InputError) for _, error in failures) else 1)

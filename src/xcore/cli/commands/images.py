@@ -1,0 +1,235 @@
+"""The commands that go from images to tables."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from xcore.cli import fields as given
+from xcore.cli import options
+from xcore.cli.console import progress_bar, say, show_table
+from xcore.cli.options import OutTable, file_option
+from xcore.cli.outputs import PICTURES, TABLES, check_ending, check_ours, check_outputs
+from xcore.errors import InputError
+
+
+@given.with_image_options
+def extract(
+    table: Annotated[Path, Argument(metavar="TABLE", help="Catalogue with ra and dec, degrees.")],
+    out: OutTable,
+    images: given.ImageOptions,
+    radius_column: Annotated[
+        str | None, Option(metavar="NAME", help="The catalogue's column of radii, arcsec.")
+    ] = None,
+    annulus: Annotated[
+        str | None, Option(metavar="IN,OUT", help="Background annulus, arcsec, if there is no map.")
+    ] = None,
+    detections: Annotated[
+        Path | None, file_option("X-ray sources, from `match` or `detect`.  [default: find them]")
+    ] = None,
+    no_detect: Annotated[
+        bool, Option("--no-detect", help="Ignore other sources: flag and mask none of them.")
+    ] = False,
+    band: Annotated[
+        str | None,
+        Option(metavar="LOW,HIGH", help="The band of --ecf, keV, to record for the fits."),
+    ] = None,
+    photon_index: Annotated[float | None, Option(help="That of --ecf, likewise.")] = None,
+    shifted: Annotated[
+        Path | None, file_option("Also write the background-only table here.")
+    ] = None,
+    shift: Annotated[str, Option(metavar="MIN,MAX", help="Its shifts, arcsec.")] = "30,60",
+    plot: Annotated[
+        Path | None, file_option("Picture of the first field: .png, .pdf or .svg.")
+    ] = None,
+    column: options.ColumnNames = None,
+    seed: options.Seed = 0,
+    jobs: options.JobCount = None,
+) -> None:
+    """Measure counts, background and exposure at every position of a catalogue.
+
+    With several --image, give each of the other image options once, or once per image.
+    """
+    described = given.fields_from(images | {"radius_column": radius_column and [radius_column]})
+    for path, endings in (out, TABLES), (shifted, TABLES), (plot, PICTURES):
+        check_ending(path, endings)
+    check_outputs([out, shifted, plot], [table, detections, *given.files_read(images, described)])
+    if detections and no_detect:
+        raise InputError("Give --detections or --no-detect, not both.")
+    from xcore.imaging.counts import extraction
+    from xcore.io.files import write_table
+    from xcore.io.sky import POSITION_NAMES
+    from xcore.io.tables import read_table
+
+    catalog = read_table(table, columns=options.name_map("--column", column), expect=POSITION_NAMES)
+    ring = options.number_pair("--annulus", annulus) if annulus else None
+    settings: dict[str, Any] = {
+        "detections": None if no_detect else detections or "auto",
+        "annulus": ring,
+        "band": options.number_pair("--band", band) if band else None,
+        "photon_index": photon_index,
+        "jobs": jobs,
+    }
+    distances = options.number_pair("--shift", shift)
+    with progress_bar("Fields") as progress:
+        result = extraction.extract(catalog, described, progress=progress, **settings)
+        if shifted:
+            blank = extraction.extract(catalog, described, shift=distances, seed=seed, **settings)
+            write_table(blank, shifted)
+    write_table(result, out)
+    _summarise_flags(result)
+    if plot:
+        from xcore.io.files import replacing
+        from xcore.plots.field import plot_field
+
+        with replacing(plot) as scratch:
+            plot_field(described[0], result).savefig(scratch, dpi=150)
+    say("Wrote " + ", ".join(str(path) for path in (out, shifted, plot) if path))
+
+
+def _summarise_flags(result: Any) -> None:
+    from xcore.imaging.apertures import Flag
+
+    flag = result["flag"].value
+    rows = [("0", "usable", (flag == 0).sum())]
+    rows += [(str(bit.value), bit.words, (flag & bit.value > 0).sum()) for bit in Flag]
+    show_table(["flag", "meaning", "rows"], [(*row[:2], f"{row[2]:,}") for row in rows if row[2]])
+    given.mention_inferred_unit(result.meta)
+    if "detected" in result.colnames:
+        say(f"Galaxies that are detected sources: {result['detected'].sum():,}")
+
+
+@given.with_image_options
+def detect(
+    out: options.OutFolder,
+    images: given.ImageOptions,
+    threshold: Annotated[
+        float | None, Option(help="Poisson false probability.  [default: 4e-6]")
+    ] = None,
+    background_scale: Annotated[
+        float | None, Option(metavar="ARCSEC", help="Gaussian σ that smooths the background.")
+    ] = None,
+    seed: options.Seed = 0,
+    jobs: options.JobCount = None,
+) -> None:
+    """Find point sources, and make the background map, sensitivity map and area curve.
+
+    Repeat --image for each band, and give each of the other image options once, or once per
+    image. Each band then gets a folder, and DIR/sources.ecsv is the merged list.
+    """
+    bands = given.fields_from(images)
+    from xcore.imaging.field import field_labels
+    from xcore.imaging.sources.detection import FILES, detect_sources, merge_bands
+    from xcore.io.files import write_table
+
+    labels = field_labels(bands)
+    if any(label in {".", ".."} or Path(label).name != label for label in labels):
+        raise InputError(f"The bands' names are {labels}: each must be a plain folder name.")
+    folders = [out / label for label in labels] if len(bands) > 1 else [out]
+    outputs = [folder / file for folder in folders for file in FILES]
+    listing = out / FILES[0] if len(bands) > 1 else None
+    check_outputs([*outputs, listing], given.files_read(images, bands))
+    check_ours([*outputs, listing])
+    settings: dict[str, Any] = {"background_scale": background_scale, "seed": seed, "jobs": jobs}
+    settings |= {} if threshold is None else {"threshold": threshold}
+    found = [detect_sources(band, **settings) for band in bands]
+    for detection, folder in zip(found, folders, strict=True):
+        detection.write(folder)
+    rows = [(label, *_describe(detection)) for label, detection in zip(labels, found, strict=True)]
+    show_table(["image", "sources", "area, deg²", "flux found over half of it"], rows)
+    if listing:
+        merged = merge_bands(dict(zip(labels, found, strict=True)))
+        write_table(merged, listing)
+        say(f"Merged: {len(merged):,} sources")
+    given.mention_inferred_unit({k: v for d in found for k, v in d.sources.meta.items()})
+    say(f"Wrote {out}")
+
+
+def _describe(detection: Any) -> tuple[str, str, str]:
+    import numpy as np
+
+    flux, area = (detection.area_curve[name].value for name in ("flux", "area"))
+    half = np.interp(area[-1] / 2, area, flux)
+    return f"{len(detection.sources):,}", f"{area[-1]:.4g}", f"{half:.2e} erg/cm²/s"
+
+
+def _renames(name: str, whose: str) -> Any:
+    return Option(name, metavar="OURS=YOURS", help=f"Name a column of the {whose}. Repeatable.")
+
+
+def match(
+    sources: Annotated[Path, Argument(metavar="SOURCES", help="With ra, dec and position_err.")],
+    galaxies: Annotated[Path, Argument(metavar="GALAXIES", help="The whole galaxy catalogue.")],
+    out: OutTable,
+    magnitude: Annotated[
+        str | None, Option(metavar="NAME", help="The galaxies' magnitudes, or log masses.")
+    ] = None,
+    position_err: Annotated[
+        float | None, Option(metavar="ARCSEC", help="1σ per axis, for all sources.")
+    ] = None,
+    systematic: Annotated[float, Option(metavar="ARCSEC", help="Added in quadrature.")] = 0.1,
+    threshold: Annotated[
+        float | None, Option(help="Least likelihood ratio.  [default: the best balance]")
+    ] = None,
+    source_column: Annotated[list[str] | None, _renames("--source-column", "sources")] = None,
+    column: Annotated[list[str] | None, _renames("--column", "galaxies")] = None,
+) -> None:
+    """Match X-ray sources to galaxies by likelihood ratio."""
+    check_ending(out, TABLES)
+    check_outputs([out], [sources, galaxies])
+    from xcore.imaging.sources.matching import match_sources
+
+    matches = match_sources(
+        sources,
+        galaxies,
+        magnitude=magnitude,
+        position_err=position_err,
+        systematic=systematic,
+        threshold=threshold,
+        source_columns=options.name_map("--source-column", source_column),
+        galaxy_columns=options.name_map("--column", column),
+    )
+    matches.write(out)
+    table = matches.table
+    say(f"Matched {table['matched'].sum():,} of {len(table):,} sources")
+    if outside := (~table["covered"]).sum():
+        say(f"{outside:,} lie outside the galaxy catalogue")
+    say(f"Likelihood-ratio threshold {matches.threshold:.3g}")
+    say(f"Expected reliability {matches.reliability:.3f}, completeness {matches.completeness:.3f}")
+    say(f"Fraction with a counterpart in the catalogue {matches.counterpart_fraction:.3f}")
+    say(f"Wrote {out}")
+
+
+def ecf(
+    arf: Annotated[
+        Path, Argument(metavar="ARF", help="That of the place that the exposure map is scaled to.")
+    ],
+    n_h: Annotated[float, Option("--nh", help="Galactic column density, cm⁻².")],
+    rmf: Annotated[Path | None, file_option("Redistribution matrix.")] = None,
+    band: options.Band = "0.5,2",
+    photon_index: options.PhotonIndex = 1.9,
+    map_energy: Annotated[
+        float | None, Option(metavar="KEV", help="The energy of an exposure map in cm² s.")
+    ] = None,
+) -> None:
+    """Work out the flux per count rate from an instrument's response."""
+    from xcore.imaging.conversion import count_conversion
+
+    limits = options.number_pair("--band", band)
+    conversion = count_conversion(
+        arf, rmf, n_h=n_h, band=limits, photon_index=photon_index, map_energy=map_energy
+    )
+    say(f"{limits[0]:g}–{limits[1]:g} keV, photon index {photon_index:g}, N_H {n_h:g} cm⁻²")
+    say(f"--ecf {conversion.ecf:.4e}  (erg/cm² per count, Galactic absorption removed)")
+    say(
+        f"--band {limits[0]:g},{limits[1]:g} --photon-index {photon_index:g}  (for `xcore extract`)"
+    )
+    if conversion.vignetting < 0.999:
+        say(
+            f"This ARF is vignetted by {conversion.vignetting:.3f}. If the exposure map is "
+            f"vignetted too, as eSASS's usually are, give --ecf "
+            f"{conversion.ecf * conversion.vignetting:.4e} instead."
+        )
+    if conversion.effective_area is not None:
+        say(f"--effective-area {conversion.effective_area:.5g}  (cm² at {map_energy:g} keV)")
+    say(f"For comparison, absorbed flux gives {1 / conversion.absorbed_ecf:.4e} counts cm²/erg")

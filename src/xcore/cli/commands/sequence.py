@@ -1,0 +1,90 @@
+"""`xcore sequence`: a relation fitted straight to the counts."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from xcore.cli import galaxy_options as galaxy
+from xcore.cli import options
+from xcore.cli.console import say
+from xcore.cli.folder import claimed
+from xcore.errors import InputError
+
+
+def sequence(
+    table: galaxy.GalaxyTable,
+    out: options.OutFolder,
+    relation: Annotated[
+        str,
+        Option(
+            metavar="NAME", help="straight (A17 eq. 3), broken, quiescent, or model1 to model5."
+        ),
+    ] = "straight",
+    compare: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Another relation to weigh it against. Repeatable."),
+    ] = None,
+    ultranest: Annotated[
+        bool,
+        Option("--ultranest", help="Take draws and evidences from UltraNest, which is slower."),
+    ] = False,
+    population: galaxy.WhichPopulation = None,
+    mass_limit: galaxy.MassLimits = None,
+    column: options.ColumnNames = None,
+    ecf: galaxy.Ecf = None,
+    eef: galaxy.Eef = None,
+    band: galaxy.TableBand = None,
+    photon_index: galaxy.TablePhotonIndex = None,
+    h0: options.H0 = 70.0,
+    omega_m: options.OmegaM = 0.3,
+    use_flag: galaxy.UseFlag = True,
+    seed: options.Seed = 0,
+    jobs: options.JobCount = None,
+    report: options.WantReport = True,
+    pdf: options.WantPdf = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Fit the X-ray main sequence and its scatter to every galaxy's counts, without bins."""
+    given = dict(locals())
+    from xcore.data.selection import default_population, select_galaxies
+    from xcore.galaxies.unbinned.sequence import comparison_table, fit_sequence
+    from xcore.io.latex import write_tables
+    from xcore.physics.relations import BY_NAME
+
+    names = list(dict.fromkeys([relation, *(compare or [])]))
+    if unknown := [name for name in names if name not in BY_NAME]:
+        raise InputError(f"There is no relation {unknown[0]!r}: choose from {', '.join(BY_NAME)}.")
+    galaxies = galaxy.read(table, given)
+    chosen = population or default_population(galaxies)
+    if relation == "quiescent" and chosen == "star-forming" and not population:
+        chosen = "quiescent"
+    galaxies = select_galaxies(galaxies, chosen, mass_limits=galaxy.mass_limits(mass_limit))
+    # Evidences compare only on the same galaxies.
+    galaxies = galaxies.having(*(column for name in names for column in BY_NAME[name].inputs))
+    sampler: Any = "ultranest" if ultranest else "importance"
+    with claimed(out, {"command": "sequence", **given}):
+        how = {"seed": seed, "sampler": sampler, "jobs": jobs}
+        fits = [fit_sequence(galaxies, BY_NAME[n], check=n == relation, **how) for n in names]
+        fit = fits[0]
+        tables = {"main_sequence": fit.to_table()}
+        if fit.check:
+            tables["predictive_check"] = fit.check.to_table()
+        if compare:
+            tables["relations"] = comparison_table(fits)
+        write_tables(tables, out)
+        fit.write(out / "sequence.fits")
+    galaxy.say_sample(len(galaxies), chosen, galaxies.left_out)
+    for each in fits:
+        galaxy.say_parameters(each.name, each.to_table())
+        if each is not fit and not (each.problems or fit.problems):
+            say(f"  ln Z is {each.ln_bayes_factor(fit):+.1f} against the {fit.name}.")
+        for problem in each.problems:
+            say(f"  NOT A MEASUREMENT: {problem}.")
+    if report:
+        from xcore.reports.galaxies.report import add_sequence
+        from xcore.reports.page import Report
+
+        page = Report(out, "The X-ray main sequence, from the counts", pdf=pdf)
+        add_sequence(page, fit, galaxies, tables)
+        page.write()
+    say(f"Results are in {out / 'report.html' if report else out}")

@@ -1,0 +1,1 @@
+"""Catalogues of detected X-ray sources, with their area curves."""

@@ -1,0 +1,99 @@
+"""The TOML file that lists the surveys."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xcore.data.surveys.survey import Survey, read_survey
+from xcore.errors import InputError
+from xcore.io.files import PathLike
+
+_NUMBER = ((int, float), "a number")
+_TEXT = ((str,), "text in quotes")
+_PATHS = ("sources", "area_curve", "mass_maps")
+_KEYS = {
+    **dict.fromkeys(("name", "area_flux", *_PATHS), _TEXT),
+    **dict.fromkeys(("photon_index", "ecf", "eef", "total_area", "complete_above"), _NUMBER),
+    "band": ((list,), "two energies in keV, as [0.5, 7.0]"),
+    "columns": ((dict,), 'a table of names, as { z = "redshift" }'),
+}
+_ITEMS = {"band": _NUMBER[0], "columns": _TEXT[0]}
+
+
+def read_surveys(path: PathLike) -> list[Survey]:
+    """Read each ``[[survey]]`` of a TOML file, whose keys are the arguments of `read_survey`.
+
+    Paths are relative to the file. The surveys must not overlap on the sky.
+    """
+    try:
+        document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot be read as TOML: {cause}") from error
+    entries = document.pop("survey", None)
+    if document:
+        raise InputError(
+            f"{path}: has {next(iter(document))!r} outside any survey. Start each survey with a "
+            "line [[survey]], and put its keys below that."
+        )
+    if not (entries and isinstance(entries, list) and all(isinstance(e, dict) for e in entries)):
+        raise InputError(f"{path}: start each survey with a line [[survey]], in double brackets.")
+    surveys = []
+    for number, entry in enumerate(entries, 1):
+        options = {"name": f"survey {number}", **entry}
+        try:
+            _check(options)
+            options.update({key: Path(path).parent / entry[key] for key in _PATHS if key in entry})
+            surveys.append(read_survey(**options))
+        except InputError as error:
+            raise InputError(f"{path}, survey {options['name']!r}: {error}") from error
+    return _distinct(surveys)
+
+
+def survey_files(path: PathLike) -> list[Path]:
+    """The files that a TOML file names, once `read_surveys` has accepted it."""
+    entries = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))["survey"]
+    return [Path(path).parent / entry[key] for entry in entries for key in _PATHS if key in entry]
+
+
+def as_surveys(surveys: Any) -> list[Survey]:
+    """A list of surveys, from one, several or their TOML file."""
+    if isinstance(surveys, Survey):
+        return [surveys]
+    listed = list(surveys) if isinstance(surveys, list | tuple) else read_surveys(surveys)
+    if not listed or not all(isinstance(survey, Survey) for survey in listed):
+        raise InputError("Give surveys from read_survey or read_surveys, or their TOML file.")
+    return _distinct(listed)
+
+
+def _distinct(surveys: list[Survey]) -> list[Survey]:
+    seen: dict[bytes, Survey] = {}
+    for survey in surveys:
+        if (key := np.sort(survey.fluxes.flux).tobytes()) in seen:
+            raise InputError(
+                f"Surveys {seen[key].name!r} and {survey.name!r} have the same fluxes, which would "
+                f"count the sources of {Path(survey.origin).name} twice. List each field once."
+            )
+        seen[key] = survey
+    return surveys
+
+
+def _check(entry: Mapping[str, Any]) -> None:
+    for key, value in entry.items():
+        if key not in _KEYS:
+            close = difflib.get_close_matches(key.lower(), _KEYS, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"Use {', '.join(_KEYS)}."
+            raise InputError(f"there is no key {key!r}. {hint}")
+        types, description = _KEYS[key]
+        items = value.values() if isinstance(value, dict) else value
+        if type(value) not in types or (
+            key in _ITEMS and any(type(item) not in _ITEMS[key] for item in items)
+        ):
+            raise InputError(f"{key} is {value!r}: give {description}.")
+    for key in ("sources", "band"):
+        if key not in entry:
+            raise InputError(f"{key} is missing: give {_KEYS[key][1]}.")

@@ -1,0 +1,99 @@
+"""What a catalogue says of each source's flux: Poisson counts, or a value with an error."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from xcore.arrays import Floats
+from xcore.data.counts import APETOOL, read_counts
+from xcore.data.surveys.area import FLUX_UNIT
+from xcore.errors import InputError
+from xcore.io.tables import Columns
+
+FLUX_COLUMNS: tuple[str, ...] = ("flux", "log_flux", "flux_err")
+_PLAUSIBLE_FLUX = (1e-20, 1e-7)  # Sco X-1 is near the upper end
+_SMALLEST_ERROR = 1e-6  # of the flux; a smaller one is taken as none
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Fluxes:
+    """One entry per source. Fluxes are in the survey's band, erg/cm²/s.
+
+    Attributes
+    ----------
+    flux, error
+        The measured flux, and its standard deviation; zero for an exact one.
+    counts, background, background_ratio, counts_per_flux
+        As in `xcore.data.counts.Counts`, or None for catalogue fluxes.
+    column
+        The column that messages about a source's flux name.
+    """
+
+    flux: Floats
+    error: Floats
+    column: str
+    counts: Floats | None = None
+    background: Floats | None = None
+    background_ratio: Floats | None = None
+    counts_per_flux: Floats | None = None
+
+    @property
+    def kind(self) -> str:
+        if self.counts is not None:
+            return "counts"
+        return "flux with error" if self.error.any() else "exact flux"
+
+
+def read_fluxes(table: Columns, *, ecf: float | None = None, eef: float | None = None) -> Fluxes:
+    """From counts where the table has them and their background, otherwise from its fluxes."""
+    counts = next((name for name in ("counts", APETOOL["counts"]) if name in table), None)
+    flux = next((name for name in FLUX_COLUMNS[:2] if name in table), None)
+    backgrounds = ("background", "background_counts", APETOOL["background"])
+    if counts and (not flux or any(name in table for name in backgrounds)):
+        return _from_counts(table, counts, ecf, eef)
+    return _from_catalogue(table, flux or "flux")
+
+
+def _from_counts(table: Columns, column: str, ecf: float | None, eef: float | None) -> Fluxes:
+    read = read_counts(table, ecf=ecf, eef=eef)
+    for reason, rows in read.unusable.items():
+        if rows.any():
+            raise InputError(
+                f"{table.origin}: row {rows.argmax() + 1} has {reason}. Every detected source "
+                "needs its flux, or the normalisation is wrong: fill in the value."
+            )
+    table.refuse(
+        column,
+        read.counts <= read.background,
+        "is no more than the background",
+        "List only the sources that were detected in this band, with their total counts.",
+    )
+    variance = read.counts + read.background / read.background_ratio
+    return Fluxes(
+        flux=(read.counts - read.background) / read.counts_per_flux,
+        error=np.sqrt(variance) / read.counts_per_flux,
+        column=column,
+        counts=read.counts,
+        background=read.background,
+        background_ratio=read.background_ratio,
+        counts_per_flux=read.counts_per_flux,
+    )
+
+
+def _from_catalogue(table: Columns, column: str) -> Fluxes:
+    if column == "log_flux":
+        flux = 10 ** table.numbers(column).clip(max=100)
+    else:
+        flux = table.numbers(column, FLUX_UNIT)
+    table.refuse(
+        column,
+        ~((flux > _PLAUSIBLE_FLUX[0]) & (flux < _PLAUSIBLE_FLUX[1])),
+        "is blank, or fainter or brighter than any X-ray source",
+        "List only the sources that were detected in this band, with fluxes in erg/cm²/s.",
+    )
+    if "flux_err" not in table:
+        return Fluxes(flux=flux, error=np.zeros_like(flux), column=column)
+    error = np.nan_to_num(table.numbers("flux_err", FLUX_UNIT), posinf=np.inf)
+    remedy = "Give one standard deviation in erg/cm²/s, or leave the cell blank."
+    table.refuse("flux_err", (error < 0) | (error > 2 * flux), "is implausible", remedy)
+    return Fluxes(flux=flux, error=error * (error > _SMALLEST_ERROR * flux), column=column)

@@ -1,0 +1,152 @@
+"""One X-ray survey: its detected sources, its band and its area curve."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from xcore.arrays import Floats
+from xcore.data.counts import COUNT_COLUMNS
+from xcore.data.host_columns import HOST_COLUMNS, read_hosts
+from xcore.data.hosts import Hosts
+from xcore.data.surveys.area import AreaCurve, read_area_curve
+from xcore.data.surveys.fluxes import FLUX_COLUMNS, Fluxes, read_fluxes
+from xcore.data.surveys.number_counts import plausible_numbers
+from xcore.data.surveys.plausibility import check_fluxes, check_number
+from xcore.data.surveys.repeats import refuse_repeats
+from xcore.data.surveys.sensitivity import euclidean_area_curve, selection_curve
+from xcore.errors import InputError
+from xcore.io.files import PathLike
+from xcore.io.mass_maps import MassMaps
+from xcore.io.tables import read_table
+from xcore.physics.cosmology import Cosmology
+from xcore.physics.spectrum import Spectrum
+
+COLUMNS = (*COUNT_COLUMNS, *FLUX_COLUMNS, *HOST_COLUMNS, "ra", "dec")
+MAX_SOURCES = 2_000_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Survey:
+    """A checked survey, from `read_survey` or `read_surveys`.
+
+    Attributes
+    ----------
+    area_curve
+        As it was given.
+    selection
+        The area against true flux that the fits use. Its first node is the faintest true flux
+        that any source may have.
+    """
+
+    name: str
+    origin: str
+    spectrum: Spectrum
+    fluxes: Fluxes
+    hosts: Hosts
+    area_curve: AreaCurve
+    selection: AreaCurve
+
+    def __len__(self) -> int:
+        return len(self.fluxes.flux)
+
+    def __repr__(self) -> str:
+        return f"<Survey {self.name}: {len(self):,} sources, {self.area_curve.area[-1]:.4g} deg²>"
+
+    @cached_property
+    def sky_numbers(self) -> tuple[float, float]:
+        """The least and most sources that published number counts would put in the catalogue."""
+        places = self.hosts.z.value, self.log_lx(Cosmology())
+        return plausible_numbers(self.selection, self.spectrum, *places)
+
+    def log_lx(self, cosmology: Cosmology) -> Floats:
+        """From each source's measured flux and central redshift; NaN where it has no redshift."""
+        z = self.hosts.z.value
+        per_luminosity = self.spectrum.flux_per_luminosity(np.nan_to_num(z, nan=1.0), cosmology)
+        return np.where(np.isnan(z), np.nan, np.log10(self.fluxes.flux / per_luminosity))
+
+
+def read_survey(
+    sources: Any,
+    area_curve: Any = None,
+    *,
+    band: tuple[float, float],
+    name: str = "survey",
+    photon_index: float = 1.9,
+    ecf: float | None = None,
+    eef: float | None = None,
+    columns: Mapping[str, str] | None = None,
+    mass_maps: MassMaps | PathLike | None = None,
+    area_flux: Literal["true", "measured"] | None = None,
+    total_area: float | None = None,
+    complete_above: float | None = None,
+) -> Survey:
+    """Read and check one survey.
+
+    Parameters
+    ----------
+    sources
+        A file or table of every detected AGN, with or without a redshift or mass. Normal galaxies
+        may be among them.
+    area_curve
+        A file or table of flux (erg/cm²/s in ``band``) and area (deg²).
+    band, photon_index
+        The observed band of the fluxes, keV, and the power law that converts them.
+    ecf, eef
+        For counts: the flux per count rate, and the aperture's share of a source's counts.
+    columns
+        Our column names, and the table's for them.
+    mass_maps
+        Joint maps of redshift and mass, matched by the column ``id``.
+    area_flux
+        Which flux the area curve is against. By default ``"true"`` for counts, as in Georgakakis
+        et al. (2008), and ``"measured"`` for catalogue fluxes, as from a sensitivity map.
+    total_area, complete_above
+        In place of ``area_curve``, for a shallow survey: the deg² within which it detects every
+        source above a flux (erg/cm²/s). The curve then follows from Euclidean counts.
+
+    Raises
+    ------
+    InputError
+        Also if the sources are implausibly many or few for the area, or are listed twice.
+    """
+    if unknown := sorted(set(columns or ()) - set(COLUMNS)):
+        raise InputError(
+            f"columns: {unknown[0]!r} is not one of {', '.join(sorted(set(COLUMNS)))}."
+        )
+    if area_flux not in (None, "true", "measured"):
+        raise InputError(f"area_flux is {area_flux!r}: choose 'true' or 'measured'.")
+    spectrum = Spectrum(band=band, photon_index=photon_index)
+    table = read_table(sources, columns=columns, expect=COLUMNS)
+    if len(table) > MAX_SOURCES:
+        raise InputError(f"{table.origin}: has over {MAX_SOURCES:,} sources, which is the limit.")
+    for ours in table.aliases:
+        table.column(ours)
+    fluxes = read_fluxes(table, ecf=ecf, eef=eef)
+    if total_area is not None and area_curve is None:
+        curve, area_flux = euclidean_area_curve(fluxes, total_area, complete_above), "true"
+    elif area_curve is not None and total_area is None and complete_above is None:
+        curve = read_area_curve(area_curve)
+    else:
+        raise InputError(
+            f"survey {name!r}: give either area_curve, or total_area (and complete_above) for a "
+            "curve from Euclidean counts."
+        )
+    measured = area_flux == "measured" or (area_flux is None and fluxes.counts is None)
+    check_fluxes(table, fluxes, curve, measured)
+    if not (mass_maps is None or isinstance(mass_maps, MassMaps)):
+        mass_maps = MassMaps.read(mass_maps)
+    survey = Survey(
+        name=name,
+        origin=table.origin,
+        spectrum=spectrum,
+        fluxes=fluxes,
+        hosts=read_hosts(table, mass_maps),
+        area_curve=curve,
+        selection=selection_curve(curve, fluxes, spectrum, measured),
+    )
+    refuse_repeats(table, fluxes, survey.hosts)
+    check_number(table, curve, survey.sky_numbers)
+    return survey

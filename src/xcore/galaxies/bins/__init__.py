@@ -1,0 +1,1 @@
+"""A survey split into bins, and a fit in each."""

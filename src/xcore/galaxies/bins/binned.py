@@ -1,0 +1,245 @@
+"""Fitting every bin of a survey, in parallel, and keeping what is finished."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from astropy.table import Table, vstack
+
+from xcore.arrays import Integers
+from xcore.data.galaxies import Galaxies, as_galaxies
+from xcore.errors import InputError
+from xcore.galaxies.bins.edges import Bin, Edges, split, with_defaults
+from xcore.galaxies.bins.summaries import summary_table
+from xcore.galaxies.distribution import DistributionFit
+from xcore.galaxies.mixture import Method, MixtureFit
+from xcore.galaxies.peaks.jackknife import jackknife_parts
+from xcore.galaxies.peaks.peak import FEWEST_GALAXIES
+from xcore.galaxies.rates import RateFit
+from xcore.inference.executors import Jobs, Progress, run_jobs
+from xcore.inference.seeds import derived_seed
+from xcore.io.cache import fingerprint, kept_result
+from xcore.io.files import PathLike
+from xcore.io.result import Result
+from xcore.response.counts.apertures import Apertures
+from xcore.response.counts.conversion import (
+    HostEmission,
+    luminosity_apertures,
+    rate_apertures,
+    sequence_luminosities,
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BinnedFits(Result):
+    """One fit for each bin.
+
+    Attributes
+    ----------
+    galaxies
+        Those that lie in a bin; its ``left_out`` counts the rest.
+    bins, samples, fits
+        Each bin, its galaxies and its fit: None if it has too few galaxies, or failed.
+    failures
+        What went wrong, by the bin's position in those lists.
+    reused
+        How many fits were read back instead of run.
+    """
+
+    quantity: str
+    galaxies: Galaxies
+    bins: list[Bin]
+    samples: list[Galaxies]
+    fits: list[Any]
+    failures: dict[int, Exception]
+    settings: dict[str, Any]
+    reused: int
+
+    def __repr__(self) -> str:
+        fitted = sum(fit is not None for fit in self.fits)
+        return f"<{fitted} of {len(self.bins)} bins fitted, {len(self.failures)} failed>"
+
+    @property
+    def errors(self) -> list[tuple[str, Exception]]:
+        """Each bin that failed, in words, with its error."""
+        return [(str(self.bins[index]), error) for index, error in self.failures.items()]
+
+    def to_table(self) -> Table:
+        """One row for each bin: its peak or, for λ, its duty cycle."""
+        return self._table.copy()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the peaks against mass or, for λ, the duty cycles against redshift."""
+        from xcore.plots.sequences import draw_duty_cycles, draw_main_sequence
+
+        if self.quantity == "lx":
+            return draw_main_sequence(self._table, {}, ax)
+        return draw_duty_cycles(self._table, "duty", ax)
+
+    def per_galaxy(self, jobs: Jobs = None) -> Table:
+        """The posterior of each galaxy in a usable bin, by its ``row`` in the input, from 1."""
+        fitted = [index for index, fit in enumerate(self.fits) if fit and fit.usable]
+        if not fitted:
+            raise InputError("No bin has a usable fit, so no galaxy has a posterior.")
+        tables = run_jobs(MixtureFit.per_galaxy, [self.fits[i] for i in fitted], jobs=jobs)
+        for index, table in zip(fitted, tables, strict=True):
+            sample = self.samples[index]
+            if "id" in sample:
+                table.add_column(sample.table.column("id")[sample.rows], name="id", index=0)
+            table.add_column(sample.rows + 1, name="row", index=0)
+        joined = vstack(tables)
+        joined.sort("row")
+        return joined
+
+    @cached_property
+    def _table(self) -> Table:
+        table = summary_table(self.quantity, self.bins, self.samples, self.fits, self.failures)
+        table.meta |= {**self.settings, "left_out": self.galaxies.left_out}
+        return table
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    """All that one bin's fit depends on, so that a worker needs nothing else."""
+
+    kind: type[MixtureFit]
+    apertures: Apertures
+    method: Method
+    seed: int
+    fields: dict[str, Any]
+    parts: Integers | None
+    threads: int | None = 1
+
+    def fingerprint(self) -> str:
+        return fingerprint(
+            self.kind.KIND, self.apertures, self.method, self.seed, self.fields, self.parts
+        )
+
+
+def _run(task: _Task) -> MixtureFit | Exception:
+    try:
+        fit = task.kind.of(task.apertures, task.method, task.seed, task.threads, **task.fields)
+        if isinstance(fit, DistributionFit):
+            fit.background()
+            fit.peak()
+            return fit if task.parts is None else fit.jackknifed(task.parts, jobs=task.threads)
+    except Exception as error:  # one bad bin must not cost the others
+        return error
+    return fit
+
+
+def fit_bins(
+    galaxies: Any,
+    bins: Edges | None = None,
+    *,
+    quantity: Literal["lx", "lambda"] = "lx",
+    seed: int = 0,
+    jackknife: bool = True,
+    shifted: Any = None,
+    host: HostEmission | None = None,
+    keep: PathLike | None = None,
+    jobs: Jobs = None,
+    progress: Progress | None = None,
+    **method: Any,
+) -> BinnedFits:
+    """Fit p(log L_X) or p(log λ) in every bin.
+
+    Parameters
+    ----------
+    bins
+        Edges by column, as ``{"z": [0.5, 1, 2], "log_sfr": [0, 1, 2]}``. Any numeric column will
+        do, and so will ``sfr_offset``, the dex above A17 eq. 6. ``z`` and ``log_mass`` default to
+        A17's edges, with every second mass edge for λ.
+    jackknife
+        Take each peak from refits that leave out one field at a time, if there are several.
+    shifted
+        A galaxy table of counts at shifted positions, for the background-only limit.
+    host
+        For λ, how each galaxy's own emission is predicted.
+    keep
+        A folder in which each fit is saved as it finishes. A fit that is already there, of the
+        same data and settings and by the same version, is read back instead of run.
+    jobs
+        Threads, a ``concurrent.futures`` executor or a Dask ``Client``. It changes no result.
+    **method
+        ``grid``, ``alpha``, ``smoothness``, ``sampler`` and ``ess``, as for `fit_distribution`.
+    """
+    if quantity not in ("lx", "lambda"):
+        raise InputError(f"quantity is {quantity!r}: choose 'lx' or 'lambda'.")
+    if quantity == "lambda" and shifted is not None:
+        raise InputError("Shifted positions serve the peak in L_X; leave them out for lambda.")
+    options, host = Method(**method), host or HostEmission()
+    edges = with_defaults(bins, quantity)
+    galaxies, members = split(as_galaxies(galaxies), edges)
+    assumptions = galaxies.require_some().assumptions()
+    assumptions |= host.assumptions() if quantity == "lambda" else {}
+    parts = jackknife_parts(galaxies) if jackknife and quantity == "lx" else None
+    blanks = split(as_galaxies(shifted, galaxies), edges)[1] if shifted is not None else None
+
+    def task(index: int) -> _Task:
+        bin, sample = members[index]
+        own_seed = derived_seed(seed, bin)
+        fields: dict[str, Any] = {"assumptions": assumptions}
+        if quantity == "lambda":
+            return _Task(RateFit, rate_apertures(sample, host), options, own_seed, fields, None)
+        fields["expected"] = sequence_luminosities(sample)
+        if blanks:
+            fields["shifted"] = _shifted_apertures(bin, blanks[index][1], len(sample))
+        labels = None if parts is None else parts[np.searchsorted(galaxies.rows, sample.rows)]
+        return _Task(
+            DistributionFit, luminosity_apertures(sample), options, own_seed, fields, labels
+        )
+
+    tasks = {i: task(i) for i, (_, sample) in enumerate(members) if len(sample) >= FEWEST_GALAXIES}
+    paths = {i: Path(keep, members[i][0].file_name) for i in tasks} if keep else {}
+    outcomes, reused = _run_all(tasks, paths, jobs, progress)
+    failures = {i: error for i, error in sorted(outcomes.items()) if isinstance(error, Exception)}
+    return BinnedFits(
+        quantity=quantity,
+        galaxies=galaxies,
+        bins=[bin for bin, _ in members],
+        samples=[sample for _, sample in members],
+        fits=[None if i in failures else outcomes.get(i) for i in range(len(members))],
+        failures=failures,
+        settings={**assumptions, **asdict(options), "seed": seed},
+        reused=reused,
+    )
+
+
+def _shifted_apertures(bin: Bin, blanks: Galaxies, galaxies: int) -> Apertures:
+    if not galaxies / 3 <= len(blanks) <= 3 * galaxies:
+        raise InputError(
+            f"{blanks.table.origin}: has {len(blanks):,} shifted positions for the {galaxies:,} "
+            f"galaxies with {bin}. Shift each galaxy once, keeping its other columns."
+        )
+    return luminosity_apertures(blanks)
+
+
+def _run_all(
+    tasks: dict[int, _Task], paths: dict[int, Path], jobs: Jobs, progress: Progress | None
+) -> tuple[dict[int, Any], int]:
+    """Each task's fit or error, and how many were found at their paths."""
+    marks = {index: tasks[index].fingerprint() for index in paths}
+    outcomes: dict[int, Any] = {
+        index: tasks[index].kind.from_stored(stored)
+        for index, path in paths.items()
+        if (stored := kept_result(path, marks[index]))
+    }
+    # The largest first, so that no long fit is left running alone at the end.
+    waiting = sorted(tasks.keys() - outcomes.keys(), key=lambda i: (-len(tasks[i].apertures), i))
+    queue = [tasks[index] for index in waiting]
+    if len(queue) == 1 and (jobs is None or isinstance(jobs, int)):
+        queue = [replace(queue[0], threads=jobs)]
+
+    def finished(position: int, outcome: MixtureFit | Exception) -> None:
+        index = waiting[position]
+        outcomes[index] = outcome
+        if paths and isinstance(outcome, MixtureFit):
+            stored = outcome.to_stored()
+            stored.settings["fingerprint"] = marks[index]
+            stored.write(paths[index])
+
+    run_jobs(_run, queue, jobs=jobs, progress=progress, finished=finished)
+    return outcomes, len(tasks) - len(queue)

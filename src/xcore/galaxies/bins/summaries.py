@@ -1,0 +1,156 @@
+"""The tables that sum up binned fits."""
+
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+
+from xcore.data.galaxies import Galaxies
+from xcore.galaxies.bins.edges import Bin
+from xcore.galaxies.distribution import DistributionFit
+from xcore.galaxies.peaks.balance import information
+from xcore.galaxies.peaks.peak import FEWEST_GALAXIES
+from xcore.galaxies.rates import DUTY_THRESHOLD, RateFit
+from xcore.galaxies.stacking import Stack
+
+EFFECTIVE = ("z", "log_mass", "log_sfr")
+_LEVELS = ("05", "50", "95")
+# Each table's own columns, with what a bin that was not fitted has in them.
+_BLANK = {
+    "lx": {
+        **dict.fromkeys(
+            ["log_lx_mode", "err_lo", "err_hi", "log_lx_limit", "log_lx_centre"], np.nan
+        ),
+        "n_detected": 0,
+        **dict.fromkeys(["lx_stack", "lx_stack_err"], np.nan),
+        "n_jackknife": 0,
+    },
+    "lambda": {
+        **{f"{name}_{level}": np.nan for name in ("duty", "mean_lambda") for level in _LEVELS},
+        "log_lambda_contaminated": np.nan,
+    },
+}
+
+
+def summary_table(
+    quantity: str,
+    bins: list[Bin],
+    samples: list[Galaxies],
+    fits: list[Any],
+    failures: dict[int, Exception],
+) -> Table:
+    """One row per bin: its edges, its medians, and the peak or duty cycle."""
+    rows = []
+    for index, (bin, sample, fit) in enumerate(zip(bins, samples, fits, strict=True)):
+        row = _bin_columns(bin, sample) | {"status": "too_few"} | _BLANK[quantity]
+        row |= _effective_columns(sample, fit) if quantity == "lx" else {}
+        row |= {"converged": False, "ess": np.nan, "r_hat": np.nan, "ln_evidence": np.nan}
+        row["reason"] = f"under {FEWEST_GALAXIES} galaxies"
+        if index in failures:
+            row.update(status="failed", reason=str(failures[index]) or repr(failures[index]))
+        elif fit:
+            row.update(converged=fit.converged, ess=fit.ess, r_hat=fit.r_hat)
+            row.update(ln_evidence=fit.ln_evidence)
+            row |= _peak_columns(fit) if quantity == "lx" else _rate_columns(fit)
+        rows.append(row)
+    table = Table(rows=rows)
+    if np.isnan(table["ln_evidence"]).all():
+        del table["ln_evidence"]
+    return table
+
+
+def _bin_columns(bin: Bin, sample: Galaxies) -> dict[str, Any]:
+    row: dict[str, Any] = bin.columns
+    for name in dict.fromkeys([*bin.edges, *(["log_sfr"] if "log_sfr" in sample else [])]):
+        values = sample[name]
+        known = values[np.isfinite(values)]
+        # A median of the minority that has a value would not describe the bin.
+        row[name] = float(np.median(known)) if 2 * len(known) > len(values) else np.nan
+    return row | {"n_galaxies": len(sample)}
+
+
+def _effective_columns(sample: Galaxies, fit: DistributionFit | None) -> dict[str, float]:
+    """Where in its bin a peak was measured: means weighted by each galaxy's information on it.
+
+    The nearer galaxies give more counts, and are also the fainter, so at the bin's median redshift
+    the peak would lie too low.
+    """
+    names = [name for name in EFFECTIVE if name in sample]
+    row = {f"{name}_effective": np.nan for name in names}
+    if fit and fit.peak().status == "measured":
+        some = slice(None, None, 1 + len(sample) // 200_000)
+        weights = information(fit.apertures[some], fit.peak().log_lx, fit.method.alpha)
+        sample = sample[some]
+        for name in names:
+            known = np.isfinite(sample[name])
+            if 2 * known.sum() > len(known):
+                row[f"{name}_effective"] = np.average(sample[name][known], weights=weights[known])
+    return row
+
+
+def at_effective(peaks: Table) -> Table:
+    """A table of peaks with the medians replaced by the effective values, where it has them."""
+    table = peaks.copy()
+    for name in EFFECTIVE:
+        if f"{name}_effective" in table.colnames:
+            effective = np.ma.filled(table[f"{name}_effective"], np.nan)
+            table[name] = np.where(np.isfinite(effective), effective, table[name])
+    return table
+
+
+def _peak_columns(fit: DistributionFit) -> dict[str, Any]:
+    peak = fit.peak()
+    stack = Stack(np.nan, np.nan) if peak.status == "mixed" else fit.stack()
+    return {
+        "status": peak.status,
+        "log_lx_mode": peak.log_lx,
+        "err_lo": peak.err_lo,
+        "err_hi": peak.err_hi,
+        "log_lx_limit": peak.limit,
+        "log_lx_centre": peak.log_lx - fit.grid.skew,
+        "n_detected": len(fit.detections()),
+        "lx_stack": stack.mean,
+        "lx_stack_err": stack.error,
+        "n_jackknife": 0 if fit.jackknife_modes is None else len(fit.jackknife_modes),
+        "reason": peak.reason or "-",
+    }
+
+
+def _rate_columns(fit: RateFit) -> dict[str, Any]:
+    if not fit.converged:
+        return {"status": "not_converged", "reason": "the sampler did not converge"}
+    row: dict[str, Any] = {"status": "measured", "reason": "-"}
+    for name, draws in [("duty", fit.duty_cycle()), ("mean_lambda", fit.mean_rate())]:
+        row |= {f"{name}_{level}": np.percentile(draws, int(level)) for level in _LEVELS}
+    confused = fit.host_confusion() > (row["duty_95"] - row["duty_05"]) / 2
+    if confused or fit.contaminated_below > np.log10(DUTY_THRESHOLD):
+        row.update(status="contaminated", reason="the galaxies' own emission reaches λ = 0.01")
+    elif fit.sensitive_above > np.log10(DUTY_THRESHOLD):
+        row.update(status="extrapolated", reason="the counts do not reach down to λ = 0.01")
+    return row | {"log_lambda_contaminated": fit.contaminated_below}
+
+
+def rate_density_table(bins: list[Bin], fits: list[Any]) -> Table:
+    """p(log λ) in the layout of the tables of Aird, Coil & Georgakakis (2018).
+
+    ``flag`` is 0 where the galaxies' own emission may contaminate it. Bins in any further column
+    add their edges at the right.
+    """
+    log_rates = np.linspace(-5.0, 2.92, 100)
+    names = ["z_lo", "z_hi", "mass_lo", "mass_hi", "logl"]
+    names += ["p(median)", "p_lolim(90%CL)", "p_uplim(90%CL)", "flag"]
+    names += [f"{name}_{end}" for name in list(bins[0].edges)[2:] for end in ("lo", "hi")]
+    blocks = [np.empty((0, len(names)))]
+    for bin, fit in zip(bins, fits, strict=True):
+        if fit and fit.converged:
+            low, median, high = fit.band(log_rates)
+            edges = [edge for pair in bin.edges.values() for edge in pair]
+            reliable = ~(log_rates <= fit.contaminated_below)
+            columns: list[Any] = [*edges[:4], log_rates, median, low, high, reliable, *edges[4:]]
+            blocks.append(np.column_stack(np.broadcast_arrays(*columns)))
+    table = Table(np.vstack(blocks), names=names)
+    table["flag"] = table["flag"].astype(int)
+    table["logl"].format = ".2f"
+    for name in names[5:8]:
+        table[name].format = ".2E"
+    return table

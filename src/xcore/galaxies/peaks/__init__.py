@@ -1,0 +1,1 @@
+"""The peak of a luminosity distribution, or a limit on it."""

@@ -1,0 +1,111 @@
+"""What the counts say of the median luminosity, without leaning on the prior.
+
+A peak that holds the bulk of the galaxies cannot lie above their median. A trial median is
+judged by how much worse the best mixture that has it fits than the best mixture of all. Both are
+convex problems, solved by sequential quadratic programming.
+"""
+
+import numpy as np
+from scipy.optimize import brentq, nnls
+
+from xcore.arrays import Floats
+from xcore.galaxies.grid import STEP, Grid
+from xcore.inference.likelihood import LinearLikelihood
+from xcore.response.counts.apertures import Apertures
+
+_Z_95 = 1.645  # one-sided, as √(2 Δ ln L)
+_LOWER = 8  # components added below the grid, so that galaxies are free to be dark
+_TOLERANCE = 0.01  # in ln L
+_RIDGE = 1e-5  # over the Hessian's single-precision rounding
+
+
+class MedianProfile:
+    """The profile likelihood of the median log luminosity. ``start`` is a mixture that fits."""
+
+    def __init__(self, apertures: Apertures, grid: Grid, start: Floats) -> None:
+        lower = grid.log_scales[0] - STEP * np.arange(_LOWER, 0, -1)
+        self._grid = Grid(np.append(lower, grid.log_scales), grid.alpha)
+        self._likelihood = apertures.likelihood(self._grid.log_scales, grid.alpha)
+        start = np.append(np.full(_LOWER, 1e-9), start)
+        self._best, self._latest = _maximise(self._likelihood, start, np.ones(len(start)))
+        self._median = self._where(self._latest, 0.5)
+        self._known = {self._median: 0.0}
+
+    def _sigmas(self, log_lx: float) -> float:
+        """How strongly the counts reject a median this high."""
+        if log_lx not in self._known:
+            margins = self._grid.shares_above(log_lx) - 0.5
+            start = _made_feasible(self._latest, margins)
+            value, self._latest = _maximise(self._likelihood, start, margins)
+            self._known[log_lx] = float(np.sqrt(2 * max(self._best - value, 0.0)))
+        return self._known[log_lx]
+
+    def upper_limit(self) -> float:
+        """The 95 % upper limit on the median."""
+        top = self._where(np.eye(self._likelihood.size)[-1], 0.51)
+        below = self._median
+        while below < top:
+            above = min(below + 0.5, top)
+            if self._sigmas(above) > _Z_95:
+                return brentq(lambda x: self._sigmas(x) - _Z_95, below, above, xtol=0.01)
+            below = above
+        return float(max(self._median, self._grid.log_peaks[-1]))
+
+    def _where(self, theta: Floats, share: float) -> float:
+        """The log luminosity above which this share of the mixture θ lies."""
+        ends = (self._grid.log_scales[0] - 40, self._grid.log_peaks[-1] + 9)
+        return brentq(
+            lambda x: theta @ self._grid.shares_above(x) / theta.sum() - share, *ends, xtol=1e-3
+        )
+
+
+def _made_feasible(theta: Floats, margins: Floats) -> Floats:
+    """θ with enough moved to a component a little above the trial median."""
+    target = np.abs(margins - 0.25).argmin()
+    moved = theta.copy()
+    moved[target] += max(-(theta @ margins), 0.0) / margins[target]
+    return moved / moved.sum()
+
+
+def _maximise(likelihood: LinearLikelihood, theta: Floats, margins: Floats) -> tuple[float, Floats]:
+    """The largest ln L with margins·θ ≥ 0, from a θ that obeys it.
+
+    Subtracting n Σθ makes the maximum sum to 1 by itself.
+    """
+
+    def objective(point: Floats) -> float:
+        point = point.astype(np.float32).astype(float)  # as the kernel rounds it
+        return float(likelihood(point) - likelihood.rows * point.sum())
+
+    value = objective(theta)
+    for _ in range(100):
+        gradient, curvature = likelihood.moments(likelihood.inverse_sums(theta))
+        gradient -= likelihood.rows
+        step = _newton_target(theta, gradient, curvature, margins, likelihood.rows) - theta
+        if gradient @ step < _TOLERANCE:
+            break
+        # Never the whole step: a weight that reaches zero can leave a bright source with none.
+        for fraction in 0.98 * 0.5 ** np.arange(20):
+            trial = objective(theta + fraction * step)
+            if trial > value:
+                theta, value = theta + fraction * step, trial
+                break
+        else:
+            break
+    return value, theta
+
+
+def _newton_target(
+    theta: Floats, gradient: Floats, curvature: Floats, margins: Floats, rows: int
+) -> Floats:
+    """The maximum of the quadratic model over the allowed cone, by non-negative least squares."""
+    size = len(theta)
+    scale = np.sqrt(curvature.diagonal() + rows)
+    scaled = curvature / np.outer(scale, scale) + _RIDGE * np.eye(size)
+    root = np.linalg.cholesky(scaled)
+    wanted = np.linalg.solve(root, gradient / scale + scaled @ (theta * scale))
+    # The constraint is one heavily weighted row, with a slack variable.
+    system = np.zeros((size + 1, size + 1))
+    system[:size, :size] = root.T
+    system[size] = 1e4 * np.append(margins / scale * scale.min(), -1.0)
+    return nnls(system, np.append(wanted, 0.0), maxiter=100 * size)[0][:size] / scale

@@ -1,0 +1,1 @@
+"""A relation fitted straight to every galaxy's counts."""

@@ -1,0 +1,47 @@
+"""What an unbinned fit keeps of its galaxies, to be drawn without them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from xcore.arrays import Floats
+from xcore.galaxies.stacking import detected, detected_luminosities
+from xcore.io.store import Stored
+from xcore.physics.relations import Relation
+from xcore.response.counts.apertures import Apertures
+
+_MOST_POINTS = 8000
+
+
+@dataclass(frozen=True, eq=False)
+class Overview:
+    """Rows of ``abscissa``, z and log L_X: the relation at some galaxies, and some detections."""
+
+    abscissa: str
+    fitted: Floats
+    detections: Floats
+
+    @classmethod
+    def of(cls, apertures: Apertures, columns: dict[str, Floats], relation: Relation) -> Self:
+        name = "log_sfr" if "log_sfr" in relation.inputs else "log_mass"
+        place = np.array([columns[name], columns["z"]])
+        fitted = np.vstack([place, relation(**columns)])
+        sources = np.vstack([place[:, detected(apertures)], detected_luminosities(apertures)])
+        return cls(name, _some(fitted), _some(sources))
+
+    def to_stored(self) -> Stored:
+        points = np.hstack([self.fitted, self.detections])
+        settings = {"abscissa": self.abscissa, "fitted": self.fitted.shape[1]}
+        return Stored("overview", settings, {"points": points})
+
+    @classmethod
+    def from_stored(cls, stored: Stored) -> Self | None:
+        if not stored.arrays:
+            return None
+        fitted, detections = np.hsplit(stored.arrays["points"], [stored.settings["fitted"]])
+        return cls(stored.settings["abscissa"], fitted, detections)
+
+
+def _some(points: Floats) -> Floats:
+    return points[:, :: 1 + points.shape[1] // _MOST_POINTS].astype(np.float32)

@@ -1,0 +1,1 @@
+"""Counts in an aperture at every galaxy's position."""

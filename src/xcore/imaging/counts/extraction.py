@@ -1,0 +1,166 @@
+"""From images and a catalogue to a galaxy table (Aird et al. 2017, §2.2)."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+
+from xcore.data.counts import recorded_spectrum, spectrum_keywords
+from xcore.errors import InputError
+from xcore.imaging.apertures import Flag
+from xcore.imaging.columns import joined
+from xcore.imaging.counts.neighbours import SourceList
+from xcore.imaging.counts.photometry import FieldRows, Request, measure_field
+from xcore.imaging.field import Field, field_labels
+from xcore.inference.executors import Jobs, Progress, local_threads, run_jobs
+from xcore.io.files import CREATOR
+from xcore.io.sky import (
+    POSITION_NAMES,
+    directions,
+    position_columns,
+    read_positions,
+    shift_positions,
+)
+from xcore.io.tables import read_table
+from xcore.physics.spectrum import Spectrum
+
+_BACKGROUNDS = ("background", "background_counts", "background_ratio")
+
+
+def extract(
+    catalog: Any,
+    fields: Field | Sequence[Field],
+    *,
+    detections: Any = "auto",
+    annulus: tuple[float, float] | None = None,
+    shift: tuple[float, float] | None = None,
+    seed: int = 0,
+    band: tuple[float, float] | None = None,
+    photon_index: float | None = None,
+    columns: dict[str, str] | None = None,
+    jobs: Jobs = None,
+    progress: Progress | None = None,
+) -> Table:
+    """Counts, background and exposure at every position of a catalogue.
+
+    Parameters
+    ----------
+    catalog
+        A file or table with ``ra`` and ``dec`` in degrees; ``columns`` maps those to its names.
+    fields
+        Where several cover a position, the deepest in which it is usable is taken.
+    detections
+        X-ray sources are masked in annuli, and galaxies near one that is not theirs are flagged.
+        ``"auto"`` finds them in each image. A table of them, best as `match_sources` leaves it,
+        is used as it is. None ignores all sources.
+    annulus
+        Inner and outer radius in arcsec, for fields with no background map. By default it
+        starts at 1.5 times the 90 % radius and has 30 times the aperture's area.
+    shift, seed
+        Move each position by a random distance in this range, such as (30, 60) arcsec, to make
+        the background-only table.
+    band, photon_index
+        The observed band (keV) and Γ that ``ecf`` is for; by default the catalogue's metadata.
+        They are recorded, and `read_galaxies` then uses them.
+    jobs
+        Threads, by default the usable cores; or an executor or Dask client, for whole fields.
+    progress
+        Called with the number of fields that are done, and their total.
+
+    Returns
+    -------
+    Table
+        Every row of the catalogue in order, with ``counts``, ``background`` (or
+        ``background_counts`` and ``background_ratio``), ``exposure`` (s), ``ecf``
+        (erg cm⁻² per count), ``eef``, ``radius`` (arcsec), ``field``, ``flag`` (see `Flag`) and,
+        with detections, ``detected``.
+        A column of the catalogue with such a name is kept as ``input_<name>``.
+    """
+    fields = [fields] if isinstance(fields, Field) else list(fields)
+    _check_backgrounds(fields, annulus)
+    table = read_table(catalog, columns=columns, expect=POSITION_NAMES)
+    spectrum = recorded_spectrum(table, band=band, photon_index=photon_index)
+    Spectrum(**spectrum)  # checks them
+    automatic = isinstance(detections, str) and detections == "auto"
+    ra, dec = read_positions(table)
+    if shift is not None:
+        ra, dec = shift_positions(ra, dec, shift, seed)
+    request = Request(
+        catalog=table,
+        ra=ra,
+        dec=dec,
+        direction=directions(ra, dec),
+        sources=detections if automatic or detections is None else SourceList.read(detections),
+        annulus=annulus,
+        shifted=shift is not None,
+        jobs=local_threads(jobs),
+    )
+    # Threads share one field at a time, which spares memory. A cluster takes whole fields.
+    measure = partial(measure_field, request=request)
+    here = jobs == local_threads(jobs)
+    outcomes = map(measure, fields) if here else run_jobs(measure, fields, jobs=jobs)
+    best, notes = _best_of(outcomes, len(fields), request, progress)
+    if len(fields) > 1 or "field" not in table:
+        labels = np.char.encode([*field_labels(fields), ""], "utf-8")
+        best["field"] = labels[best["field"]]
+    else:
+        del best["field"]
+    if shift is not None or "ra" in table.aliases or position_columns(table) != ("ra", "dec"):
+        best = {"ra": ra, "dec": dec} | best
+    result = joined(table.table, best, "input_", reserved=_BACKGROUNDS)
+    result.meta = {"CREATOR": CREATOR} | notes | spectrum_keywords(spectrum)
+    if shift is not None:
+        result.meta |= {"SHIFTMIN": shift[0], "SHIFTMAX": shift[1], "SEED": seed}
+    return result
+
+
+def _check_backgrounds(fields: list[Field], annulus: tuple[float, float] | None) -> None:
+    mapped = [field.background is not None for field in fields]
+    if not fields:
+        raise InputError("Give at least one field.")
+    if any(mapped) and not all(mapped):
+        raise InputError("Give a background map for every field, or for none.")
+    if annulus is not None and any(mapped):
+        raise InputError("Give a background map or an annulus, not both.")
+    if annulus is not None and not 0 < annulus[0] < annulus[1] <= 3600:
+        raise InputError(f"annulus is {annulus}: give two rising radii in arcsec, as 35, 60.")
+
+
+def _best_of(
+    outcomes: Iterable[FieldRows | None], count: int, request: Request, progress: Progress | None
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Each row's columns from the field that ranks highest, with one field in memory at a time."""
+    size = len(request.ra)
+    notes: dict[str, Any] = {}
+    best: dict[str, np.ndarray] = {}
+    rank = np.full(size, -np.inf)
+    for number, outcome in enumerate(outcomes):
+        if outcome is not None:
+            rows, found, merit, remarks = outcome
+            notes |= remarks
+            best = best or {name: _blank(name, size, v.dtype) for name, v in found.items()}
+            best.setdefault("field", np.full(size, -1))
+            better = merit > rank[rows]
+            take = slice(None) if better.all() else better
+            rows = rows[take]
+            for name, values in found.items():
+                best[name][rows] = values[take]
+            best["field"][rows], rank[rows] = number, merit[take]
+        if progress:
+            progress(number + 1, count)
+    if not best or not (best["exposure"] > 0).any():
+        raise InputError(
+            f"{request.catalog.origin}: no position has a usable pixel in its aperture. Check that "
+            "ra and dec are in degrees and on the image, the radius, and that the mask is 0 only "
+            "where pixels are bad."
+        )
+    best["flag"][np.isnan(request.ra)] = Flag.NO_POSITION
+    return best, notes
+
+
+def _blank(name: str, size: int, dtype: np.dtype) -> np.ndarray:
+    """A column as it reads for a position that no field covers."""
+    unknown = dict.fromkeys(["ecf", "radius", "background_ratio"], np.nan)
+    return np.full(size, (unknown | {"flag": Flag.OFF_IMAGE}).get(name, 0), dtype)

@@ -1,0 +1,177 @@
+"""Measuring a catalogue's positions on one field."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from xcore.arrays import Booleans, Floats, Integers
+from xcore.errors import InputError
+from xcore.imaging.apertures import Flag, default_annulus, edge_distance, measure
+from xcore.imaging.counts.contaminants import find_contaminants
+from xcore.imaging.counts.neighbours import SourceList, near_others
+from xcore.imaging.field import Field
+from xcore.imaging.maps import MASKED, SOURCE, Maps, load_maps, read_counts
+from xcore.imaging.psf import EXCLUSION, MAX_RADIUS
+from xcore.io.sky import directions
+from xcore.io.tables import Columns
+from xcore.io.xray.pixels import PixelGrid
+from xcore.kernels import _apertures
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What is the same for every field."""
+
+    catalog: Columns
+    ra: Floats
+    dec: Floats
+    direction: Floats
+    sources: SourceList | Literal["auto"] | None
+    annulus: tuple[float, float] | None
+    shifted: bool
+    jobs: int | None
+
+
+class FieldRows(NamedTuple):
+    """The catalogue's ``rows`` that a field touches, their ``columns``, the ``merit`` by which
+    fields compete for each, and ``notes`` for the table's metadata."""
+
+    rows: Integers
+    columns: dict[str, np.ndarray]
+    merit: Floats
+    notes: dict[str, str]
+
+
+def measure_field(field: Field, request: Request) -> FieldRows | None:
+    """What one field shows at the requested positions; None if it touches none of them."""
+    counts = read_counts(field)
+    rows, x, y = _place(counts[1], request.ra, request.dec, request.direction)
+    if not len(rows):
+        return None
+    maps = load_maps(field, counts)
+    del counts  # the maps hold a converted copy
+    radius, radius_90 = _radii(field, maps, request.catalog, rows, x, y)
+    touching = edge_distance(maps.grid.shape, x, y) > -np.nan_to_num(radius) / maps.grid.scale
+    if not touching.any():
+        return None
+    if not touching.all():
+        rows = rows[touching]
+        x, y, radius, radius_90 = (v[touching] for v in (x, y, radius, radius_90))
+    ecf = maps.scale.convert_ecf(_ecf(field, request.catalog, rows))
+    sources = request.sources
+    if isinstance(sources, str):
+        sources = find_contaminants(maps, radius, request.jobs)
+    near, own_zone = _mask_sources(maps, sources, request, rows, radius)
+    annulus = None if maps.background is not None else _annulus(request, radius, radius_90)
+    found = measure(maps, x, y, radius, annulus, jobs=request.jobs)
+    if annulus is not None:
+        _measure_engulfed(maps, found, x, y, annulus, own_zone, request.jobs)
+    found["flag"][near] |= Flag.NEAR_SOURCE
+    found["ecf"] = ecf
+    if sources is not None:
+        found["detected"] = own_zone > 0
+    return FieldRows(rows, found, _merit(maps, found, x, y), maps.scale.notes())
+
+
+def _place(
+    grid: PixelGrid, ra: Floats, dec: Floats, direction: Floats
+) -> tuple[Integers, Floats, Floats]:
+    """The rows on or near an image, and their pixel positions."""
+    landmarks = directions(*grid.to_sky(*grid.landmarks()))
+    centre = landmarks[4]
+    reach = np.linalg.norm(landmarks - centre, axis=1).max() + MAX_RADIUS * grid.scale
+    rows = np.flatnonzero(direction @ centre > centre @ centre - reach**2 / 2)
+    x, y = grid.to_pixel(ra[rows], dec[rows])
+    placed = np.isfinite(x + y)
+    return (rows, x, y) if placed.all() else (rows[placed], x[placed], y[placed])
+
+
+def _radii(
+    field: Field, maps: Maps, catalog: Columns, rows: Integers, x: Floats, y: Floats
+) -> tuple[Floats, Floats]:
+    """The apertures' radii and the 90 % radii, arcsec."""
+    if field.radius_column is None:
+        return maps.psf.radius(x, y), maps.psf.radius_90(x, y)
+    radius = catalog.numbers(field.radius_column, "arcsec")
+    catalog.refuse(field.radius_column, radius < 0, "is negative", "Give radii in arcsec.")
+    return radius[rows], maps.psf.profile.radius_90(radius[rows])
+
+
+def _ecf(field: Field, catalog: Columns, rows: Integers) -> Floats:
+    if field.ecf is not None:
+        return np.full(len(rows), float(field.ecf))
+    if "ecf" not in catalog:
+        raise InputError("Give --ecf, or an ecf column. `xcore ecf` works it out from an ARF.")
+    return catalog.numbers("ecf")[rows]
+
+
+def _annulus(request: Request, radius: Floats, radius_90: Floats) -> tuple[Floats, Floats]:
+    if request.annulus is None:
+        return default_annulus(radius, radius_90)
+    if (radius > request.annulus[0]).any():
+        raise InputError(
+            f"annulus starts at {request.annulus[0]:g}″, inside an aperture of "
+            f"{np.nanmax(radius):.3g}″. Start it further out, or leave it to the default."
+        )
+    return np.full(len(radius), request.annulus[0]), np.full(len(radius), request.annulus[1])
+
+
+def _measure_engulfed(
+    maps: Maps,
+    found: dict[str, np.ndarray],
+    x: Floats,
+    y: Floats,
+    annulus: tuple[Floats, Floats],
+    own_zone: Floats,
+    jobs: int | None,
+) -> None:
+    """Unmask the annuli that a galaxy's own source covers, or the brightest would all be lost.
+
+    The source's light in the default annulus lowers its net counts by under 1 %.
+    """
+    rows = np.flatnonzero((found["flag"] & Flag.NO_BACKGROUND > 0) & (own_zone > annulus[0]))
+    if len(rows):
+        maps.status[...] &= MASKED
+        ring = annulus[0][rows], annulus[1][rows]
+        again = measure(maps, x[rows], y[rows], found["radius"][rows], ring, jobs=jobs)
+        for name, values in again.items():
+            found[name][rows] = values
+
+
+def _mask_sources(
+    maps: Maps, sources: SourceList | None, request: Request, rows: Integers, radii: Floats
+) -> tuple[Booleans, Floats]:
+    """Mark detections in the status map.
+
+    Returns which rows are near another's, and the radius masked around each row's own, or 0.
+    """
+    own_zone = np.zeros(len(rows))
+    if sources is None or not len(sources.ra):
+        return own_zone > 0, own_zone
+    seen, x, y = _place(maps.grid, sources.ra, sources.dec, sources.direction)
+    galaxies = KDTree(request.direction[rows], balanced_tree=False, compact_nodes=False)
+    radius, radius_90 = maps.psf.radius(x, y), maps.psf.radius_90(x, y)
+    unknown, sized = np.isnan(radius), np.flatnonzero(radii > 0)
+    if unknown.any() and len(sized):
+        # Radii come from a column, or the source is off the PSF map: take the nearest galaxy's.
+        tree = galaxies if len(sized) == len(rows) else KDTree(galaxies.data[sized])
+        radius[unknown] = radii[sized[tree.query(sources.direction[seen[unknown]])[1]]]
+        radius_90[unknown] = maps.psf.profile.radius_90(radius[unknown])
+    zone = np.fmax(EXCLUSION * radius_90, sources.mask_radius[seen])
+    _apertures.paint(maps.status, x, y, np.minimum(zone / maps.grid.scale, 1e5), SOURCE)
+    owners = np.full(len(seen), -1) if request.shifted else sources.owners(seen, galaxies, radius)
+    np.maximum.at(own_zone, owners[owners >= 0], zone[owners >= 0])
+    photons = None if sources.photons is None else sources.photons[seen]
+    return near_others(galaxies, sources.direction[seen], zone, owners, photons), own_zone
+
+
+def _merit(maps: Maps, found: dict[str, np.ndarray], x: Floats, y: Floats) -> Floats:
+    """Usable before flagged, then deeper in steps of 5 %, then further from the edge.
+
+    The counts play no part, or the choice among fields would favour upward fluctuations.
+    """
+    depth = np.round(np.log1p(found["exposure"] / found["ecf"]) / 0.05 + 0.25)
+    margin = np.clip(edge_distance(maps.grid.shape, x, y), 0, 9e4)
+    return 1e4 * (found["flag"] & ~np.int16(Flag.NEAR_SOURCE) == 0) + depth + margin / 1e5

@@ -1,0 +1,113 @@
+"""The flux that each place can detect, and the area over which each flux is found."""
+
+import numpy as np
+from astropy.table import Table
+from scipy.ndimage import maximum_filter
+from scipy.special import gammainc
+
+from xcore.arrays import Floats, Integers
+from xcore.imaging.apertures import measure
+from xcore.imaging.sources.search import NEVER, Search
+from xcore.inference.executors import run_jobs
+from xcore.kernels import _apertures
+
+_SITES = 20_000  # puts the Monte Carlo error of the area near 0.5 % where half is detected
+_MAX_SKIES = 16
+_SITES_PER_JOB = 1000
+_STEP = 0.025  # dex
+# A source is found by apertures centred up to this many radii away. Those past one radius add 1 %
+# to the area where a fifth is detected, and 4 % where a fiftieth is; further ones add nothing.
+_REACH = 1.5
+
+
+def flux_limits(search: Search, expected: Floats, needed: Integers, ecf: float) -> Floats:
+    """The flux whose mean counts reach the threshold at each pixel; NaN where not searched.
+
+    This is the sensitivity map of Georgakakis et al. (2008). About half of such sources are found.
+    """
+    depth = search.sums(search.maps.exposure)
+    depth *= search.maps.psf.profile.eef / ecf
+    # The mean over the whole aperture, in which a masked or missing pixel has no exposure.
+    offsets = np.arange(-int(search.radius.max()) - 1, int(search.radius.max()) + 2) ** 2
+    depth /= np.cumsum(np.bincount(np.add.outer(offsets, offsets).ravel()))[search.reach]
+    limits = np.full(depth.shape, np.nan, np.float32)
+    return np.divide(needed - expected, depth, out=limits, where=needed < NEVER)
+
+
+def area_curve(
+    search: Search, background: Floats, expected: Floats, needed: Integers, ecf: float, seed: int
+) -> Table:
+    """Solid angle × probability of detection, summed over the searched pixels, against flux.
+
+    The search keeps the best of the apertures near a source, so it finds more than one aperture
+    would. ``area`` allows for that: at sites spread evenly over the field, photons are added to
+    a simulated blank sky until the search would succeed. If that takes k of them, a source
+    with a mean of μ is found with probability P(k, μ). ``area_fixed`` is P(L, B + S) for the one
+    aperture on the source (Georgakakis et al. 2008).
+    """
+    maps, rng = search.maps, np.random.default_rng(seed)
+    pixels = np.flatnonzero(needed < NEVER)
+    chosen = pixels[((np.arange(_SITES) + rng.random(_SITES)) * len(pixels) / _SITES).astype(int)]
+    row, column = np.unravel_index(chosen, needed.shape)
+    weight = maps.grid.pixel_area(column + 0.0, row + 0.0) * len(pixels) / _SITES
+    radius = search.radius[row, column].astype(float)
+    skies = int(np.clip(_SITES * np.pi * np.mean(radius**2) / len(pixels), 1, _MAX_SKIES))
+    peak = _peak_exposure(maps.exposure, row, column, radius)
+    photons = np.empty(_SITES)
+    for sky in range(skies):
+        deficit = needed - search.sums(rng.poisson(background * search.usable)).astype(np.int32)
+        sites = slice(sky, None, skies)
+        x, y = (centre[sites] + rng.random(len(centre[sites])) - 0.5 for centre in (column, row))
+        photons[sites] = _photons_to_detect(search, deficit, x, y, radius[sites], peak[sites], rng)
+    fixed = measure(maps, column + 0.0, row + 0.0, radius * maps.grid.scale, jobs=search.jobs)
+    depth = fixed["exposure"] * fixed["eef"] / ecf
+    limit, blank = needed[row, column], expected[row, column]
+    flux = _flux_grid(photons * ecf / peak)
+    curves = run_jobs(
+        lambda f: (
+            weight @ gammainc(photons, f * peak / ecf),
+            weight @ gammainc(limit, blank + f * depth),
+        ),
+        list(flux),
+        jobs=search.jobs,
+    )
+    names, units = ["flux", "area", "area_fixed"], ["erg / (cm2 s)", "deg2", "deg2"]
+    return Table([flux, *np.transpose(curves)], names=names, units=units)
+
+
+def _peak_exposure(exposure: Floats, row: Integers, column: Integers, radius: Floats) -> Floats:
+    """At least the largest exposure that a photon counted at each site can meet."""
+    block = int(3 * radius.max()) + 3
+    coarse = exposure
+    for axis in (0, 1):
+        coarse = np.maximum.reduceat(coarse, np.arange(0, exposure.shape[axis], block), axis)
+    return maximum_filter(coarse, 3)[row // block, column // block].astype(float)
+
+
+def _photons_to_detect(
+    search: Search,
+    deficit: Integers,
+    x: Floats,
+    y: Floats,
+    radius: Floats,
+    peak: Floats,
+    rng: np.random.Generator,
+) -> Floats:
+    profile, exposure = search.maps.psf.profile, search.maps.exposure * search.usable
+    reach, core = _REACH * np.maximum(radius, 1.0), profile.core(radius)
+    starts = range(0, len(x), _SITES_PER_JOB)
+
+    def run(job: tuple[int, np.integer]) -> Floats:
+        part = slice(job[0], job[0] + _SITES_PER_JOB)
+        sites = x[part], y[part], reach[part], core[part], peak[part].copy()
+        layers = deficit, search.reach, exposure
+        return _apertures.photons_to_detect(*layers, *sites, profile.slope, job[1])
+
+    jobs = list(zip(starts, rng.integers(2**63, size=len(starts)), strict=True))
+    return np.concatenate(run_jobs(run, jobs, jobs=search.jobs))
+
+
+def _flux_grid(limits: Floats) -> Floats:
+    """From far below the faintest of the sites' limits to where all of them are passed."""
+    low, high = np.log10(np.quantile(limits, [0.01, 0.999])) + np.array([-1.3, 1.0])
+    return 10 ** (_STEP * np.arange(np.floor(low / _STEP), np.ceil(high / _STEP) + 1))

@@ -1,0 +1,1 @@
+"""Opening and writing each kind of table file."""

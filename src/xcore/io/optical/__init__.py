@@ -1,0 +1,1 @@
+"""Photometry, stellar libraries, and the files of other SED codes."""

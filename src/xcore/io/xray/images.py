@@ -1,0 +1,169 @@
+"""Reading and writing FITS images."""
+
+import math
+import os
+import re
+import warnings
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+from astropy.utils.exceptions import AstropyWarning
+from astropy.wcs import WCS
+
+from xcore.errors import InputError
+from xcore.io.files import CREATOR, PathLike, replacing
+from xcore.io.xray.pixels import PixelGrid
+
+#: A path, which may end in ``[EXTENSION]``, an image HDU, an open file, or an array.
+ImageLike = Any
+
+MAX_PIXELS = 2**30
+_STORED_INTEGERS = {"uint8", "int16", "int32", "int64"}
+
+
+@dataclass(frozen=True)
+class Image:
+    """A two-dimensional native-endian array, its header, and its name in messages.
+
+    ``primary`` is the file's first header, which may describe the observation for all its images.
+    """
+
+    data: np.ndarray
+    header: fits.Header
+    origin: str
+    primary: fits.Header | None = None
+
+    def number(self, keyword: str) -> float | None:
+        """The keyword's value, if either header has it as a number."""
+        values = (header.get(keyword) for header in (self.header, self.primary or {}))
+        return next((float(value) for value in values if isinstance(value, Real)), None)
+
+    @property
+    def unit(self) -> str:
+        """BUNIT, or an empty string."""
+        return str(self.header.get("BUNIT") or "").strip()
+
+    @cached_property
+    def grid(self) -> PixelGrid | None:
+        """The sky grid; None if the header has no celestial WCS."""
+        try:
+            with _quiet():
+                wcs = WCS(self.header)
+                if not wcs.has_celestial:
+                    return None
+                grid = PixelGrid(wcs if wcs.naxis == 2 else wcs.celestial, self.data.shape)
+                grid.to_sky(0, 0)
+        except (ValueError, KeyError, MemoryError) as error:  # wcslib raises all three
+            cause = str(error).strip().splitlines()[-1]
+            raise InputError(f"{self.origin}: its WCS cannot be used: {cause}") from error
+        return grid
+
+
+def read_image(source: ImageLike, role: str, extensions: Collection[str] = ()) -> Image:
+    """Open the image that plays ``role``, such as "exposure map".
+
+    From a file with several images, take the one whose name is among ``extensions``.
+    """
+    on_disk = isinstance(source, str | os.PathLike)
+    origin = os.fspath(source) if on_disk else f"the {role}"
+    try:
+        with _quiet():
+            if on_disk:
+                return _from_file(source, origin, extensions)
+            if isinstance(source, fits.HDUList):
+                return _from_memory(_choose(source, None, extensions), origin, source[0].header)
+            return _from_memory(source, origin)
+    except (OSError, EOFError, ValueError, TypeError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or str(error).split(". ")[0]
+        if "cannot reshape" in cause or "buffer is too small" in cause:
+            cause = "the file is cut short"
+        raise InputError(f"{origin}: cannot be read as the {role}: {cause}.") from error
+
+
+def split_extension(source: PathLike) -> tuple[Path, str | None]:
+    """The file and the extension of ``file.fits[EXTENSION]``."""
+    match = re.fullmatch(r"(.+)\[([^\[\]]+)\]", os.fspath(source))
+    return (Path(match[1]), match[2]) if match else (Path(source), None)
+
+
+def image_hdu(data: np.ndarray, grid: PixelGrid, unit: str) -> fits.PrimaryHDU:
+    """An HDU that holds a map with its WCS and unit."""
+    hdu = fits.PrimaryHDU(data, grid.wcs.to_header(relax=True))
+    hdu.header["BUNIT"] = unit
+    hdu.header["CREATOR"] = CREATOR
+    return hdu
+
+
+def write_image(hdu: fits.PrimaryHDU, path: PathLike) -> None:
+    """Save an HDU as a FITS file."""
+    with replacing(path) as scratch:
+        hdu.writeto(scratch)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Astropy repairs mission headers, and says so at length."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", AstropyWarning)
+        yield
+
+
+def _choose(hdus: fits.HDUList, wanted: str | None, names: Collection[str]) -> Any:
+    images = {i: hdu for i, hdu in enumerate(hdus) if hdu.is_image and len(hdu.shape) >= 2}
+    if not images:
+        raise ValueError("it holds no image; if it is an event list, bin it into one")
+    if wanted is None:
+        chosen = [hdu for hdu in images.values() if len(images) == 1 or hdu.name.upper() in names]
+    else:
+        chosen = [hdu for i, hdu in images.items() if wanted.upper() in {str(i), hdu.name.upper()}]
+    if len(chosen) != 1:
+        listed = ", ".join(f"{i} {hdu.name}".strip() for i, hdu in images.items())
+        raise ValueError(f"its images are {listed}; name one, as FILE[NAME] or FILE[NUMBER]")
+    return chosen[0]
+
+
+def _from_file(source: PathLike, origin: str, names: Collection[str]) -> Image:
+    path, extension = split_extension(source)
+    with fits.open(path, memmap=False) as hdus:
+        hdu = _choose(hdus, extension, names)
+        if math.prod(hdu.shape) > MAX_PIXELS:
+            raise ValueError(f"it has over {MAX_PIXELS:,} pixels; cut it into tiles")
+        data = hdu.data
+        if data.dtype.kind == "u" and "BLANK" in hdu.header:  # which astropy 7 does not apply
+            return _from_memory(hdu, origin, hdus[0].header)
+        if not data.dtype.isnative:
+            # In place, so that a large map is never held twice.
+            data = data.byteswap(inplace=data.flags.writeable).view(data.dtype.newbyteorder("="))
+        return Image(_plane(data), hdu.header, origin, hdus[0].header)
+
+
+def _from_memory(source: Any, origin: str, primary: fits.Header | None = None) -> Image:
+    """An HDU, an array, a masked array or a Quantity. None of them is changed."""
+    header = fits.Header(getattr(source, "header", ()), copy=True)
+    if getattr(source, "unit", None):
+        header["BUNIT"] = str(source.unit)
+    values = source.data if hasattr(source, "header") else source
+    data, blank = np.asarray(values), np.ma.getmask(values)
+    # Astropy drops BLANK, BSCALE and BZERO when it applies them, which is only on reading a file.
+    # In other types of integer than FITS's own, BZERO is already added.
+    stored, zero = data.dtype.name in _STORED_INTEGERS, header.get("BZERO", 0)
+    if data.dtype.kind in "iu" and "BLANK" in header:
+        blank = blank | (data == header["BLANK"] + (0 if stored else zero))
+    if stored and (zero or "BSCALE" in header):
+        data = data * float(header.get("BSCALE", 1)) + zero
+    data = np.where(blank, np.nan, data) if blank.any() else data
+    return Image(_plane(np.asarray(data, data.dtype.newbyteorder("="))), header, origin, primary)
+
+
+def _plane(data: np.ndarray) -> np.ndarray:
+    if data.ndim < 2 or data.size != np.prod(data.shape[-2:]) or data.size == 0:
+        raise ValueError(f"it has shape {data.shape}; give one two-dimensional image")
+    return np.ascontiguousarray(data.reshape(data.shape[-2:]))

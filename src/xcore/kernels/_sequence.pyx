@@ -1,0 +1,197 @@
+"""The likelihood of each galaxy under a log-normal sequence with an AGN tail.
+
+Positions are in nodes of the luminosity grid.
+"""
+
+from libc.math cimport fabsf
+
+from xcore.kernels.inline.vector cimport const_floats, vector_exp, vector_log
+
+cdef enum:
+    DRAWS = 32  # parameter sets taken at once; every inner loop runs across them
+    MOST_BUMPS = 24
+
+BATCH = DRAWS
+
+
+cdef inline float within(float value, float last) noexcept nogil:
+    """The value held between 0 and `last`; 0 for NaN."""
+    cdef float zero = 0
+    value = value if value > zero else zero
+    return value if value < last else last
+
+
+cdef inline float spline(float distance) noexcept nogil:
+    """The quadratic B-spline, which shares a point among three nodes with variance ¼."""
+    cdef float outer = within(<float>1.5 - fabsf(distance), 2)
+    cdef float inner = within(<float>0.5 - fabsf(distance), 2)
+    return <float>0.5 * outer * outer - <float>1.5 * inner * inner
+
+
+cdef inline (Py_ssize_t, Py_ssize_t) nodes_reached(const_floats position) noexcept nogil:
+    """The range of nodes that the splines of a batch of positions, none negative, touch."""
+    cdef int low = <int>(position[0] + <float>0.5), high = low, d
+    for d in range(DRAWS):
+        low = min(low, <int>(position[d] + <float>0.5))
+        high = max(high, <int>(position[d] + <float>0.5))
+    return low - 1, high + 2
+
+
+cdef struct Layout:
+    # Bump k lies at `first` + k × `spacing`. A smooth step, rising over `width` from `start` above
+    # the sequence, is the part of it that stands out. The rest joins the peak, and raises it by
+    # (Δ + reach)² / 4 reach for a bump Δ above the sequence.
+    double first
+    int spacing
+    double start, width, reach
+    float last  # node
+
+
+cdef struct Parts:
+    # One galaxy's population in each draw. Odds are against the peak without hidden bumps.
+    float peak[DRAWS]
+    float tail[DRAWS]  # where the first bump lies
+    float bulk[DRAWS]  # the odds of the peak, with what it hides
+    float shares[MOST_BUMPS][DRAWS]  # the odds of what stands out of each bump
+    float total[DRAWS]
+
+
+cdef inline void divide(
+    const Layout* layout, const double* sequence, double x, double y, const_floats odds,
+    Py_ssize_t bumps, const double* trends, Parts* parts,
+) noexcept nogil:
+    """Share a galaxy among the peak and the bumps, given `odds` [bump, draw].
+
+    With `trends` [6, draw] and t_n = trends[2n] x + trends[2n + 1] y, the bumps move by t₂, and
+    bump k has odds of odds[k] exp(t₀ + k t₁).
+    """
+    cdef float start = layout.start, per_node = 1 / layout.width, reach = layout.reach
+    cdef float last = layout.last, offset, step, above, share
+    cdef float factor[DRAWS]
+    cdef float growth[DRAWS]
+    cdef float lift[DRAWS]
+    cdef float edge[DRAWS]
+    cdef Py_ssize_t d, k, clear
+    for d in range(DRAWS):
+        parts.peak[d] = within(sequence[d], last)
+        parts.tail[d] = within(
+            layout.first + trends[4 * DRAWS + d] * x + trends[5 * DRAWS + d] * y, last
+        )
+        factor[d] = vector_exp(min(trends[d] * x + trends[DRAWS + d] * y, 30.0))
+        growth[d] = vector_exp(min(trends[2 * DRAWS + d] * x + trends[3 * DRAWS + d] * y, 3.0))
+        parts.total[d] = parts.bulk[d] = 1
+        lift[d] = 0
+    for d in range(DRAWS):
+        edge[d] = within(parts.peak[d] - parts.tail[d] + layout.start + layout.width, last)
+    clear = min((nodes_reached(edge)[1] + layout.spacing - 2) // layout.spacing, bumps)
+    for k in range(clear):
+        offset = k * layout.spacing
+        for d in range(DRAWS):
+            above = parts.tail[d] - parts.peak[d] + offset
+            step = within((above - start) * per_node, 1)
+            step *= step * (<float>3 - <float>2 * step)
+            share = odds[k * DRAWS + d] * factor[d]
+            parts.shares[k][d] = share * step
+            parts.total[d] += share
+            share -= parts.shares[k][d]
+            parts.bulk[d] += share
+            above = within(above + reach, 2 * reach)
+            lift[d] += share * above * above
+            factor[d] = within(factor[d] * growth[d], 1e15)
+    for k in range(clear, bumps):  # these stand out wholly, in every draw
+        for d in range(DRAWS):
+            parts.shares[k][d] = odds[k * DRAWS + d] * factor[d]
+            parts.total[d] += parts.shares[k][d]
+            factor[d] = within(factor[d] * growth[d], 1e15)
+    for d in range(DRAWS):
+        parts.peak[d] = within(parts.peak[d] + lift[d] / (4 * reach * parts.bulk[d]), last)
+
+
+cdef check_shapes(const float[:, ::1] odds, const double[:, ::1] sequence):
+    if sequence.shape[1] != DRAWS or odds.shape[0] > MOST_BUMPS:
+        raise ValueError("too many bumps, or not one batch of draws")
+
+
+def population(
+    const double[:, ::1] covariates,
+    const float[:, ::1] odds,
+    const double[:, ::1] trends,
+    Layout layout,
+    const double[:, ::1] sequence,
+    double[:, ::1] shares,
+    double[:, ::1] positions,
+):
+    """Of the first draw: the probability and position [galaxy, part] of the peak and each bump."""
+    cdef Py_ssize_t i, k, bumps = odds.shape[0]
+    cdef Parts parts
+    check_shapes(odds, sequence)
+    with nogil:
+        for i in range(sequence.shape[0]):
+            divide(
+                &layout, &sequence[i, 0], covariates[i, 0], covariates[i, 1], &odds[0, 0], bumps,
+                &trends[0, 0], &parts,
+            )
+            shares[i, 0], positions[i, 0] = parts.bulk[0] / parts.total[0], parts.peak[0]
+            for k in range(bumps):
+                shares[i, k + 1] = parts.shares[k][0] / parts.total[0]
+                positions[i, k + 1] = parts.tail[0] + k * layout.spacing
+
+
+def ln_likelihoods(
+    const double[:, ::1] covariates,
+    const float[:, ::1] odds,
+    const double[:, ::1] trends,
+    Layout layout,
+    double[:, ::1] values,
+    const float[:, ::1] sharp,
+    const float[:, ::1] broad,
+    const float[:, ::1] profile,
+    double cost,
+):
+    """Turn `values` [galaxy, draw] from the sequence's position into ln likelihoods.
+
+    `sharp` and `broad` [galaxy, node] are the likelihoods of a narrow component and of a tail bump
+    at each node, and `profile` [distance, draw] is the peak's shape. The first two `covariates` are
+    x and y of `divide`, and the third is added to the likelihood. `cost` times the share that the
+    peak hides is taken off the result.
+    """
+    cdef Py_ssize_t i, d, k, t, node, low, high
+    cdef Py_ssize_t last = sharp.shape[1] - 1, bumps = odds.shape[0]
+    cdef Parts parts
+    cdef float here[DRAWS]
+    cdef float summed[DRAWS]
+    cdef float weight
+    check_shapes(odds, values)
+    with nogil:
+        for i in range(values.shape[0]):
+            divide(
+                &layout, &values[i, 0], covariates[i, 0], covariates[i, 1], &odds[0, 0], bumps,
+                &trends[0, 0], &parts,
+            )
+            for d in range(DRAWS):
+                summed[d] = 0
+            low, high = nodes_reached(parts.tail)
+            for node in range(low, high):
+                for d in range(DRAWS):
+                    here[d] = 0
+                for k in range(bumps):
+                    weight = broad[i, min(max(node + k * layout.spacing, 0), last)]
+                    for d in range(DRAWS):
+                        here[d] += parts.shares[k][d] * weight
+                for d in range(DRAWS):
+                    summed[d] += spline(parts.tail[d] - <float>node) * here[d]
+            low, high = nodes_reached(parts.peak)
+            for node in range(low, high):
+                weight = sharp[i, min(max(node, 0), last)]
+                for d in range(DRAWS):
+                    here[d] = profile[0, d] * weight
+                for t in range(1, profile.shape[0]):
+                    weight = sharp[i, min(node + t, last)] + sharp[i, max(node - t, 0)]
+                    for d in range(DRAWS):
+                        here[d] += profile[t, d] * weight
+                for d in range(DRAWS):
+                    summed[d] += spline(parts.peak[d] - <float>node) * here[d] * parts.bulk[d]
+            weight = covariates[i, 2]
+            for d in range(DRAWS):
+                values[i, d] = vector_log(summed[d] / parts.total[d] + weight)
+                values[i, d] -= cost * (parts.bulk[d] - 1) / parts.total[d]

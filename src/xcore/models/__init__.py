@@ -1,0 +1,1 @@
+"""From parameters to θ, each with its prior."""

@@ -1,0 +1,1 @@
+"""Published measurements of galaxy and AGN populations."""

@@ -1,0 +1,1 @@
+"""From fits to one HTML page with its figures."""

@@ -1,0 +1,231 @@
+"""The reports of `xcore fit` and `xcore sequence`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+
+from xcore.data.galaxies import Galaxies
+from xcore.data.selection import has_colours
+from xcore.galaxies.bins.binned import BinnedFits
+from xcore.galaxies.sfr import sfr_sequence
+from xcore.galaxies.survey import SurveyAnalysis
+from xcore.galaxies.unbinned.sequence import SequenceFit
+from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
+from xcore.plots import sequences, style
+from xcore.reports.galaxies import distributions, samples
+from xcore.reports.page import Report
+from xcore.simulate import recovery
+
+_PEAKS_CAPTION = (
+    "The peak in each bin, with its 68 % errors, or the 95 % upper limit on it. The errors are "
+    "statistical: a binned peak also tends to lie 0.05 to 0.15 dex high."
+)
+
+
+def add_survey(
+    report: Report,
+    analysis: SurveyAnalysis,
+    tables: Mapping[str, Table],
+    truth: Relation | None = None,
+) -> None:
+    """The results of `analyse_survey`. ``truth`` is a simulated survey's own main sequence."""
+    for bin, error in analysis.failures:
+        report.warning(f"The fit of the bin {bin} failed: {error}")
+    peaks, curves = tables["peaks"], _curves(analysis, truth)
+    if "main_sequence" in tables:
+        _add_main_sequence(report, analysis, tables, curves)
+    report.heading("Luminosity distributions")
+    _add_grid(report, analysis.binned, "distributions", "A17 Fig. 3", truth is not None)
+    report.table(peaks, _PEAKS_CAPTION)
+    _add_star_formation(report, analysis, tables)
+    if analysis.quiescent and any(analysis.quiescent.fits):
+        report.heading("Quiescent galaxies")
+        _add_grid(report, analysis.quiescent, "quiescent", "A17 Fig. 12", truth is not None)
+        fitted = analysis.relations.get("quiescent sequence")
+        curves = {"eq. 24, fitted": fitted.relation} if fitted else {}
+        curves |= {"star-forming": analysis.main_sequence} if analysis.main_sequence else {}
+        figure = sequences.main_sequence(tables["peaks_quiescent"], curves)
+        report.figure("quiescent_sequence", figure, "Peaks of quiescent galaxies (A17 Fig. 13).")
+        report.table(tables["peaks_quiescent"], "The peaks of quiescent galaxies.")
+    if "relations" in tables:
+        report.heading("Relations fitted to the peaks")
+        caption = "Each by χ² or UltraNest, with an F test against the next simpler (A17 Table 2)."
+        report.table(tables["relations"], caption)
+    add_sample(report, analysis.binned, analysis.population, analysis.notes)
+    if has_colours(analysis.catalogue):
+        caption = "Rest-frame colours, X-ray detections in orange, and the UVJ cut (A17 Fig. 1)."
+        report.figure("colours", samples.colours(analysis.catalogue), caption)
+
+
+def _curves(analysis: SurveyAnalysis, truth: Relation | None) -> sequences.Curves:
+    curves = {}
+    if analysis.sequence and not analysis.sequence.problems:
+        curves["unbinned fit"] = analysis.sequence.relation
+    if "main sequence" in analysis.relations:
+        curves["fit to the peaks"] = analysis.relations["main sequence"].relation
+    return curves | ({"truth": truth} if truth else {"Aird et al. 2017": MAIN_SEQUENCE_A17})
+
+
+def _add_main_sequence(
+    report: Report, analysis: SurveyAnalysis, tables: Mapping[str, Table], curves: sequences.Curves
+) -> None:
+    report.heading("Main sequence")
+    report.paragraph(
+        "log L_X = a + b (log M − 10.2) + c log[(1 + z) / 2]. The unbinned fit uses every galaxy's "
+        "counts and is the one to quote. The fit to the binned peaks follows A17; its errors "
+        "leave out the peaks' bias, which grows where the data are shallow."
+    )
+    rows = [
+        {"fit": label, **{name: _with_error(curve, name, label) for name in "abc"}, "scatter": "–"}
+        for label, curve in curves.items()
+    ]
+    if analysis.sequence and "unbinned fit" in curves:
+        scatter = analysis.sequence.to_table()[-1]
+        rows[0]["scatter"] = f"{scatter['value']:.3f} ± {scatter['error']:.3f}"
+    report.table(Table(rows=rows), "The X-ray main sequence.")
+    figure = sequences.main_sequence(tables["peaks"], curves)
+    report.figure("main_sequence", figure, "Peak luminosity against stellar mass (A17 Fig. 4).")
+    if "lines_by_redshift" in tables:
+        figure = sequences.evolution(tables["lines_by_redshift"], curves)
+        report.figure("evolution", figure, "Lines fitted in each redshift bin (A17 Fig. 5).")
+    if analysis.sequence:
+        add_sequence_checks(report, analysis.sequence)
+
+
+def _with_error(relation: Relation, name: str, label: str) -> str:
+    error = relation.errors[relation.parameters.index(name)]
+    exact = label == "truth" or np.isnan(error)
+    return f"{relation[name]:.3f}" + ("" if exact else f" ± {error:.3f}")
+
+
+def add_sequence_checks(report: Report, fit: SequenceFit) -> None:
+    """An unbinned fit's problems, diagnostics and predictive check."""
+    for problem in fit.problems:
+        report.warning(f"The unbinned fit is not a measurement: {problem}.")
+    report.paragraph(
+        f"Unbinned fit to {fit.n_galaxies:,} galaxies: {fit.diagnostics}, with an effective sample "
+        f"of {fit.diagnostics.ess:.0f}. The AGN tail holds {fit.tail_share:.0%} of the galaxies."
+    )
+    if fit.check:
+        report.figure(
+            "predictive_check",
+            sequences.predictive_check(fit.check),
+            f"Counts against replicas drawn from the unbinned fit: p = {fit.check.p_value:.2f}, "
+            "where 0.02 is the least possible. A misfit at large excess is in the AGN tail; one "
+            "under about 3 is in the sequence or the background.",
+        )
+
+
+def add_sequence(
+    report: Report, fit: SequenceFit, galaxies: Galaxies, tables: Mapping[str, Table]
+) -> None:
+    """An unbinned fit on its own."""
+    report.heading("Fit")
+    report.table(
+        tables.get("relations", tables["main_sequence"]),
+        "Posterior means. The error adds the confusion with faint AGN to the statistical one.",
+    )
+    caption = (
+        "The fitted relation at each galaxy, by redshift, and the galaxies detected one by one."
+    )
+    report.figure("sequence", fit.plot(style.single((6.4, 4.4))).figure, caption)
+    add_sequence_checks(report, fit)
+    report.heading("Sample and assumptions")
+    facts = {"table": galaxies.table.origin, **_left_out_facts(fit.left_out)}
+    report.facts({**facts, **fit.assumptions, "seed": fit.seed})
+
+
+def _add_grid(report: Report, binned: BinnedFits, name: str, paper: str, simulated: bool) -> None:
+    fitted = sum(fit is not None for fit in binned.fits)
+    if fitted:
+        truth = (lambda sample: sample["true_log_lx"]) if simulated else None
+        most = distributions.MOST_PANELS
+        caption = (
+            f"The distribution in {'each bin' if fitted <= most else f'{most} bins'} ({paper})."
+        )
+        report.figure(name, distributions.distribution_grid(binned, truth), caption)
+
+
+def _add_star_formation(
+    report: Report, analysis: SurveyAnalysis, tables: Mapping[str, Table]
+) -> None:
+    fits = {name: fit.relation for name, fit in analysis.relations.items()}
+    if not ("sfr_sequence" in tables or "Model 1" in fits or "Model 5" in fits):
+        return
+    report.heading("Star-formation rates")
+    if "Model 1" in fits:
+        figure = sequences.lx_against_sfr(tables["peaks"], fits["Model 1"], fits.get("Model 4"))
+        report.figure("lx_sfr", figure, "Peak luminosity against mean SFR (A17 Fig. 6).")
+    if "Model 5" in fits:
+        peaks = tables.get("peaks_by_sfr", tables["peaks"])
+        figure = sequences.lx_against_sfr_by_mass(peaks, fits["Model 5"])
+        report.figure("lx_sfr_by_mass", figure, "Peaks in bins of SFR, and Model 5 (A17 Fig. 7).")
+    if "sfr_sequence" in tables and analysis.main_sequence and "main sequence" in fits:
+        report.figure(
+            "sfr_sequence",
+            sequences.sfr_main_sequence(tables["peaks"], sfr_sequence(analysis.main_sequence)),
+            "The peaks as SFRs by A17's Model 4, and lower limits by its Model 5, drawn at −1.5 "
+            "where old binaries could give all the light (A17 Fig. 8).",
+        )
+        caption = "log SFR = intercept + slope log M + evolution log(1 + z), by A17's Model 4."
+        report.table(tables["sfr_sequence"], caption)
+
+
+def add_simulations(report: Report, shapes: dict[str, Any], injected: Table, peaks: Table) -> None:
+    """The results of `xcore.simulate.recovery`."""
+    report.heading("What these data can measure")
+    figure = distributions.shape_recovery(shapes, recovery.SHAPES, recovery.LOG_LX)
+    caption = "Known distributions, put into the apertures of the largest bin (A17 Fig. 10)."
+    report.figure("shapes", figure, caption)
+    caption = "Peaks injected into each bin's own galaxies, spread a little by mass (A17 Fig. 11)."
+    report.figure("recovery", distributions.peak_recovery(injected, peaks), caption)
+    edges = [name for name in injected.colnames if name.endswith(("_min", "_max"))]
+    bins = injected[[*edges, "log_lx_faintest"]].group_by(edges)
+    report.table(
+        bins[bins.groups.indices[:-1]], "The faintest injected peak that each bin recovered."
+    )
+
+
+def add_rates(report: Report, binned: BinnedFits) -> None:
+    """The results of `fit_bins` in λ."""
+    table = binned.to_table()
+    report.heading("Duty cycles")
+    if np.isfinite(table["duty_50"]).any():
+        caption = "Medians and 90 % intervals. Open symbols are contaminated or extrapolated."
+        report.figure("duty_cycles", sequences.duty_cycles(table), caption)
+    report.table(table, "The fraction of galaxies with λ > 0.01, and their mean λ.")
+    report.heading("Accretion-rate distributions")
+    _add_grid(report, binned, "rates", "Aird, Coil & Georgakakis 2018", simulated=False)
+
+
+def add_sample(report: Report, binned: BinnedFits, population: str, notes: list[str]) -> None:
+    """What was fitted, what was left out, and what was assumed."""
+    galaxies = binned.galaxies
+    report.heading("Sample and assumptions")
+    for note in notes:
+        report.paragraph(note)
+    fits = [fit for fit in binned.fits if fit]
+    facts = {
+        "table": galaxies.table.origin,
+        "population": population,
+        "galaxies": f"{len(galaxies):,}",
+    }
+    if "field" in galaxies:
+        facts["fields"] = ", ".join(np.unique(galaxies[:100_000]["field"])[:30])
+    facts |= _left_out_facts(galaxies.left_out)
+    facts["fits that converged"] = f"{sum(fit.converged for fit in fits)} of {len(fits)}"
+    if binned.quantity == "lx":
+        shifted = any(fit.shifted for fit in fits)
+        facts["background-only limit"] = "from shifted positions" if shifted else "simulated"
+    report.facts(
+        facts | {name: "automatic" if v is None else v for name, v in binned.settings.items()}
+    )
+    caption = "The sample in mass and redshift, and its bins (A17 Fig. 2)."
+    report.figure("sample", samples.masses_and_redshifts(binned), caption)
+
+
+def _left_out_facts(left_out: Mapping[str, int]) -> dict[str, str]:
+    facts = {f"left out: {reason}": f"{count:,}" for reason, count in left_out.items()}
+    return facts or {"left out": "none"}

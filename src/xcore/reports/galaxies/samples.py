@@ -1,0 +1,71 @@
+"""Figures of a galaxy sample: counterparts of A17's Figs. 1 and 2."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from xcore.data.galaxies import Galaxies
+from xcore.data.selection import is_quiescent
+from xcore.galaxies.bins.binned import BinnedFits
+from xcore.galaxies.stacking import detected
+from xcore.galaxies.unbinned.overview import Overview
+from xcore.plots import style
+from xcore.response.counts.conversion import luminosity_apertures
+
+_MOST_POINTS = 300_000
+
+
+def _draw_sample(ax: Any, galaxies: Galaxies, x: str, y: str, extent: Any = None) -> None:
+    galaxies = galaxies[:: 1 + len(galaxies) // _MOST_POINTS].having(x, y)
+    numbers, x_edges, y_edges = np.histogram2d(galaxies[x], galaxies[y], 60, extent)
+    norm = LogNorm(0.3, max(numbers.max(), 3))
+    ax.pcolormesh(x_edges, y_edges, numbers.T, norm=norm, cmap="Greys", rasterized=True)
+    if len(galaxies):
+        sources = galaxies[detected(luminosity_apertures(galaxies))]
+        ax.plot(
+            sources[x], sources[y], ".", color=style.ORANGE, ms=2, label="detected", rasterized=True
+        )
+
+
+def colours(galaxies: Galaxies) -> Figure:
+    """Fig. 1: rest-frame colours, and the cut between star-forming and quiescent galaxies."""
+    figure, axes = style.panels(2, size=(3.8, 3.4))
+    v_j, u_v = np.meshgrid(np.linspace(-0.5, 2.5, 400), np.linspace(0, 2.6, 400))
+    for ax, side, label in zip(axes, (False, True), ("$z$ < 1", "$z$ ≥ 1"), strict=True):
+        sample = galaxies[(galaxies["z"] >= 1) == side]
+        _draw_sample(ax, sample, "v_j", "u_v", [(-0.5, 2.5), (0, 2.6)])
+        ax.contour(
+            v_j, u_v, is_quiescent(u_v, v_j, side), [0.5], colors=style.GREEN, linestyles="--"
+        )
+        ax.set(xlim=(-0.5, 2.5), ylim=(0, 2.6), xlabel="$V - J$", title=label)
+    axes[0].set_ylabel("$U - V$")
+    return figure
+
+
+def masses_and_redshifts(binned: BinnedFits) -> Figure:
+    """Fig. 2: the sample in mass and redshift, and its bins."""
+    figure, (ax,) = style.panels(size=(6.0, 3.8))
+    _draw_sample(ax, binned.galaxies, "z", "log_mass")
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim(), xlabel="$z$", ylabel=style.LOG_MASS)
+    for name, draw in [("z", ax.axvline), ("log_mass", ax.axhline)]:
+        for edge in {edge for bin in binned.bins for edge in bin.edges[name]}:
+            draw(edge, color=style.BLUE, linestyle=":", linewidth=0.6)
+    ax.legend(loc="lower right", fontsize=8, markerscale=4)
+    return figure
+
+
+def draw_overview(overview: Overview, ax: Any = None) -> Any:
+    """An unbinned fit: the relation at some of the galaxies, under the detected ones."""
+    ax = style.axes_or_new(ax)
+    x, z, log_lx = overview.fitted
+    scale = {"vmin": z.min(), "vmax": z.max(), "rasterized": True}
+    points = ax.scatter(x, log_lx, c=z, s=5, linewidths=0, label="fitted relation", **scale)
+    x, z, log_lx = overview.detections
+    ax.scatter(x, log_lx, c=z, s=8, marker="+", lw=0.4, label="detected", **scale)
+    label = style.LOG_SFR if overview.abscissa == "log_sfr" else style.LOG_MASS
+    ax.set(xlabel=label, ylabel=style.LOG_LX)
+    ax.legend(frameon=False, fontsize=8, markerscale=2, loc="upper left")
+    ax.figure.colorbar(points, ax=ax, label="$z$")
+    return ax

@@ -1,0 +1,1 @@
+"""From data and assumptions to W, o and m of the likelihood."""

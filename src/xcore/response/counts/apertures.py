@@ -1,0 +1,183 @@
+"""What the X-rays say of each galaxy, and the weights w_ij that follow (A17 eq. 21)."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from xcore import _kernels
+from xcore.arrays import Floats
+from xcore.data.counts import MAX_COUNTS
+from xcore.inference.likelihood import LN_WEIGHT_DEPTH, LinearLikelihood
+
+#: Dex between the values that an uncertain gain can take.
+GAIN_STEP = 0.1
+_FEW_COUNTS = 5.0
+# The host's log-normal is split into narrower ones, at these standard deviations of their centres.
+_HOST_NODES, _NARROW = np.linspace(-3.25, 3.25, 11), 0.125  # each keeps this share of the variance
+_HOST_SHARES = np.exp(-(_HOST_NODES**2) / 2) / np.exp(-(_HOST_NODES**2) / 2).sum()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Apertures:
+    """Counts in one aperture per galaxy. Every field has one entry, or row, per galaxy.
+
+    Attributes
+    ----------
+    counts
+        Total counts N.
+    background
+        Expected background counts: b if it is known, else C / r.
+    background_ratio
+        r, the background region's area × exposure over the aperture's; infinite where b is known.
+    background_prior
+        Where b was measured, three columns: the shape a of a vague prior b^(a − 1), and the mean
+        and Gamma shape of b among like apertures.
+    gain
+        k, the expected source counts per unit of the fitted quantity (A17 eq. 12).
+    gain_shares, lowest_gain
+        For an uncertain gain, the probability that it is ``lowest_gain`` × 10^(0.1 m).
+    host, host_scatter
+        Median counts from the galaxy's own emission, when that is not being fitted, and their
+        log-normal scatter in dex.
+    """
+
+    counts: Floats
+    background: Floats
+    background_ratio: Floats
+    gain: Floats
+    background_prior: Floats | None = None
+    gain_shares: Floats | None = None
+    lowest_gain: Floats | None = None
+    host: Floats | None = None
+    host_scatter: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return replace(self, **{name: column[rows] for name, column in self.columns().items()})
+
+    def columns(self) -> dict[str, Floats]:
+        return {name: column for name, column in vars(self).items() if column is not None}
+
+    def scaled(self, factors: Floats) -> Self:
+        """For a fit of each galaxy's value over its factor."""
+        lowest = None if self.lowest_gain is None else self.lowest_gain * factors
+        return replace(self, gain=self.gain * factors, lowest_gain=lowest)
+
+    @property
+    def background_variance(self) -> Floats:
+        """Of the background counts in the aperture, the error of a measured one included."""
+        mean, rate = self.background_posterior()
+        return mean * (1 + 1 / rate)
+
+    def background_posterior(self, pooled_below: float = _FEW_COUNTS) -> tuple[Floats, Floats]:
+        """The mean of b, and the rate of its Gamma distribution: infinite where b is known.
+
+        Where fewer than ``pooled_below`` background counts are expected, any vague prior would
+        outweigh them, and the prior is that of like apertures instead.
+        """
+        if self.background_prior is None:
+            return self.background, self.background_ratio
+        vague, typical, shape = self.background_prior.T
+        pooled = typical * self.background_ratio < pooled_below
+        rate = self.background_ratio + pooled * shape / typical
+        return (
+            self.background * self.background_ratio + np.where(pooled, shape, vague)
+        ) / rate, rate
+
+    def likelihood(
+        self, log_scales: Floats, alpha: float, threads: int | None = 1
+    ) -> LinearLikelihood:
+        """A17 eq. 20 over Gamma components at ``log_scales``."""
+        return LinearLikelihood.from_ln_weights(
+            lambda rows: self[rows].ln_weights(log_scales, alpha, LN_WEIGHT_DEPTH),
+            len(self),
+            len(log_scales),
+            threads,
+        )
+
+    def ln_weights(
+        self, log_scales: ArrayLike, alpha: float = 3.0, depth: float = np.inf
+    ) -> Floats:
+        """ln w_ij of A17 eq. 21: the probability of N_i under a Gamma component of scale L_j.
+
+        A measured background, the host's emission and an uncertain gain are marginalised over.
+        The last needs ``log_scales`` in even steps of a multiple of 0.1. Weights more than
+        ``depth`` below their row's largest may be underestimated, which is faster.
+        """
+        log_scales = np.asarray(log_scales, dtype=float)
+        if self.gain_shares is None or self.lowest_gain is None:
+            return self._with_host(self.gain, log_scales, alpha, depth)
+        # w depends on k L_j alone, so one longer grid serves every value of k.
+        step = log_scales[1] - log_scales[0]
+        stride = round(step / GAIN_STEP)
+        width = len(log_scales) + (self.gain_shares.shape[1] - 1) // stride
+        nodes = log_scales[0] + GAIN_STEP * np.arange(stride)[:, None] + step * np.arange(width)
+        sharp = self._with_host(self.lowest_gain, nodes.ravel(), alpha, depth)
+        out = np.empty((len(self), len(log_scales)))
+        shares = np.ascontiguousarray(self.gain_shares, dtype=np.float32)
+        _kernels.blur(sharp.reshape(len(self), stride, width), shares, out)
+        return out
+
+    def observing(self, values: Floats | float, rng: np.random.Generator) -> Self:
+        """The same apertures with new counts, from sources whose fitted quantity is ``values``.
+
+        Measured backgrounds are drawn afresh too, about a draw of their true level.
+        """
+        gain = self.gain
+        if self.gain_shares is not None and self.lowest_gain is not None:
+            node = (self.gain_shares.cumsum(axis=1) < rng.random((len(self), 1))).sum(axis=1)
+            gain = self.lowest_gain * 10 ** (GAIN_STEP * node)
+        level = background = self.background
+        if self.background_prior is not None:
+            level, rate = self.background_posterior(pooled_below=np.inf)
+            level = rng.gamma(level * rate) / rate
+            background = rng.poisson(level * self.background_ratio) / self.background_ratio
+        mean = level + gain * values
+        if self.host is not None and self.host_scatter is not None:
+            mean += self.host * 10 ** rng.normal(0.0, self.host_scatter)
+        counts = rng.poisson(mean.clip(max=MAX_COUNTS)).astype(float)
+        return replace(self, counts=counts, background=background)
+
+    def _with_host(self, gain: Floats, log_scales: Floats, alpha: float, depth: float) -> Floats:
+        """The host's log-normal is a sum of narrower ones, each of which joins the background.
+
+        Background and host together are given the Gamma distribution of their mean and variance.
+        """
+        arguments = (gain, 10**log_scales, alpha, depth)
+        background, rate = self.background_posterior()
+        if self.host is None or self.host_scatter is None:
+            return _integrate(self.counts, background, rate, *arguments)
+        variance = (np.log(10) * self.host_scatter) ** 2
+        narrow, terms = _NARROW * variance, []
+        for node, share in zip(_HOST_NODES, _HOST_SHARES, strict=True):
+            host = self.host * np.exp(node * np.sqrt(variance - narrow) + narrow / 2)
+            mean = background + host
+            excess = background / rate + host**2 * np.expm1(narrow)
+            ratio = np.divide(mean, excess, out=np.full(len(self), np.inf), where=excess > 0)
+            terms.append(np.log(share) + _integrate(self.counts, mean, ratio, *arguments))
+        largest = reduce(np.maximum, terms)
+        return largest + np.log(sum(np.exp(np.maximum(term - largest, -99)) for term in terms))
+
+
+def _integrate(
+    counts: Floats,
+    background: Floats,
+    ratio: Floats,
+    gain: Floats,
+    scales: Floats,
+    alpha: float,
+    depth: float,
+) -> Floats:
+    growth = 1 / (1 + ratio)
+    counts, first, gain = (
+        np.ascontiguousarray(column, dtype=float)
+        for column in (counts, background * (1 - growth), gain)
+    )
+    out = np.empty((len(counts), len(scales)))
+    _kernels.gamma_poisson(counts, first, growth, gain, scales, alpha, depth, out)
+    return out
