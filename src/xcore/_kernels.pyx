@@ -143,9 +143,9 @@ def moments(blocks, const float[:, ::1] factors, double[:, ::1] out):
                     scaled[lane] = (block[j * LANES + lane] * factor[lane]) * factor[lane]
                 add_columns(block, j, last, scaled, &running[j, 0])
             if index % FLUSH == FLUSH - 1 or index == rows.count - 1:
-                flush(&running[rows.size, 0], rows.size, &out[rows.size, 0])
+                flush(&running[rows.size, 0], rows.size, &out[rows.size, 0], WIDTH)
                 for j in range(low, high):
-                    flush(&running[j, j * WIDTH], high - j, &out[j, j])
+                    flush(&running[j, j * WIDTH], high - j, &out[j, j], WIDTH)
                 low, high = rows.size, 0
 
 
@@ -218,7 +218,7 @@ def remainders(
                 add_remainders(one, &factors[index, 0], &running[d, 0], &by_row[index, 0])
                 add_remainders(other, &factors[index, 0], &running[d + 1, 0], &by_row[index, 0])
             if index % (8 * FLUSH) == 8 * FLUSH - 1 or index == rows.count - 1:
-                flush(&running[0, 0], draws, &by_draw[0])
+                flush(&running[0, 0], draws, &by_draw[0], WIDTH)
 
 
 def blur(const double[:, :, ::1] ln_w, const float[:, ::1] shares, double[:, ::1] out):

@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from xcore.agn.derived import AccretionFit
-from xcore.agn.fitting import fit_cells, fitted_redshifts
-from xcore.agn.priors import CellPrior
-from xcore.agn.problem import WithinCells
+from xcore.agn.fitting import WithinCells, fit_cells, fitted_redshifts
 from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.config import as_surveys
 from xcore.data.surveys.survey import Survey
 from xcore.errors import InputError
+from xcore.models.cells import CellPrior
 from xcore.physics.cells import LAMBDA_EDGES, MAX_Z, Z_EDGES, CellGrid, checked_edges, extended
 from xcore.response.sources.expected import Population
 

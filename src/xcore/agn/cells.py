@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from xcore.agn.cuts import incomplete
 from xcore.agn.estimates import Estimate, bins_axis
-from xcore.agn.problem import TOLERATED_ERROR
 from xcore.agn.survey_fit import SurveyFit
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
@@ -22,6 +21,9 @@ from xcore.io.store import Stored
 from xcore.physics.cells import DOWNSIZING_EDGES, LX_EDGES, LX_RANGE, CellGrid, checked_edges
 from xcore.response.sources.expected import Population
 
+#: The Monte Carlo error of the integrals, in posterior widths, above which they are redone.
+#: Added in quadrature, it would widen an interval by 3 %.
+TOLERATED_ERROR = 0.25
 _MOST_DERIVED = 1200  # draws, evenly thinned, behind a derived quantity
 _FEWEST_SOURCES, _WIDEST = 3.0, 1.0  # of a constrained cell: detections, and dex of its 90 % band
 

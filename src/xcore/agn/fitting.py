@@ -1,25 +1,31 @@
 """From surveys and a grid to the posterior of its cells."""
 
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 
-from xcore.agn.cells import CellFit
+from xcore.agn.cells import TOLERATED_ERROR, CellFit
 from xcore.agn.census import take_census
-from xcore.agn.priors import CellPrior
-from xcore.agn.problem import TOLERATED_ERROR, WithinCells, pose
+from xcore.agn.shapes import Shapes
 from xcore.arrays import Floats
 from xcore.data.surveys.survey import Survey
 from xcore.errors import InputError
 from xcore.inference.executors import serial_blas, usable_cores
+from xcore.inference.model import joined
+from xcore.inference.sampling import sample_posterior
 from xcore.inference.seeds import stream
+from xcore.models.amplitudes import galaxy_amplitudes
+from xcore.models.cells import STRETCH, CellPrior, free_cells
 from xcore.physics.cells import Z_EDGES, CellGrid, extended
+from xcore.response.sources.detections import Detections
 from xcore.response.sources.expected import Population
 
-Fit = TypeVar("Fit", bound=CellFit)
+Kind = TypeVar("Kind", bound=CellFit)
+WithinCells = Literal["constant", "smooth"]
 
 MAX_CELLS = 1000
-_POINTS = (256, 1024, 4096)
+# For each source. Those of φ are cheaper, and at 256 their error would show in most fits.
+_POINTS = {"log_lambda": (256, 1024, 4096), "log_lx": (1024, 4096)}
 
 
 def fitted_redshifts(z_bins: Floats, surveys: list[Survey]) -> Floats:
@@ -33,8 +39,34 @@ def fitted_redshifts(z_bins: Floats, surveys: list[Survey]) -> Floats:
     return edges[edges <= z_bins[-1]] if (z <= z_bins[-1]).all() else edges
 
 
+def cell_response(
+    surveys: list[Survey],
+    population: Population,
+    rng: np.random.Generator,
+    within_cells: WithinCells = "smooth",
+    points: int = 256,
+    jobs: int | None = None,
+) -> tuple[Detections, Floats, Floats, Floats]:
+    """The cells' response, and what their slopes give: `Shapes.uncertainty`, edges and profile."""
+    grid = population.grid
+    if within_cells == "constant":
+        flat = np.ones((1, grid.size)), grid.edges, np.ones(grid.shape)
+        return Detections.of(surveys, population, rng, points, jobs), *flat
+    if within_cells != "smooth":
+        raise InputError(f"within_cells is {within_cells!r}: choose 'constant' or 'smooth'.")
+    fine = Population(grid.refined(), population.assumptions)
+    sources = Detections.of(surveys, fine, rng, points, jobs)
+    shapes = Shapes.fit(grid, fine, sources)
+    return (
+        sources.merged(grid, shapes.nesting.parents, shapes.relative),
+        shapes.uncertainty(sources.reach.sum(axis=0), rng),
+        fine.grid.edges,
+        shapes.profile(grid, fine.grid),
+    )
+
+
 def fit_cells(
-    kind: type[Fit],
+    kind: type[Kind],
     surveys: list[Survey],
     bins: CellGrid,
     population: Population,
@@ -43,7 +75,7 @@ def fit_cells(
     seed: int,
     ess: float,
     jobs: int | None,
-) -> Fit:
+) -> Kind:
     """Fit the population's grid, with more points if the integrals' error shows in the result."""
     grid, assumptions = population.grid, population.assumptions
     if grid.size > MAX_CELLS:
@@ -51,21 +83,25 @@ def fit_cells(
             f"These bins make {grid.size:,} cells, with those that are fitted around them, and "
             f"the limit is {MAX_CELLS:,}. Use fewer bins."
         )
-    rng = stream(seed, grid.quantity)
+    rng, cells = stream(seed, grid.quantity), free_cells(grid, prior)
+    threads, stretch = jobs or usable_cores(), STRETCH[prior]
     with serial_blas():
-        for points in _POINTS:
-            problem = pose(
-                surveys, population, rng, within_cells=within_cells, points=points, jobs=jobs
+        for points in _POINTS[grid.quantity]:
+            sources, factors, fine_edges, profile = cell_response(
+                surveys, population, rng, within_cells, points, jobs
             )
-            posterior = problem.sample(prior, rng, ess, jobs or usable_cores())
-            some = posterior.draws[:: 1 + len(posterior.draws) // 2000]
-            error = float(problem.error_in_widths(some).max())
+            model = joined(galaxy_amplitudes(sources.free), cells)
+            posterior = sample_posterior(
+                sources.likelihood(jobs), model, rng, ess=ess, threads=threads, stretch=stretch
+            )
+            theta = model.theta(posterior.draws)
+            error = float(sources.error_in_widths(theta[:: 1 + len(theta) // 2000]).max())
             if error <= TOLERATED_ERROR or not posterior.diagnostics.converged:
                 break
-    draws, amplitudes = np.hsplit(posterior.draws, [grid.size])
-    detections = problem.reach * draws.mean(axis=0)
+    draws, amplitudes = sources.split(theta)
+    detections = sources.reach * draws.mean(axis=0)
     # Where nothing is seen the slopes are not measured, and the prior alone sets the level.
-    factors = np.where(detections.sum(axis=0) >= 1, problem.factors, 1.0)
+    factors = np.where(detections.sum(axis=0) >= 1, factors, 1.0)
     draws = draws * factors[rng.integers(len(factors), size=len(draws))]
     settings = {"within_cells": within_cells, "prior": prior, "seed": seed, "ess": ess}
     return kind(
@@ -73,12 +109,12 @@ def fit_cells(
         grid=grid,
         assumptions=assumptions,
         draws=draws.reshape(-1, *grid.shape),
-        fine_edges=problem.fine_edges,
-        profile=problem.profile,
+        fine_edges=fine_edges,
+        profile=profile,
         detections=detections.sum(axis=0).reshape(grid.shape),
         diagnostics=posterior.diagnostics,
         census=take_census(
-            surveys, population, detections.sum(axis=1), problem.galaxies, amplitudes
+            surveys, population, detections.sum(axis=1), sources.galaxies, amplitudes
         ),
         integral_error=error,
         settings={**settings, "points": points},

@@ -5,11 +5,10 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from xcore.agn.cells import CellFit
-from xcore.agn.fitting import fit_cells, fitted_redshifts
-from xcore.agn.priors import CellPrior
-from xcore.agn.problem import WithinCells
+from xcore.agn.fitting import WithinCells, fit_cells, fitted_redshifts
 from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.config import as_surveys
+from xcore.models.cells import CellPrior
 from xcore.physics.cells import (
     LX_EDGES,
     LX_RANGE,

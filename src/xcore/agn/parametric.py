@@ -1,6 +1,5 @@
 """Parametric luminosity functions and accretion-rate distributions, by nested sampling."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,27 +10,27 @@ from numpy.typing import ArrayLike
 from xcore.agn.accretion import with_masses
 from xcore.agn.census import take_census
 from xcore.agn.cuts import cut_warnings
-from xcore.agn.normal_galaxies import AmplitudeIntegral
-from xcore.agn.parametric_likelihood import ModelLikelihood, scout
 from xcore.agn.survey_fit import SurveyFit
 from xcore.arrays import Booleans, Floats
 from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.config import as_surveys
 from xcore.errors import InputError
 from xcore.inference.executors import serial_blas, usable_cores
-from xcore.inference.nested import nested_near
+from xcore.inference.model import joined
 from xcore.inference.posterior import to_arviz
+from xcore.inference.sampling import Sampler, check_sampling, sample_posterior
 from xcore.inference.seeds import stream
 from xcore.io.files import PathLike
 from xcore.io.store import Stored
+from xcore.models.amplitudes import galaxy_amplitudes
+from xcore.models.laws import Law
 from xcore.physics.cells import LAMBDA_EDGES, LX_RANGE, Z_EDGES, CellGrid, divided
 from xcore.physics.published.luminosity_functions import BROKEN_POWER_LAW, LADE, LDDE
 from xcore.physics.relations import Relation
+from xcore.response.sources.detections import Detections
 from xcore.response.sources.expected import Population
-from xcore.response.sources.integrals import integrate
 
 MODELS = {"lade": LADE, "ldde": LDDE, "broken": BROKEN_POWER_LAW}
-MAX_SOURCES = 50_000  # every likelihood visits every source
 _WHOLE = CellGrid(quantity="log_lx", edges=np.array(LX_RANGE), z_edges=np.array(Z_EDGES))
 
 
@@ -143,7 +142,9 @@ def fit_parametric(
     *,
     assumptions: Assumptions | None = None,
     seed: int = 0,
-    live_points: int = 200,
+    sampler: Sampler | None = None,
+    ess: float = 1000,
+    live_points: int | None = None,
     jobs: int | None = None,
 ) -> ParametricFit:
     """Fit a model to the unbinned sources with UltraNest, under uniform priors.
@@ -160,48 +161,39 @@ def fit_parametric(
     surveys, assumptions, seed, jobs
         As in `fit_accretion`.
     """
-    if live_points < 20:
-        raise InputError(f"live_points is {live_points}: give 20 or more, such as 200.")
-    relation = _relation(model)
-    listed, bounds, rng = as_surveys(surveys), relation.box(), stream(seed, relation.name)
-    if sum(map(len, listed)) > MAX_SOURCES:
-        raise InputError(f"Parametric fits take up to {MAX_SOURCES:,} sources; use the binned fit.")
-    assumptions = assumptions or Assumptions()
+    sampler = sampler or ("importance" if live_points is None else "ultranest")
+    live_points = 200 if live_points is None else live_points
+    check_sampling(sampler, ess, live_points)
+    relation, listed = _relation(model), as_surveys(surveys)
+    assumptions, rng = assumptions or Assumptions(), stream(seed, relation.name)
     population = Population(_fine_grid(relation, assumptions), assumptions)
+    law = Law(relation, population.grid)
     if population.grid.with_mass:
         with_masses(listed)
-    with serial_blas(), ThreadPoolExecutor(jobs or usable_cores()) as threads:
-        reach, galaxies = population.expected(listed)
-        integrals = integrate(listed, population, rng, points=1024, jobs=jobs)
-        constant = np.log(integrals.scales).sum() - galaxies.sum()
-        likelihood = ModelLikelihood(
-            relation,
-            population.grid,
-            integrals.means().astype(float),
-            reach.sum(axis=0),
-            constant,
-            [AmplitudeIntegral(number) for number in galaxies if assumptions.fits_galaxies],
-            threads,
-        )
-        run = nested_near(
-            likelihood.ln_posterior,
-            *scout(likelihood.ln_posterior, relation, rng),
+    with serial_blas():
+        sources = Detections.of(listed, population, rng, 1024, jobs)
+        whole = joined(galaxy_amplitudes(sources.free), law)
+        posterior = sample_posterior(
+            sources.likelihood(jobs),
+            whole,
             rng,
+            sampler=sampler,
+            ess=ess,
             live_points=live_points,
+            threads=jobs or usable_cores(),
         )
-        posterior = replace(run, points=likelihood.parameters(run.points)).posterior(rng)
-    densities = likelihood.densities(posterior.draws[:400])
-    detections = reach @ densities[: population.grid.size].mean(axis=1)
+    densities, amplitudes = sources.split(
+        whole.theta(posterior.draws[:: len(posterior.draws) // 200])
+    )
+    detections = sources.reach @ densities.mean(axis=0)
     return ParametricFit(
         name=relation.name,
         quantity=population.grid.quantity,
         parameters=relation.parameters,
-        bounds=bounds,
-        draws=posterior.draws,
+        bounds=relation.box(),
+        draws=posterior.draws[:, sources.free :],
         diagnostics=posterior.diagnostics,
-        census=take_census(
-            listed, population, detections, galaxies, likelihood.amplitudes(densities, rng)
-        ),
+        census=take_census(listed, population, detections, sources.galaxies, amplitudes),
         assumptions=assumptions,
         seed=seed,
     )

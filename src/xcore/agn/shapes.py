@@ -7,24 +7,26 @@ slopes, which are then scaled to what the sources within the cells bear out. Lev
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
-from xcore.agn.priors import starting_point
 from xcore.arrays import Floats, Integers
-from xcore.inference.priors import LN10
+from xcore.inference.mode import climb
 from xcore.kernels import _accretion
+from xcore.models.cells import rough_weights
 from xcore.physics.cells import CellGrid
+from xcore.response.sources.detections import Detections
 from xcore.response.sources.expected import Population
 
+_LN10 = np.log(10.0)
 _KNOTS = (0.2, 0.5)  # apart in ln(1 + z), and in dex
 _BENDS = (0.15, 0.25, 0.1)  # dex: typical second differences along z, along the cells, and mixed
 _STEEPEST = 2.0  # dex between knots; it only matters where there are no sources
-_LEVELS, _SCALES = 0.5 * LN10, 0.5  # prior widths of a cell's ln level, and of the slopes' scales
+_LEVELS, _SCALES = 0.5 * _LN10, 0.5  # prior widths of a cell's ln level, and of the slopes' scales
 _AMPLITUDES = (-1.0, 2.0)  # prior mean and width of the ln amplitude of a survey's galaxies
 _MOST_SOURCES = 50_000  # evenly chosen, from which the curvature of ln L is estimated
 _CLOSE = 3.0  # in χ², over all the coefficients, of the last step
@@ -100,19 +102,14 @@ class Shapes:
     scales: Gaussian
 
     @classmethod
-    def fit(
-        cls, grid: CellGrid, fine: Population, integrals: Any, reach: Floats, galaxies: Floats
-    ) -> Self:
-        """From the sparse ``integrals`` and the ``reach`` of the ``fine`` cells of ``grid``.
-
-        ``galaxies`` are those that each survey expects. Their amplitudes are fitted alongside.
-        """
-        integrals = integrals.astype(float)  # once, and not in every product
+    def fit(cls, grid: CellGrid, fine: Population, sources: Detections) -> Self:
+        """From the ``sources`` in the ``fine`` cells of ``grid``, with the galaxies' amplitudes."""
+        integrals = sources.values.astype(float)  # once, and not in every product
+        reach, galaxies, free = sources.reach.sum(axis=0), sources.galaxies, sources.free
         nesting, (basis, penalty) = Nesting.of(grid, fine), _surface(fine.grid)
-        guess = np.log(starting_point(fine.grid) / np.resize(fine.grid.widths, fine.grid.size))
+        guess = np.log(rough_weights(fine.grid) / sources.widths)
         guess += np.log(integrals.shape[0] / (reach @ np.exp(guess)))
         start = basis.T @ guess / basis.sum(axis=0).clip(min=1e-9)
-        free = len(galaxies) * fine.assumptions.fits_galaxies
         amplitudes, reach = sparse.eye_array(len(galaxies), free), np.append(reach, galaxies)
 
         def regress(base: Floats, basis: Any, penalty: Floats, start: Floats) -> Gaussian:
@@ -143,13 +140,6 @@ class Shapes:
         shares = np.add.reduceat(shares, np.searchsorted(fine.z_edges, grid.z_edges[:-1]))
         return shares * grid.widths[grid.cells_of(fine.edges)] / fine.widths
 
-    def merger(self, surveys: int) -> Any:
-        """`relative` as a matrix [fine cell, cell], each followed by the surveys' galaxy terms."""
-        parents = self.nesting.parents
-        columns = np.append(parents, parents[-1] + 1 + np.arange(surveys)).astype(np.intc)
-        values = np.append(self.relative, np.ones(surveys)).astype(np.float32)
-        return sparse.csr_array((values, columns, np.arange(len(columns) + 1, dtype=np.intc)))
-
     def uncertainty(self, reach: Floats, rng: np.random.Generator) -> Floats:
         """As [draw, cell]: the factor by which other plausible slopes change each cell's mean.
 
@@ -170,35 +160,29 @@ def _regress(
     turned, by_cell = basis.T.tocsr(), integrals.T
     squares = basis.power(2)
 
-    def at(c: Floats) -> tuple[float, Floats, Floats]:
-        density = np.exp((base + basis @ c).clip(-60, 20))
+    def densities(c: Floats) -> Floats:
+        return np.exp((base + basis @ c).clip(-60, 20))
+
+    def ln_posterior(trials: Floats) -> Floats:
+        density, c = densities(trials[0]), trials[0]
+        return np.log(integrals @ density).sum()[None] - reach @ density - c @ penalty @ c / 2
+
+    def derivatives(c: Floats, observed: bool) -> tuple[Floats, Floats]:
+        density = densities(c)
         sums = integrals @ density
-        return np.log(sums).sum() - reach @ density - c @ penalty @ c / 2, density, sums
+        excess = density * (by_cell @ (1 / sums) - reach)
+        if observed:
+            scores = _accretion.score_products(chosen, 1 / sums[::stride], _scaled(basis, density))
+            # Where sources are expected and none are seen, the scores hold no curvature.
+            information = stride * scores + np.diag((-excess @ squares).clip(min=0))
+        else:  # as if each source's cell were known: too large, but a tenth of the work
+            information = (turned @ _scaled(basis, density * reach + excess.clip(min=0))).toarray()
+        return turned @ excess - penalty @ c, information + penalty
 
-    def observed(density: Floats, sums: Floats, excess: Floats) -> Floats:
-        products = _accretion.score_products(chosen, 1 / sums[::stride], _scaled(basis, density))
-        # Where sources are expected and none are seen, the scores hold no curvature.
-        unseen = np.diag((-excess @ squares).clip(min=0))
-        return stride * products + unseen
-
-    def complete(density: Floats, sums: Floats, excess: Floats) -> Floats:
-        """As if each source's cell were known: too large, but a tenth of the work."""
-        return (turned @ _scaled(basis, density * reach + excess.clip(min=0))).toarray()
-
-    c, (value, density, sums) = start, at(start)
-    for information in (complete, observed):
-        for _ in range(50):
-            excess = density * (by_cell @ (1 / sums) - reach)
-            precision = information(density, sums, excess) + penalty
-            gradient = turned @ excess - penalty @ c
-            step = np.linalg.solve(precision, gradient)
-            close = step @ gradient < _CLOSE
-            while (trial := at(c + step))[0] < value and step @ gradient > 1e-3:
-                step /= 2
-            c, (value, density, sums) = c + step, trial
-            if close:
-                break
-    return Gaussian(c, precision)
+    for observed in (False, True):
+        mode = climb(ln_posterior, partial(derivatives, observed=observed), start, close=_CLOSE)
+        start = mode.point
+    return Gaussian(start, mode.curvature)
 
 
 def _scaled(matrix: Any, by_row: Floats) -> Any:
@@ -218,7 +202,7 @@ def _surface(fine: CellGrid) -> tuple[Any, Floats]:
     def differences(z_order: int, order: int, dex: float) -> Floats:
         along_z = np.diff(np.eye(by_z.shape[1]), z_order, axis=0)
         along = np.diff(np.eye(by_cell.shape[1]), order, axis=0)
-        return np.kron(np.kron(along_z.T @ along_z, masses), along.T @ along) / (LN10 * dex) ** 2
+        return np.kron(np.kron(along_z.T @ along_z, masses), along.T @ along) / (_LN10 * dex) ** 2
 
     orders = [(2, 0), (0, 2), (1, 1), (1, 0), (0, 1), (0, 0)]
     sizes = (*_BENDS, _STEEPEST, _STEEPEST, 100.0)

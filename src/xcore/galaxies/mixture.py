@@ -14,12 +14,12 @@ from xcore.galaxies.grid import Grid
 from xcore.galaxies.individuals import galaxy_posteriors
 from xcore.inference.executors import serial_blas
 from xcore.inference.posterior import Diagnostics, Posterior, Sampled, to_arviz
-from xcore.inference.priors import smoothness_prior
 from xcore.inference.sampling import Sampler, check_sampling, sample_posterior
 from xcore.inference.seeds import stream
 from xcore.io.files import PathLike
 from xcore.io.result import Result
 from xcore.io.store import Stored
+from xcore.models.mixture import smooth_mixture
 from xcore.response.counts.apertures import Apertures
 
 
@@ -74,10 +74,9 @@ class Method:
         threads: int | None = 1,
     ) -> Posterior:
         likelihood = apertures.likelihood(grid.log_scales, grid.alpha, threads)
-        prior = smoothness_prior(likelihood.size, self.smoothness)
-        return sample_posterior(
-            likelihood, prior, rng, sampler=self.sampler, ess=self.ess, start=start
-        )
+        model = smooth_mixture(likelihood.size, self.smoothness, start)
+        posterior = sample_posterior(likelihood, model, rng, sampler=self.sampler, ess=self.ess)
+        return Posterior(model.theta(posterior.draws), posterior.diagnostics)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -1,34 +1,36 @@
 """Importance sampling, for a nearly normal posterior whose every evaluation is dear."""
 
+from collections.abc import Sequence
 from math import lgamma
 
 import numpy as np
 
 from xcore.arrays import Floats
-from xcore.inference.nested import LnDensity
-from xcore.inference.posterior import Diagnostics, Posterior, resample
+from xcore.inference.posterior import LnDensity, Weighted
 
 _ROUND = 384  # draws between refinements of the proposal
 _DEGREES = 12  # of the Student proposal, whose tails must be the heavier
-_HEAVIEST = 0.025  # the share of all the weight that one draw may hold
+_HEAVIEST = 10.0  # times 1 / ESS: the share of all the weight that one draw may hold
 
 
 def importance_sample(
     ln_posterior: LnDensity,
-    mean: Floats,
-    covariance: Floats,
+    guesses: Sequence[tuple[Floats, Floats]],
     rng: np.random.Generator,
     *,
     ess: float,
     rounds: int,
-) -> Posterior:
+) -> Weighted:
     """Sample to ``ess`` effective draws from a Student proposal that learns from its weights.
 
+    Each of the ``guesses`` at the mean and covariance, the best one last, has the first rounds.
     Draws of all rounds are kept, weighted against the mixture of the rounds' proposals.
     """
-    proposals, points, values = [], np.empty((0, len(mean))), np.empty(0)
+    proposals, waiting, size = [], list(guesses), len(guesses[0][0])
+    points, values = np.empty((0, size)), np.empty(0)
     summed = np.empty(0)  # ln of the sum of the proposals' densities, at each point
     for _ in range(rounds):
+        mean, covariance = waiting.pop(0)
         proposals.append(_Student(mean, covariance))
         new = proposals[-1].draw(rng)
         summed = np.append(
@@ -37,28 +39,26 @@ def importance_sample(
         )
         points, values = np.vstack([points, new]), np.append(values, ln_posterior(new))
         ln_weights = values - summed - np.log(_ROUND)
-        ln_evidence = np.logaddexp.reduce(ln_weights)
-        weights = np.exp(ln_weights - ln_evidence)
-        size = 1 / (weights**2).sum()
-        converged = size >= ess and weights.max() <= _HEAVIEST
-        if converged:
+        weights = np.exp(ln_weights - np.logaddexp.reduce(ln_weights))
+        effective = 1 / (weights**2).sum()
+        run = Weighted(
+            sampler="importance",
+            points=points[weights > 0],
+            ln_weights=ln_weights[weights > 0],
+            ln_evidence_error=float(np.sqrt(1 / effective - 1 / len(points))),
+            evaluations=len(points),
+            finished=bool(effective >= ess and weights.max() <= _HEAVIEST / ess),
+        )
+        if waiting:
+            continue
+        if run.finished:
             break
         # Few effective draws move the proposal only a little.
-        trust = size / (size + 3 * len(mean))
-        centre = weights @ points
-        spread = (points - centre).T * weights @ (points - centre)
+        trust, (centre, spread) = effective / (effective + 3 * size), run.moments()
         shift = centre - mean
         covariance = trust * spread + (1 - trust) * (covariance + trust * np.outer(shift, shift))
-        mean = mean + trust * shift
-    diagnostics = Diagnostics(
-        sampler="importance",
-        converged=bool(converged),
-        ess=float(size),
-        evaluations=len(points),
-        ln_evidence=float(ln_evidence),
-        ln_evidence_error=float(np.sqrt(1 / size - 1 / len(points))),
-    )
-    return Posterior(points[rng.permutation(resample(ln_weights, len(points), rng))], diagnostics)
+        waiting.append((mean + trust * shift, covariance))
+    return run
 
 
 class _Student:

@@ -1,8 +1,9 @@
 """The one likelihood: ln L(θ) = Σ_i ln(o_i + Σ_j W_ij θ_j) − Σ_j m_j θ_j, for θ ≥ 0."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,58 +11,45 @@ from numpy.typing import ArrayLike
 from xcore import _kernels
 from xcore.arrays import Floats, Integers
 from xcore.inference.executors import run_jobs
+from xcore.kernels.layouts import Piece
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Outcome = TypeVar("Outcome")
 
 LANES = _kernels.BLOCK_ROWS
 #: Weights this far below their row's largest, in ln, are stored as zero.
 LN_WEIGHT_DEPTH = _kernels.LN_WEIGHT_DEPTH
 _CHUNK = 32 * LANES  # rows made and packed at a time: they stay in cache
 _SLAB = 64 * _CHUNK  # rows that one thread takes at a time, and that Ctrl-C waits for
+_NARROW = 128  # components; a panel of no more is not worth dividing
 
 
-class Blocks(NamedTuple):
-    """Rows scaled to a largest entry of 1, in the kernels' layout."""
+class Panel(NamedTuple):
+    """Consecutive rows over the components that they use, each scaled to a largest entry of 1."""
 
     weights: Floats  # [block, component, lane]
     offsets: Floats  # [block, lane]
     spans: Integers  # [block, 2]: the components that are not all zero
+    components: Integers
+    first: int  # of the likelihood's blocks
 
-    @classmethod
-    def empty(cls, rows: int, size: int) -> Self:
-        count = -(-rows // LANES)
-        return cls(
-            np.empty((count, size, LANES), np.float32),
-            np.empty((count, LANES), np.float32),
-            np.empty((count, 2), np.intc),
-        )
-
-    def part(self, blocks: slice) -> "Blocks":
-        return Blocks._make(np.ascontiguousarray(array[blocks]) for array in self)
-
-    def take(self, rows: Integers) -> "Blocks":
-        """Some rows, in new blocks."""
-        block, lane = np.divmod(rows, LANES)
-        size = self.weights.shape[1]
-        count = -(-len(rows) // LANES)
-        weights = np.zeros((count * LANES, size), np.float32)
-        weights[: len(rows)] = self.weights[block, :, lane]
-        offsets = np.ones(count * LANES, np.float32)
-        offsets[: len(rows)] = self.offsets[block, lane]
-        turned = np.ascontiguousarray(weights.reshape(count, LANES, size).swapaxes(1, 2))
-        used = turned.max(axis=2) > 0
-        spans = np.stack([used.argmax(axis=1), size - used[:, ::-1].argmax(axis=1)], axis=1)
-        return Blocks(turned, offsets.reshape(count, LANES), spans.astype(np.intc))
+    @property
+    def blocks(self) -> slice:
+        return slice(self.first, self.first + len(self.offsets))
 
 
 @dataclass(frozen=True, eq=False)
 class LinearLikelihood:
-    """W, o and m of a model, ready for the kernels.
+    """W, o and m of a response, ready for the kernels. W is block-sparse, in `Panel`s.
 
     Rows are kept in single precision and sums in double. θ is resolved between 1e-20 and 1e30,
     and a row's entries down to 1e-15 of its largest, so scale the columns to suit. ``threads``
     share the passes over a large sample, and change no result.
     """
 
-    blocks: Blocks
+    panels: list[Panel]
     rows: int
     expected: Floats
     ln_scale: float
@@ -73,54 +61,76 @@ class LinearLikelihood:
     ) -> Self:
         """A mixture, with no o or m, whose ln W is made one slice of rows at a time."""
         none = np.full(_CHUNK, -np.inf)
-        return cls._pack(lambda part: (ln_weights(part), none), rows, np.zeros(size), threads)
+        parts = [(slice(i, min(i + _SLAB, rows)), np.arange(size)) for i in range(0, rows, _SLAB)]
+        return cls._pack(lambda part, _: (ln_weights(part), none), parts, np.zeros(size), threads)
 
     @classmethod
     def from_weights(
-        cls, weights: ArrayLike, offsets: ArrayLike = 0.0, expected: ArrayLike = 0.0
+        cls,
+        weights: "ArrayLike | csr_array",
+        offsets: ArrayLike = 0.0,
+        expected: ArrayLike = 0.0,
+        threads: int | None = 1,
     ) -> Self:
-        """From W (rows × components), o and m. Rows are reordered to bring their zeros together."""
-        matrix = np.asarray(weights)
-        rows, size = matrix.shape
-        constants = np.broadcast_to(np.asarray(offsets, dtype=float), rows)
-        used = matrix > 0
-        order = np.lexsort((-used[:, ::-1].argmax(axis=1), used.argmax(axis=1)))
+        """From a dense or sparse W, o and m. Rows are reordered to bring their zeros together."""
+        from scipy.sparse import csr_array
 
-        def logarithms(part: slice) -> tuple[Floats, Floats]:
-            with np.errstate(divide="ignore"):
-                return np.log(matrix[order[part]], dtype=float), np.log(constants[order[part]])
-
-        if not (np.all(matrix >= 0) and np.all(constants >= 0)):
+        matrix = csr_array(weights).sorted_indices()
+        constants = np.broadcast_to(np.asarray(offsets, dtype=float), matrix.shape[0])
+        if not (np.all(matrix.data >= 0) and np.all(constants >= 0)):
             raise ValueError("weights and offsets must not be negative or NaN")
-        return cls._pack(logarithms, rows, np.full(size, expected, dtype=float))
+        order = _alike_together(matrix)
+        matrix, constants = matrix[order], constants[order]
+
+        def logarithms(part: slice, components: Integers) -> tuple[Floats, Floats]:
+            with np.errstate(divide="ignore"):
+                dense = matrix[part][:, components].toarray()
+                return np.log(dense).astype(float), np.log(constants[part])
+
+        expected = np.full(matrix.shape[1], expected, dtype=float)
+        return cls._pack(logarithms, list(_divide(matrix)), expected, threads)
 
     @classmethod
     def _pack(
         cls,
-        make: Callable[[slice], tuple[Floats, Floats]],
-        rows: int,
+        make: Callable[[slice, Integers], tuple[Floats, Floats]],
+        parts: list[tuple[slice, Integers]],
         expected: Floats,
-        threads: int | None = 1,
+        threads: int | None,
     ) -> Self:
-        blocks = Blocks.empty(rows, len(expected))
+        def fill(part: tuple[slice, Integers]) -> tuple[Panel, float]:
+            (rows, components), total = part, 0.0
+            count = -(-(rows.stop - rows.start) // LANES)
+            arrays = (
+                np.empty((count, len(components), LANES), np.float32),
+                np.empty((count, LANES), np.float32),
+                np.empty((count, 2), np.intc),
+            )
+            for start in range(rows.start, rows.stop, _CHUNK):
+                ln_weights, ln_offsets = make(slice(start, min(start + _CHUNK, rows.stop)), part[1])
+                own = (a[(start - rows.start) // LANES :][: _CHUNK // LANES] for a in arrays)
+                total += _kernels.pack(np.ascontiguousarray(ln_weights), ln_offsets, *own)
+            return Panel(*arrays, components, rows.start // LANES), total
 
-        def fill(slab: slice) -> float:
-            total = 0.0
-            for start in range(slab.start * LANES, min(slab.stop * LANES, rows), _CHUNK):
-                ln_weights, ln_offsets = make(slice(start, min(start + _CHUNK, rows)))
-                part = blocks.part(slice(start // LANES, (start + _CHUNK) // LANES))
-                total += _kernels.pack(np.ascontiguousarray(ln_weights), ln_offsets, *part)
-            return total
-
-        ln_scale = _summed_over_slabs(fill, rows, threads)
-        if not np.isfinite(ln_scale):
+        count = parts[-1][0].stop
+        panels, totals = zip(*_mapped(fill, parts, count, threads), strict=True)
+        if not np.isfinite(sum(totals)):
             raise ValueError("every row needs a finite weight or offset above zero")
-        return cls(blocks, rows, expected, ln_scale, threads)
+        return cls(list(panels), count, expected, sum(totals), threads)
 
     @property
     def size(self) -> int:
         """The number of components."""
         return len(self.expected)
+
+    @cached_property
+    def wide_rows(self) -> Integers:
+        """Those of the panels whose square matrix of moments would cost more than they do."""
+        wide = [
+            len(p.components) > _NARROW and len(p.components) ** 2 > np.count_nonzero(p.weights) / 4
+            for p in self.panels
+        ]
+        return np.flatnonzero(np.repeat(wide, [p.offsets.size for p in self.panels])[: self.rows])
 
     def __call__(self, theta: ArrayLike) -> Floats:
         """ln L at one θ, or at each row of an array of them."""
@@ -131,35 +141,48 @@ class LinearLikelihood:
         return self._evaluate(theta, with_gradient=True)
 
     def _evaluate(self, theta: ArrayLike, with_gradient: bool) -> tuple[Floats, Floats]:
-        points = np.ascontiguousarray(theta, dtype=float)
+        points = np.asarray(theta, dtype=float)
         if points.shape[-1] != self.size:
             raise ValueError(f"θ has {points.shape[-1]} components, not {self.size}")
         flat = points.reshape(-1, self.size)
-        values, gradients = np.empty(len(flat)), np.zeros(flat.shape)
-        _kernels.mixture(self.blocks, flat, values, gradients if with_gradient else None)
-        values += self.ln_scale - flat @ self.expected
-        return values.reshape(points.shape[:-1]), (gradients - self.expected).reshape(points.shape)
+
+        def part(panel: Panel) -> tuple[Floats, Floats]:
+            own = flat.take(panel.components, axis=1)
+            sums = np.empty(len(own)), np.zeros(own.shape)
+            _kernels.mixture(panel, own, sums[0], sums[1] if with_gradient else None)
+            return sums
+
+        values, gradients = self.ln_scale - flat @ self.expected, 0 * flat - self.expected
+        for panel, (value, gradient) in zip(self.panels, self._each(part), strict=True):
+            values += value
+            if with_gradient:
+                gradients[:, panel.components] += gradient
+        return values.reshape(points.shape[:-1]), gradients.reshape(points.shape)
 
     def inverse_sums(self, theta: Floats) -> Floats:
         """1 / (o_i + W_i·θ) of the scaled rows, as [block, lane]."""
-        sums = np.empty_like(self.blocks.offsets)
-        _kernels.row_sums(self.blocks, theta, sums)
+        sums = np.empty((self.panels[-1].blocks.stop, LANES), np.float32)
+        for panel in self.panels:
+            _kernels.row_sums(panel, theta[panel.components], sums[panel.blocks])
         return np.reciprocal(sums, out=sums)
 
-    def moments(self, factors: Floats) -> tuple[Floats, Floats]:
-        """Σ R − m and Σ R Rᵀ, for R_i = factor_i W_i.
+    def moments(self, factors: Floats) -> tuple[Floats, list[Piece]]:
+        """Σ R − m, and each panel's Σ R Rᵀ, for R_i = factor_i W_i.
 
         With ``inverse_sums`` as the factors, these are the gradient and minus the Hessian of ln L.
         """
 
-        def part(slab: slice) -> Floats:
-            sums = np.zeros((self.size + 1, self.size))
-            _kernels.moments(self.blocks.part(slab), factors[slab], sums)
+        def part(panel: Panel) -> Floats:
+            sums = np.zeros((len(panel.components) + 1, len(panel.components)))
+            _kernels.moments(panel, factors[panel.blocks], sums)
             return sums
 
-        out = _summed_over_slabs(part, self.rows, self.threads)
-        upper = out[:-1]
-        return out[-1] - self.expected, upper + upper.T - np.diag(upper.diagonal())
+        slope, squares, panels = -self.expected, [], self._with_any(factors)
+        for panel, sums in zip(panels, self._each(part, panels), strict=True):
+            slope[panel.components] += sums[-1]
+            upper = sums[:-1]
+            squares.append((panel.components, upper + upper.T - np.diag(upper.diagonal())))
+        return slope, squares
 
     def remainders(self, factors: Floats, steps: Floats) -> tuple[Floats, Floats]:
         """ln(1 + u) − u + u²/2 for u = R_i·step: summed over rows, and its size over steps."""
@@ -167,22 +190,61 @@ class LinearLikelihood:
         even[: len(steps)] = steps
         by_row = np.zeros_like(factors)
 
-        def part(slab: slice) -> Floats:
-            sums = np.zeros(len(even))
-            _kernels.remainders(self.blocks.part(slab), factors[slab], even, sums, by_row[slab])
+        def part(panel: Panel) -> Floats:
+            sums, own = np.zeros(len(even)), even.take(panel.components, axis=1)
+            _kernels.remainders(panel, factors[panel.blocks], own, sums, by_row[panel.blocks])
             return sums
 
-        by_step = _summed_over_slabs(part, self.rows, self.threads)
+        by_step = sum(self._each(part, self._with_any(factors)), np.zeros(len(even)))
         return by_step[: len(steps)], by_row.ravel()[: self.rows]
 
-    def thinned(self, stride: int) -> "LinearLikelihood":
+    def take(self, rows: Integers) -> Iterator[tuple[Integers, Floats, Floats]]:
+        """The components, W and o of some rising ``rows``, panel by panel."""
+        ends = np.searchsorted(rows, [LANES * panel.first for panel in self.panels[1:]])
+        for panel, own in zip(self.panels, np.split(rows, ends), strict=True):
+            block, lane = np.divmod(own - LANES * panel.first, LANES)
+            yield panel.components, panel.weights[block, :, lane], panel.offsets[block, lane]
+
+    def thinned(self, stride: int) -> Self:
         """Every ``stride``-th block of rows: a cheap stand-in with about the same maximum."""
-        blocks = self.blocks.part(slice(0, self.rows // LANES, stride))
-        rows = blocks.offsets.size
-        return LinearLikelihood(blocks, rows, self.expected * rows / self.rows, 0.0, self.threads)
+        panels = []
+        for panel in self.panels:
+            kept = (np.ascontiguousarray(a[-panel.first % stride :: stride]) for a in panel[:3])
+            panels.append(Panel._make([*kept, panel.components, -(-panel.first // stride)]))
+        rows = LANES * panels[-1].blocks.stop
+        return replace(self, panels=panels, rows=rows, expected=self.expected * rows / self.rows)
+
+    def _with_any(self, factors: Floats) -> list[Panel]:
+        return [panel for panel in self.panels if factors[panel.blocks].any()]
+
+    def _each(
+        self, function: Callable[[Panel], Outcome], panels: list[Panel] | None = None
+    ) -> list[Outcome]:
+        return _mapped(function, self.panels if panels is None else panels, self.rows, self.threads)
 
 
-def _summed_over_slabs(part: Callable[[slice], Any], rows: int, threads: int | None) -> Any:
-    """The sum of ``part`` of each slice of blocks, in a fixed order."""
-    slabs = [slice(i // LANES, (i + _SLAB) // LANES) for i in range(0, max(rows, 1), _SLAB)]
-    return sum(run_jobs(part, slabs, jobs=threads) if slabs[1:] else map(part, slabs))
+def _mapped(function: Callable[..., Outcome], parts: list, rows: int, threads: int | None) -> list:
+    return run_jobs(function, parts, jobs=threads) if rows > _SLAB else list(map(function, parts))
+
+
+def _alike_together(matrix: "csr_array") -> Integers:
+    """An order of the rows: by their number of entries roughly, then by where those lie."""
+    columns, starts = np.append(matrix.indices, 0), matrix.indptr
+    width = np.log2(np.diff(starts).clip(min=1)) // 2
+    first, last = columns[starts[:-1]], columns[starts[1:] - 1]
+    return np.lexsort((first + last, first // 4, last // 4, width))
+
+
+def _divide(matrix: "csr_array") -> Iterator[tuple[slice, Integers]]:
+    """Runs of whole blocks of rows, each using not many more components than its widest block."""
+    rows, size = matrix.shape
+    first, widest, used = 0, 0, np.zeros(size, bool)
+    for start in range(0, rows, LANES):
+        own = np.zeros(size, bool)
+        own[matrix.indices[matrix.indptr[start] : matrix.indptr[min(start + LANES, rows)]]] = True
+        widest = max(widest, count := int(np.count_nonzero(own)))
+        if np.count_nonzero(used | own) > max(_NARROW, 2 * widest) or start - first >= _SLAB:
+            yield slice(first, start), np.flatnonzero(used)
+            first, widest, used = start, count, own
+        used |= own
+    yield slice(first, rows), np.flatnonzero(used)

@@ -2,19 +2,16 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from xcore.arrays import Floats
-from xcore.inference.posterior import Diagnostics, Posterior, resample
-
-#: Takes points as rows and returns one log density for each.
-LnDensity = Callable[[Floats], Floats]
+from xcore.inference.posterior import LnDensity, Weighted
 
 _ALONE = SimpleNamespace(Get_size=lambda: 1, Get_rank=lambda: 0)  # else it joins MPI's world
 _SLICE_FROM = 6  # dimensions, from which slice sampling beats rejection sampling
@@ -23,42 +20,13 @@ _MOST_ITERATIONS = 500  # times the live points: 500 nats of information
 _global_state = threading.Lock()
 
 
-@dataclass(frozen=True, eq=False)
-class NestedRun:
-    """Weighted points from nested sampling. ``ln_weights`` sum to Z in the exponent.
-
-    It is ``finished`` if it ended by itself, and new points ranked evenly among the live ones.
-    """
-
-    points: Floats
-    ln_weights: Floats
-    ln_evidence_error: float
-    evaluations: int
-    finished: bool
-
-    def posterior(self, rng: np.random.Generator) -> Posterior:
-        """Equally weighted draws, about as many as the run's effective sample size."""
-        ln_evidence = np.logaddexp.reduce(self.ln_weights)
-        ess = float(1 / np.exp(2 * (self.ln_weights - ln_evidence)).sum())
-        chosen = rng.permutation(resample(self.ln_weights, max(round(ess), 400), rng))
-        diagnostics = Diagnostics(
-            sampler="ultranest",
-            converged=self.finished and ess >= 100,
-            ess=ess,
-            evaluations=self.evaluations,
-            ln_evidence=float(ln_evidence),
-            ln_evidence_error=self.ln_evidence_error,
-        )
-        return Posterior(self.points[chosen], diagnostics)
-
-
 def nested_in_box(
     ln_likelihood: LnDensity,
     bounds: ArrayLike,
     rng: np.random.Generator,
     *,
     live_points: int = 400,
-) -> NestedRun:
+) -> Weighted:
     """Explore a uniform prior with ``bounds`` [parameter, (low, high)] from scratch."""
     low, high = np.asarray(bounds, dtype=float).T
     run = _run(lambda cube: ln_likelihood(low + cube * (high - low)), len(low), rng, live_points)
@@ -72,7 +40,7 @@ def nested_near(
     rng: np.random.Generator,
     *,
     live_points: int = 400,
-) -> NestedRun:
+) -> Weighted:
     """Integrate ``ln_posterior`` (normalised prior × likelihood), given roughly where it lies.
 
     UltraNest gets a wider, heavier-tailed distribution about ``mean`` as its prior, and the
@@ -101,7 +69,7 @@ def _run(
     live_points: int,
     *,
     whitened: bool = False,
-) -> NestedRun:
+) -> Weighted:
     from ultranest import ReactiveNestedSampler, popstepsampler
     from ultranest.mlfriends import MLFriends, RobustEllipsoidRegion
 
@@ -139,12 +107,14 @@ def _run(
         )
     samples = result["weighted_samples"]
     kept = samples["weights"] > 0
-    return NestedRun(
+    return Weighted(
+        sampler="ultranest",
         points=samples["upoints"][kept],
         ln_weights=np.log(samples["weights"][kept]) + result["logz"],
         # Its own "logzerr" takes the largest of the few bootstraps, which is mostly noise.
         ln_evidence_error=float(np.hypot(result["logzerr_single"], result["logzerr_tail"])),
         evaluations=int(result["ncall"]),
+        # It ended by itself, and new points ranked evenly among the live ones.
         finished=bool(
             result["niter"] < _MOST_ITERATIONS * live_points
             and result["insertion_order_MWW_test"]["converged"]

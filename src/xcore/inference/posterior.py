@@ -1,12 +1,15 @@
 """What every sampler returns."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from xcore.arrays import Floats
+
+#: Takes points as rows and returns one log density for each.
+LnDensity = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,8 +22,7 @@ class Diagnostics:
         Whether the sampler met its targets. If not, no number from the draws should be quoted.
     ess, r_hat
         The smallest effective sample size and the largest split R-hat, of centres and of widths,
-        over the log weights.
-        The other samplers have Kish's ESS and no R-hat.
+        over the parameters. The other samplers have Kish's ESS and no R-hat.
     chains
         The draws are this many chains of equal length, one after another.
     evaluations
@@ -82,6 +84,42 @@ class Posterior:
 
     draws: Floats
     diagnostics: Diagnostics
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Weighted:
+    """Points from a sampler that ``finished`` or not. ``ln_weights`` sum to Z in the exponent."""
+
+    sampler: str
+    points: Floats
+    ln_weights: Floats
+    ln_evidence_error: float
+    evaluations: int
+    finished: bool
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """The mean and the covariance."""
+        weights = np.exp(self.ln_weights - np.logaddexp.reduce(self.ln_weights))
+        mean = weights @ self.points
+        return mean, (self.points - mean).T * weights @ (self.points - mean)
+
+    @property
+    def ess(self) -> float:
+        """Kish's effective sample size."""
+        return float(1 / np.exp(2 * (self.ln_weights - np.logaddexp.reduce(self.ln_weights))).sum())
+
+    def posterior(self, rng: np.random.Generator) -> Posterior:
+        """Equally weighted draws, twice as many as the effective sample size."""
+        chosen = rng.permutation(resample(self.ln_weights, max(round(2 * self.ess), 400), rng))
+        diagnostics = Diagnostics(
+            sampler=self.sampler,
+            converged=self.finished and self.ess >= 100,
+            ess=self.ess,
+            evaluations=self.evaluations,
+            ln_evidence=float(np.logaddexp.reduce(self.ln_weights)),
+            ln_evidence_error=self.ln_evidence_error,
+        )
+        return Posterior(self.points[chosen], diagnostics)
 
 
 def to_arviz(draws: Mapping[str, Floats], diagnostics: Diagnostics) -> Any:

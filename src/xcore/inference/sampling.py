@@ -1,81 +1,133 @@
-"""From a linear likelihood and a prior to its posterior, by either sampler."""
+"""From a likelihood and a model to their posterior, by any of the samplers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.inference.executors import serial_blas
+from xcore.inference.compression import Compressed, is_mild
+from xcore.inference.executors import run_jobs, serial_blas
 from xcore.inference.hmc import sample_hmc, warm_up
+from xcore.inference.importance import importance_sample
 from xcore.inference.likelihood import LinearLikelihood
+from xcore.inference.mode import find_modes
+from xcore.inference.model import Model
 from xcore.inference.nested import nested_near
-from xcore.inference.posterior import Posterior
-from xcore.inference.priors import Prior
+from xcore.inference.posterior import LnDensity, Posterior, Weighted
 
-Sampler = Literal["hmc", "ultranest"]
+#: HMC suits any number of parameters. UltraNest gives ln Z too. So does importance sampling, which
+#: is far faster for a few parameters, and hands over to UltraNest if it does not converge.
+Sampler = Literal["hmc", "ultranest", "importance"]
 
 _SCOUTING = 500  # HMC draws per chain that place UltraNest's reference distribution
 
 
-def check_sampling(sampler: str, ess: float) -> None:
+def check_sampling(sampler: str, ess: float, live_points: int = 400) -> None:
     """Refuse options that `sample_posterior` cannot use."""
-    if sampler not in ("hmc", "ultranest"):
-        raise InputError(f"sampler is {sampler!r}: choose 'hmc' or 'ultranest'.")
+    if sampler not in get_args(Sampler):
+        raise InputError(f"sampler is {sampler!r}: choose 'hmc', 'ultranest' or 'importance'.")
     if not 10 <= ess <= 100_000:
         raise InputError(f"ess is {ess}: give an effective sample size from 10 to 100,000.")
+    if live_points < 20:
+        raise InputError(f"live_points is {live_points}: give 20 or more, such as 200.")
 
 
 def sample_posterior(
     likelihood: LinearLikelihood,
-    prior: Prior,
+    model: Model,
     rng: np.random.Generator,
     *,
     sampler: Sampler = "hmc",
     ess: float = 400,
-    start: Floats | None = None,
+    live_points: int = 400,
     threads: int = 1,
     stretch: float = 1.0,
 ) -> Posterior:
-    """Draws of θ from the exact posterior.
+    """Draws of the model's parameters from the exact posterior.
 
-    ``ess`` is the effective sample size that HMC runs to. ``start`` is a positive θ from which
-    the mode is sought; by default every component is equal. HMC's chains share ``threads``,
-    which do not change the draws. ``stretch`` lengthens its trajectories, for a posterior with
-    long tails or flat tops.
+    ``ess`` is the effective sample size that HMC and importance sampling run to. ``threads`` do not
+    change the draws. ``stretch`` lengthens HMC's trajectories, for a posterior with long tails or
+    flat tops.
     """
-    check_sampling(sampler, ess)
-    if prior.size != likelihood.size:
-        raise ValueError(f"the prior has {prior.size} components, the likelihood {likelihood.size}")
-    if start is None:
-        start = np.full(prior.size, 1 / prior.group_size)
+    check_sampling(sampler, ess, live_points)
+    if not model.compiled:
+        model.check(likelihood.size)
+    starts = [model.first_point()]
+    starts += list(starts[0] + rng.standard_normal((model.searches - 1, len(starts[0]))))
     with serial_blas():
+        modes, target = find_modes(likelihood, model, starts)
         if sampler == "hmc":
-            return sample_hmc(likelihood, prior, start, rng, ess, threads, stretch)
-        return _sample_nested(likelihood, prior, start, rng)
+            return sample_hmc(warm_up(target, modes[0], rng, threads), ess, stretch)
+        if sampler == "ultranest" and model.compiled:
+            chains = warm_up(target, modes[0], rng)
+            scouts = chains.advance(_SCOUTING).reshape(-1, model.prior.dimension)
+            target, guesses = chains.target, [(scouts.mean(axis=0), np.cov(scouts.T, ddof=0))]
+        else:
+            guesses = [(mode.point, np.linalg.inv(mode.curvature)) for mode in modes[::-1]]
+            scouts = rng.multivariate_normal(*guesses[-1], 96, method="cholesky")
+        target = target.around(model.prior.parameters(scouts))
+        while True:
+            ln_density = _shared(target, threads)
+            if sampler == "ultranest" and model.compiled:
+                mean, covariance = guesses[0][0], np.atleast_2d(guesses[0][1])
+                run = nested_near(ln_density, mean, covariance, rng, live_points=live_points)
+            else:
+                run = sample_near(ln_density, guesses, rng, sampler, ess, live_points)
+            run = replace(run, points=model.prior.parameters(run.points))
+            rough = run.posterior(rng).draws
+            if is_mild(remainders := target.remainder(rough)):
+                return _corrected(run, target, float(remainders.std()), rng)
+            target = target.around(rough, more=True)
 
 
-def _sample_nested(
-    likelihood: LinearLikelihood, prior: Prior, start: Floats, rng: np.random.Generator
+def sample_near(
+    ln_posterior: LnDensity,
+    guesses: Sequence[tuple[Floats, Floats]],
+    rng: np.random.Generator,
+    sampler: str,
+    ess: float,
+    live_points: int,
+    *,
+    rounds: int = 60,
+    hand_over: bool = True,
+) -> Weighted:
+    """Importance sampling from some ``guesses`` and, if asked or needed, UltraNest after it."""
+    rounds = max(rounds, round(rounds * ess / 1000))
+    run = importance_sample(ln_posterior, guesses, rng, ess=ess, rounds=rounds)
+    if sampler == "importance" and (run.finished or not hand_over):
+        return run
+    mean, covariance = run.moments()
+    covariance += 0 if run.finished else 0.3 * guesses[-1][1]
+    return nested_near(ln_posterior, mean, covariance, rng, live_points=live_points)
+
+
+def _shared(target: Compressed, threads: int) -> LnDensity:
+    """The compressed log density, with each batch of points shared among threads."""
+    if threads == 1:
+        return target.density.ln_density
+    twins = [target.density.twin() for _ in range(threads)]
+
+    def ln_density(points: Floats) -> Floats:
+        parts = list(zip(twins, np.array_split(points, threads), strict=True))
+        return np.hstack(run_jobs(lambda part: part[0].ln_density(part[1]), parts, jobs=threads))
+
+    return ln_density
+
+
+def _corrected(
+    run: Weighted, target: Compressed, spread: float, rng: np.random.Generator
 ) -> Posterior:
-    chains = warm_up(likelihood, prior, start, rng)
-    scouts = chains.advance(_SCOUTING).reshape(-1, prior.dimension)
-    chains.compress(prior.thetas(scouts))
-    model = chains.model
-    run = nested_near(
-        lambda points: model.density.evaluate(points)[0],
-        scouts.mean(axis=0),
-        np.atleast_2d(np.cov(scouts.T)),
-        rng,
-    )
-    thetas = prior.thetas(run.points)
-    exact = replace(run, points=thetas, ln_weights=run.ln_weights + model.remainder(thetas))
+    kept = run.ln_weights > run.ln_weights.max() - 12  # the rest hold under a thousandth of it all
+    points = run.points[kept]
+    exact = replace(run, points=points, ln_weights=run.ln_weights[kept] + target.remainder(points))
     posterior = exact.posterior(rng)
     diagnostics = replace(
         posterior.diagnostics,
-        ln_evidence=posterior.diagnostics.ln_evidence + model.ln_constant,
-        exact_rows=model.exact_rows,
-        correction_spread=float(model.remainder(posterior.draws).std()),
+        ln_evidence=posterior.diagnostics.ln_evidence + target.ln_constant,
+        exact_rows=target.exact_rows,
+        correction_spread=spread,
     )
     return Posterior(posterior.draws, diagnostics)

@@ -363,25 +363,3 @@ def score_products(rows, const double[::1] factors, basis):
                     add_scaled(&out[knot, knot], score[knot], &score[knot], high - knot)
                     score[knot] = 0
     return upper + np.triu(upper, 1).T
-
-
-def ln_products(const double[:, :] shares, const double[::1] changes):
-    """Σ ln(1 + share × change) over the rows of `shares` [row, point], as [point, change]."""
-    cdef Py_ssize_t point, row, node, nodes = changes.shape[0]
-    sums = np.zeros((shares.shape[1], nodes))
-    cdef double[:, ::1] out = sums
-    cdef double[::1] product = np.ones(nodes)
-    cdef double share
-    with nogil:
-        for point in range(shares.shape[1]):
-            for row in range(shares.shape[0]):
-                share = shares[row, point]
-                if share > 1e-12:
-                    for node in range(nodes):
-                        product[node] *= 1 + share * changes[node]
-                # 32 factors, each above 1e-9, cannot underflow.
-                if row % 32 == 31 or row == shares.shape[0] - 1:
-                    for node in range(nodes):
-                        out[point, node] += vector_log(product[node])
-                        product[node] = 1
-    return sums

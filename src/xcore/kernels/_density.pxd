@@ -1,20 +1,23 @@
 from xcore.kernels.inline.listed cimport Listed
+from xcore.kernels.inline.padded cimport Tiled
 
 
 cdef class Density:
-    cdef object arguments, arrays
+    cdef object arguments, model
     cdef Listed rows
-    cdef readonly Py_ssize_t dimension, size
-    cdef Py_ssize_t group_size, wide_size, wide_dimension
-    cdef bint simplex, curved
-    cdef double sink
-    cdef double[::1] link, drift, power, low, high, wall, centre, slope
-    cdef double[:, ::1] curvature
-    cdef double[::1] softplus, share, ln_theta, theta, delta, by_theta, by_ln, pull
+    cdef Tiled curvature, precision
+    cdef readonly Py_ssize_t dimension, count, size
+    cdef Py_ssize_t wide_dimension, wide_count, wide_size
+    cdef bint compiled, softened
+    cdef const int[:, ::1] runs, boxed
+    cdef const double[::1] linear, rate, low, high, wall, total_powers
+    cdef const double[:, ::1] totals
+    cdef double[::1] softplus, share, values, exponentials, by_value, pull
+    cdef double[::1] centre, slope, theta, delta, by_theta
     cdef float[::1] single, running
 
-    cdef void transform(self, const double* x) noexcept nogil
-    cdef void pull_back(self, double* gradient) noexcept nogil
-    cdef double ln_likelihood(self, bint with_value) noexcept nogil
+    cdef void place(self, const double* x) noexcept nogil
+    cdef double ln_likelihood(self, bint with_value, bint with_gradient) noexcept nogil
     cdef double ln_prior(self, bint with_value) noexcept nogil
-    cdef double at(self, const double* x, bint with_value, double* gradient) noexcept nogil
+    cdef double pull_back(self, const double* x, double* gradient) noexcept nogil
+    cdef double at(self, const double* x, bint with_value, double* gradient) except? -1e300 nogil

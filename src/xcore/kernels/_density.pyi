@@ -1,12 +1,18 @@
 from xcore.arrays import Floats
-from xcore.inference.likelihood import Blocks
-from xcore.inference.priors import Prior
+from xcore.kernels.layouts import Listed, Tiles
 
 class Density:
     dimension: int
-    size: int
     def __init__(
-        self, prior: Prior, blocks: Blocks, centre: Floats, slope: Floats, curvature: Floats
+        self,
+        prior: object,
+        model: object | None,
+        rows: Listed,
+        centre: Floats,
+        slope: Floats,
+        curvature: Tiles,
     ) -> None: ...
-    def twin(self) -> Density: ...
-    def evaluate(self, points: Floats) -> tuple[Floats, Floats, Floats]: ...
+    def twin(self, model: object | None = None) -> Density: ...
+    def parameters(self, points: Floats) -> Floats: ...
+    def ln_density(self, points: Floats) -> Floats: ...
+    def evaluate(self, points: Floats) -> tuple[Floats, Floats]: ...

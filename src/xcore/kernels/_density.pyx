@@ -1,33 +1,19 @@
-"""The log posterior of a compressed likelihood, in the sampler's coordinates."""
+"""The log posterior of a model on a compressed likelihood, in the sampler's coordinates."""
 
 import numpy as np
 
-from libc.math cimport fabs, log
-from libc.string cimport memcpy, memset
+from libc.math cimport INFINITY, fabs, log
+from libc.string cimport memcpy
 
-from xcore.kernels.inline.listed cimport ROWS, Listed, add_listed
-from xcore.kernels.inline.mixture cimport WIDTH, narrow
-from xcore.kernels.inline.padded cimport add_scaled, aligned, dot, multiply, padded, whole_vectors
-from xcore.kernels.inline.vector cimport const_doubles, doubles, vector_exp, vector_log
+from xcore.kernels.inline.listed cimport Listed, add_listed
+from xcore.kernels.inline.mixture cimport narrow
+from xcore.kernels.inline.padded cimport dot, multiply, view_tiles, whole_vectors
+from xcore.kernels.inline.vector cimport REGISTER, const_doubles, doubles, vector_exp, vector_log
 
+from xcore.kernels.layouts import aligned
 
-cdef tuple NO_ROWS = (
-    np.zeros((1, ROWS), np.float32), np.ones(1, np.float32), *np.zeros((2, 1), np.intc)
-)
-
-
-cdef listed(blocks):
-    """The arrays of a `Listed`, from `Blocks`. Each has a spare entry, so that none is empty."""
-    count, size, lanes = blocks[0].shape
-    if not count:
-        return NO_ROWS
-    parts = blocks[0].reshape(count, size, lanes // ROWS, ROWS).swapaxes(1, 2)
-    used = parts.any(axis=3)
-    weights = aligned((used.sum() + 1, ROWS), np.float32)
-    weights[:len(weights) - 1] = parts[used]
-    starts = np.append(0, used.sum(axis=2).cumsum()).astype(np.intc)
-    components = np.append(used.nonzero()[2], 0).astype(np.intc)
-    return weights, np.append(blocks[1], np.float32(1)), components, starts
+cdef enum:
+    BATCH = 16  # points whose θ a Python model is asked for at once: they stay in cache
 
 
 cdef Listed view_listed(
@@ -55,142 +41,216 @@ cdef inline void exponentiate(const_doubles x, Py_ssize_t size, doubles out) noe
         out[i] = vector_exp(x[i])
 
 
+cdef inline void add_separate_terms(
+    const_doubles p, const_doubles exp_p, const_doubles linear, const_doubles rate,
+    const_doubles low, const_doubles high, const_doubles wall, const_doubles pull, Py_ssize_t size,
+    doubles gradient,
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(size):
+        gradient[j] += (linear[j] - pull[j]) - (
+            rate[j] * exp_p[j] + wall[j] * (p[j] - min(max(p[j], low[j]), high[j]))
+        )
+
+
 cdef class Density:
     """ln prior + Σ ln(o + W θ) over some rows + g·δ − δᵀHδ/2, with δ = θ − centre.
 
-    The coordinates are ln θ or, in a group that sums to 1, the stick-breaking logits
-    x_j = ln(θ_j / Σ_(k<j) θ_k). One thread may use an instance at a time.
+    The coordinates are the parameters, with two exceptions. One between hard bounds has the logit
+    of its place there. A group whose exponentials sum to 1 has the stick-breaking logits
+    x_j = ln(θ_j / Σ_(k<j) θ_k). Without a `model`, θ is the parameters' exponentials.
+
+    One thread may use an instance at a time.
     """
 
-    def __init__(self, prior, blocks, centre, slope, curvature):
-        self.arguments = prior, centre, slope, curvature
-        self.arrays = (<Density>blocks).arrays if isinstance(blocks, Density) else listed(blocks)
-        weights, offsets, components, starts = self.arrays
-        self.rows = view_listed(weights, offsets, components, starts, prior.size)
-        self.curved = curvature.any()
-        self.size, self.dimension, self.group_size = prior.size, prior.dimension, prior.group_size
-        self.wide_size = whole_vectors(self.size)
+    def __init__(self, prior, model, rows, centre, slope, curvature):
+        self.arguments = prior, rows, centre, slope, curvature
+        self.model, self.compiled = model, model is None
+        self.dimension, self.count, self.size = prior.dimension, prior.size, len(centre)
         self.wide_dimension = whole_vectors(self.dimension)
-        self.simplex, self.sink = prior.simplex, prior.sink
-        self.link, self.drift, self.power, self.low, self.high, self.wall = prior.terms
-        self.centre, self.slope, self.curvature = padded(centre), padded(slope), padded(curvature)
+        self.wide_count, self.wide_size = whole_vectors(self.count), whole_vectors(self.size)
+        self.rows = view_listed(rows[0], rows[1], rows[2], rows[3], self.size)
+        self.curvature = view_tiles(curvature[0], curvature[1], curvature[2])
+        self.runs, self.boxed, tiles, self.wall, self.totals = prior.compiled
+        self.precision = view_tiles(tiles[0], tiles[1], tiles[2])
+        self.softened = self.dimension < self.count or len(self.boxed)
+        self.linear, self.rate = prior.linear, prior.rate
+        self.low, self.high = prior.low, prior.high
+        self.total_powers = prior.total_powers
         (
-            self.softplus, self.share, self.ln_theta, self.theta,
-            self.delta, self.by_theta, self.by_ln, self.pull,
-        ) = np.zeros((8, self.wide_size + 8))
+            self.softplus, self.share, self.values, self.exponentials, self.by_value, self.pull
+        ) = aligned((6, self.wide_count), float)
+        vectors = aligned((5, self.wide_size), float)
+        vectors[:2, :self.size] = centre, slope
+        self.centre, self.slope, self.theta, self.delta, self.by_theta = vectors
+        if self.compiled:
+            self.theta = self.exponentials
         self.single = np.zeros(self.wide_size, np.float32)
-        self.running = aligned([self.size * WIDTH], np.float32)
+        self.running = aligned([self.size * REGISTER], np.float32)
 
-    def twin(self):
-        """The same density, for another thread."""
-        prior, centre, slope, curvature = self.arguments
-        return Density(prior, self, centre, slope, curvature)
+    def twin(self, model=None):
+        """The same density, for another thread or with another Python model."""
+        return Density(self.arguments[0], model or self.model, *self.arguments[1:])
 
-    cdef void transform(self, const double* x) noexcept nogil:
-        """Set ln θ and θ."""
-        cdef double* ln_theta = &self.ln_theta[0]
-        cdef Py_ssize_t group, i, j
+    cdef void place(self, const double* x) noexcept nogil:
+        """Set the parameters and their exponentials."""
+        cdef double* values = &self.values[0]
+        cdef Py_ssize_t k, j, first, last, lag
         cdef double ln_left
-        if self.simplex:
+        if self.softened:
             soften(x, self.wide_dimension, &self.softplus[0], &self.share[0])
-            for group in range(self.size // self.group_size):
-                ln_left = 0
-                for j in range((group + 1) * self.group_size - 1, group * self.group_size, -1):
-                    i = j - group - 1
-                    ln_left -= self.softplus[i]
-                    ln_theta[j] = x[i] + ln_left
-                ln_theta[group * self.group_size] = ln_left
-        else:
-            memcpy(ln_theta, x, self.size * sizeof(double))
-        exponentiate(ln_theta, self.wide_size, &self.theta[0])
+        for k in range(self.runs.shape[0]):
+            first, last, lag = self.runs[k, 0], self.runs[k, 1], self.runs[k, 2]
+            if not self.runs[k, 3]:
+                memcpy(values + first, x + first - lag, (last - first) * sizeof(double))
+                continue
+            ln_left = 0
+            for j in range(last - 1, first, -1):
+                ln_left -= self.softplus[j - lag]
+                values[j] = x[j - lag] + ln_left
+            values[first] = ln_left
+        for k in range(self.boxed.shape[0]):
+            j = self.boxed[k, 0]
+            values[j] = self.low[j] + (self.high[j] - self.low[j]) * self.share[self.boxed[k, 1]]
+        exponentiate(values, self.wide_count, &self.exponentials[0])
 
-    cdef void pull_back(self, double* gradient) noexcept nogil:
-        """Turn the gradient in ln θ into one in the coordinates."""
-        cdef Py_ssize_t group, j
-        cdef double below
-        if not self.simplex:
-            memcpy(gradient, &self.by_ln[0], self.size * sizeof(double))
-            return
-        for group in range(self.size // self.group_size):
-            below = self.by_ln[group * self.group_size]
-            for j in range(group * self.group_size + 1, (group + 1) * self.group_size):
-                below += self.by_ln[j]
-                gradient[j - group - 1] = self.by_ln[j] - self.share[j - group - 1] * below
-
-    cdef double ln_likelihood(self, bint with_value) noexcept nogil:
-        """Sets the gradient in θ."""
+    cdef double ln_likelihood(self, bint with_value, bint with_gradient) noexcept nogil:
+        """At θ. Sets the gradient in θ."""
         cdef double* delta = &self.delta[0]
         cdef double* by_theta = &self.by_theta[0]
         cdef double value = 0
         cdef Py_ssize_t j
         for j in range(self.wide_size):
             delta[j] = self.theta[j] - self.centre[j]
-        if self.curved:
-            multiply(&self.curvature[0, 0], delta, self.wide_size, by_theta)
-        else:
-            memset(by_theta, 0, self.wide_size * sizeof(double))
+        multiply(&self.curvature, delta, by_theta)
         if with_value:
-            value = dot(&self.slope[0], delta, self.size) - 0.5 * dot(by_theta, delta, self.size)
+            value = dot(&self.slope[0], delta, self.wide_size)
+            value -= 0.5 * dot(by_theta, delta, self.wide_size)
         for j in range(self.wide_size):
             by_theta[j] = self.slope[j] - by_theta[j]
         narrow(&self.theta[0], <int>self.wide_size, &self.single[0])
         return value + add_listed(
-            &self.rows, &self.single[0], with_value, &self.running[0], by_theta
+            &self.rows, &self.single[0], with_value, &self.running[0],
+            by_theta if with_gradient else NULL,
         )
 
     cdef double ln_prior(self, bint with_value) noexcept nogil:
-        """Sets the whole gradient in ln θ. The terms are those of `Prior`."""
-        cdef const double* ln_theta = &self.ln_theta[0]
-        cdef double* by_ln = &self.by_ln[0]
-        cdef double* pull = &self.pull[0]
-        cdef double* outside = &self.delta[0]
-        cdef double value = 0, rest
-        cdef Py_ssize_t j, start
-        for j in range(self.size):
-            pull[j + 1] = self.link[j] * (ln_theta[j + 1] - ln_theta[j] - self.drift[j])
-        for j in range(self.size):
-            outside[j] = ln_theta[j] - min(max(ln_theta[j], self.low[j]), self.high[j])
-        for j in range(self.size):
-            by_ln[j] = self.power[j] - self.wall[j] * outside[j] + pull[j + 1] - pull[j]
-        for j in range(self.size):
-            by_ln[j] += self.by_theta[j] * self.theta[j]
-        if with_value:
-            for j in range(self.size):
-                value += self.power[j] * ln_theta[j] - 0.5 * (
-                    self.wall[j] * outside[j] * outside[j]
-                    + pull[j + 1] * (ln_theta[j + 1] - ln_theta[j] - self.drift[j])
-                )
-        start = 0
-        while self.sink and start < self.size:
-            rest = 0
-            for j in range(start + 1, start + self.group_size):
-                rest += self.theta[j]
-            add_scaled(
-                by_ln + start + 1, self.sink / rest, &self.theta[start + 1], self.group_size - 1
+        """Adds to the gradient in the parameters. The terms are those of `Prior`."""
+        cdef const double* p = &self.values[0]
+        cdef const double* exp_p = &self.exponentials[0]
+        cdef double* by_value = &self.by_value[0]
+        cdef double value = 0, outside, total
+        cdef Py_ssize_t j, k
+        multiply(&self.precision, p, &self.pull[0])
+        add_separate_terms(
+            p, exp_p, &self.linear[0], &self.rate[0], &self.low[0], &self.high[0], &self.wall[0],
+            &self.pull[0], self.count, by_value,
+        )
+        for j in range(self.count if with_value else 0):
+            outside = p[j] - min(max(p[j], self.low[j]), self.high[j])
+            value += (self.linear[j] - 0.5 * self.pull[j]) * p[j] - (
+                self.rate[j] * exp_p[j] + 0.5 * self.wall[j] * outside * outside
             )
+        for k in range(self.totals.shape[0]):
+            total = dot(&self.totals[k, 0], exp_p, self.wide_count)
             if with_value:
-                value += self.sink * log(rest)
-            start += self.group_size
+                value += self.total_powers[k] * log(total)
+            total = self.total_powers[k] / total
+            for j in range(self.wide_count):
+                by_value[j] += total * self.totals[k, j] * exp_p[j]
         return value
 
-    cdef double at(self, const double* x, bint with_value, double* gradient) noexcept nogil:
-        """The log density at a padded point, with its gradient."""
-        self.transform(x)
-        cdef double value = self.ln_likelihood(with_value)
-        value += self.ln_prior(with_value)
-        self.pull_back(gradient)
+    cdef double pull_back(self, const double* x, double* gradient) noexcept nogil:
+        """Carry the gradient to the coordinates. Returns the ln Jacobian of the logits."""
+        cdef const double* by_value = &self.by_value[0]
+        cdef Py_ssize_t k, i, j, first, last, lag
+        cdef double below, share, value = 0
+        for k in range(self.runs.shape[0]):
+            first, last, lag = self.runs[k, 0], self.runs[k, 1], self.runs[k, 2]
+            if not self.runs[k, 3]:
+                memcpy(gradient + first - lag, by_value + first, (last - first) * sizeof(double))
+                continue
+            below = by_value[first]
+            for j in range(first + 1, last):
+                below += by_value[j]
+                gradient[j - lag] = by_value[j] - self.share[j - lag] * below
+        for k in range(self.boxed.shape[0]):
+            j, i = self.boxed[k, 0], self.boxed[k, 1]
+            share = self.share[i]
+            gradient[i] *= (self.high[j] - self.low[j]) * share * (1 - share)
+            gradient[i] += 1 - 2 * share
+            value += x[i] - 2 * self.softplus[i]
         return value
+
+    cdef double at(self, const double* x, bint with_value, double* gradient) except? -1e300 nogil:
+        """The log density at a padded point, with its gradient."""
+        cdef double value
+        cdef Py_ssize_t j
+        self.place(x)
+        if self.compiled:
+            value = self.ln_likelihood(with_value, True)
+            for j in range(self.wide_count):
+                self.by_value[j] = self.by_theta[j] * self.theta[j]
+        else:
+            with gil:
+                value = through_python(self, with_value)
+        value += self.ln_prior(with_value)
+        return value + self.pull_back(x, gradient)
+
+    def parameters(self, const double[:, ::1] points):
+        """The parameters at each point."""
+        cdef Py_ssize_t d
+        out = np.empty((points.shape[0], self.count))
+        cdef double[:, ::1] values = out
+        cdef double[::1] x = np.zeros(self.wide_dimension)
+        with nogil:
+            for d in range(points.shape[0]):
+                memcpy(&x[0], &points[d, 0], self.dimension * sizeof(double))
+                self.place(&x[0])
+                memcpy(&values[d, 0], &self.values[0], self.count * sizeof(double))
+        return out
+
+    def ln_density(self, const double[:, ::1] points):
+        """The log density at each point; −∞ where it is not a number."""
+        cdef Py_ssize_t d, start, count = points.shape[0], batch = count if self.compiled else BATCH
+        cdef double[::1] value = np.empty(count), x = np.zeros(self.wide_dimension)
+        cdef double[::1] unused = np.empty(self.wide_dimension)
+        cdef const double[:, ::1] thetas
+        for start in range(0, count, max(batch, 1)):
+            if not self.compiled:
+                parameters = self.parameters(points[start:start + batch])
+                thetas = np.ascontiguousarray(self.model.theta(parameters), dtype=float).reshape(
+                    len(parameters), self.size
+                )
+            with nogil:
+                for d in range(start, min(start + batch, count)):
+                    memcpy(&x[0], &points[d, 0], self.dimension * sizeof(double))
+                    self.place(&x[0])
+                    if not self.compiled:
+                        memcpy(&self.theta[0], &thetas[d - start, 0], self.size * sizeof(double))
+                    value[d] = self.ln_likelihood(True, False) + self.ln_prior(True)
+                    value[d] += self.pull_back(&x[0], &unused[0])
+                    value[d] = value[d] if value[d] == value[d] else -INFINITY
+        return np.asarray(value)
 
     def evaluate(self, const double[:, ::1] points):
-        """The log density, its gradient and θ at each point."""
+        """The log density and its gradient at each point."""
         cdef Py_ssize_t d, count = points.shape[0]
         values, gradients = np.empty(count), np.empty((count, self.dimension))
-        thetas = np.empty((count, self.size))
         cdef double[::1] value = values, x = np.zeros(self.wide_dimension)
-        cdef double[:, ::1] gradient = gradients, theta = thetas
+        cdef double[:, ::1] gradient = gradients
         with nogil:
             for d in range(count):
                 memcpy(&x[0], &points[d, 0], self.dimension * sizeof(double))
                 value[d] = self.at(&x[0], True, &gradient[d, 0])
-                memcpy(&theta[d, 0], &self.theta[0], self.size * sizeof(double))
-        return values, gradients, thetas
+        return values, gradients
+
+
+cdef double through_python(Density density, bint with_value) except? -1e300:
+    """The likelihood under a Python model. Sets the gradient in the parameters."""
+    parameters = np.array(density.values[:density.count])
+    np.asarray(density.theta)[:density.size] = density.model.theta(parameters[None])[0]
+    cdef double value = density.ln_likelihood(with_value, True)
+    by_theta = np.asarray(density.by_theta)[:density.size]
+    np.asarray(density.by_value)[:density.count] = density.model.pull_back(parameters, by_theta)
+    return value

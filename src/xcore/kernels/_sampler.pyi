@@ -1,10 +1,11 @@
 from xcore.arrays import Floats
 from xcore.kernels._density import Density
+from xcore.kernels.layouts import Tiles
 
 def run_chains(
     density: Density,
     starts: Floats,
-    covariance: Floats,
+    covariance: Tiles,
     momenta: Floats,
     uniforms: Floats,
     step: float,

@@ -4,7 +4,9 @@ from libc.math cimport ceil, exp, isfinite, sqrt
 from libc.string cimport memcpy, memset
 
 from xcore.kernels._density cimport Density
-from xcore.kernels.inline.padded cimport add_scaled, aligned, dot, multiply, padded, whole_vectors
+from xcore.kernels.inline.padded cimport Tiled, add_scaled, dot, multiply, view_tiles
+
+from xcore.kernels.layouts import aligned
 
 cdef enum:
     MOST_STEPS = 1024  # per trajectory, so that a hopeless posterior ends in bounded time
@@ -16,38 +18,22 @@ cdef struct Point:
     double value
 
 
-cdef struct Metric:
-    # The covariance of each group's coordinates, in blocks that are padded to whole vectors.
-    const double* blocks
-    Py_ssize_t groups, width
-
-
-cdef inline void to_velocity(
-    const Metric* metric, const double* momentum, double* out
-) noexcept nogil:
-    """Each block's padding spills zeros over the next group's part of `out`, before that is set."""
-    cdef Py_ssize_t group, start, wide = whole_vectors(metric.width)
-    for group in range(metric.groups):
-        start = group * metric.width
-        multiply(metric.blocks + group * wide * wide, momentum + start, wide, out + start)
-
-
 cdef double follow(
-    Density density, const Metric* metric, Point* point, double* momentum, double* velocity,
+    Density density, const Tiled* metric, Point* point, double* momentum, double* velocity,
     double step, int steps,
-) noexcept nogil:
+) except? -1e300 nogil:
     """Move along a leapfrog trajectory; return the change in kinetic energy."""
     cdef Py_ssize_t size = density.wide_dimension
     cdef int taken
-    to_velocity(metric, momentum, velocity)
+    multiply(metric, momentum, velocity)
     cdef double before = dot(momentum, velocity, size)
     for taken in range(steps):
         add_scaled(momentum, step if taken else 0.5 * step, point.gradient, size)
-        to_velocity(metric, momentum, velocity)
+        multiply(metric, momentum, velocity)
         add_scaled(point.x, step, velocity, size)
         point.value = density.at(point.x, taken == steps - 1, point.gradient)
     add_scaled(momentum, 0.5 * step, point.gradient, size)
-    to_velocity(metric, momentum, velocity)
+    multiply(metric, momentum, velocity)
     return 0.5 * (dot(momentum, velocity, size) - before)
 
 
@@ -62,9 +48,7 @@ def run_chains(
     double target,
     double[:, :, ::1] draws,
 ):
-    """Fill `draws`, chain by chain. Return the step and the gradients spent.
-
-    `covariance` is [group, coordinate, coordinate].
+    """Fill `draws`, chain by chain, with a tiled `covariance`. Return the step and the gradients spent.
 
     Step and duration are jittered for each trajectory: short steps get a chain out of stiff
     corners, and mixed durations avoid resonance. With a `target` acceptance above zero, the step
@@ -72,9 +56,8 @@ def run_chains(
     """
     cdef Py_ssize_t chain, d, size = density.wide_dimension
     cdef size_t length = density.dimension * sizeof(double)
-    cdef double[:, :, ::1] blocks = padded(covariance)
-    cdef Metric metric = Metric(&blocks[0, 0, 0], len(covariance), covariance.shape[1])
-    cdef double[:, ::1] work = aligned((6, size + 8), float)
+    cdef Tiled metric = view_tiles(covariance[0], covariance[1], covariance[2])
+    cdef double[:, ::1] work = aligned((6, size), float)
     cdef Point here = Point(&work[0, 0], &work[1, 0], 0), there = Point(&work[2, 0], &work[3, 0], 0)
     cdef double jittered, energy, chance, done = 0
     cdef long spent = 0

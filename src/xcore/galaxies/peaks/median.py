@@ -11,6 +11,7 @@ from scipy.optimize import brentq, nnls
 from xcore.arrays import Floats
 from xcore.galaxies.grid import STEP, Grid
 from xcore.inference.likelihood import LinearLikelihood
+from xcore.inference.mode import climb
 from xcore.response.counts.apertures import Apertures
 
 _Z_95 = 1.645  # one-sided, as √(2 Δ ln L)
@@ -73,26 +74,20 @@ def _maximise(likelihood: LinearLikelihood, theta: Floats, margins: Floats) -> t
     Subtracting n Σθ makes the maximum sum to 1 by itself.
     """
 
-    def objective(point: Floats) -> float:
-        point = point.astype(np.float32).astype(float)  # as the kernel rounds it
-        return float(likelihood(point) - likelihood.rows * point.sum())
+    def objective(points: Floats) -> Floats:
+        points = points.astype(np.float32).astype(float)  # as the kernel rounds them
+        return likelihood(points) - likelihood.rows * points.sum(axis=1)
 
-    value = objective(theta)
-    for _ in range(100):
-        gradient, curvature = likelihood.moments(likelihood.inverse_sums(theta))
-        gradient -= likelihood.rows
-        step = _newton_target(theta, gradient, curvature, margins, likelihood.rows) - theta
-        if gradient @ step < _TOLERANCE:
-            break
+    def derivatives(point: Floats) -> tuple[Floats, Floats]:
+        gradient, squares = likelihood.moments(likelihood.inverse_sums(point))
+        return gradient - likelihood.rows, np.sum([square for _, square in squares], axis=0)
+
+    def solve(point: Floats, gradient: Floats, curvature: Floats) -> Floats:
         # Never the whole step: a weight that reaches zero can leave a bright source with none.
-        for fraction in 0.98 * 0.5 ** np.arange(20):
-            trial = objective(theta + fraction * step)
-            if trial > value:
-                theta, value = theta + fraction * step, trial
-                break
-        else:
-            break
-    return value, theta
+        return 0.98 * (_newton_target(point, gradient, curvature, margins, likelihood.rows) - point)
+
+    best = climb(objective, derivatives, theta, close=_TOLERANCE, solve=solve)
+    return best.value, best.point
 
 
 def _newton_target(

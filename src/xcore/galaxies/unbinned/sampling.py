@@ -38,7 +38,7 @@ def sample_sequence(model: SequenceModel, sampler: str, rng: np.random.Generator
 
     galaxies = len(model.sharp)
     rounds = int(np.clip(2e6 / galaxies, 20, 60))
-    posterior = importance_sample(ln_posterior, mode[:-2], laplace, rng, ess=400, rounds=rounds)
+    posterior = importance_sample(ln_posterior, [(mode[:-2], laplace)], rng, ess=400, rounds=rounds)
     converged = posterior.diagnostics.converged
     if sampler == "ultranest" or not (converged or galaxies > _HAND_OVER_UP_TO):
         mean, covariance = posterior.draws.mean(axis=0), np.cov(posterior.draws.T)

@@ -71,16 +71,16 @@ cdef inline void add_columns(
             )
 
 
-cdef inline void flush(floats running, Py_ssize_t count, doubles totals) noexcept nogil:
-    """Move `count` running sums into their totals."""
+cdef inline void flush(floats running, Py_ssize_t count, doubles totals, int width) noexcept nogil:
+    """Move `count` running sums, each of `width` lanes, into their totals."""
     cdef Py_ssize_t j, lane
     cdef float total
     for j in range(count):
         total = 0
-        for lane in range(WIDTH):
-            total += running[j * WIDTH + lane]
+        for lane in range(width):
+            total += running[j * width + lane]
         totals[j] += total
-    memset(running, 0, count * WIDTH * sizeof(float))
+    memset(running, 0, count * width * sizeof(float))
 
 
 cdef inline double sum_logs(const_floats sums, Py_ssize_t count) noexcept nogil:
@@ -120,5 +120,5 @@ cdef inline double add_mixture(
             block_at(rows, index), rows.spans[2 * index], rows.spans[2 * index + 1], sums, running
         )
         if index % FLUSH == FLUSH - 1 or index == rows.count - 1:
-            flush(running, rows.size, gradient)
+            flush(running, rows.size, gradient, WIDTH)
     return value

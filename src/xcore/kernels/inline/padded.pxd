@@ -1,4 +1,4 @@
-# Arrays of doubles that are aligned and padded to whole vectors, and arithmetic on them.
+# Arrays of doubles that are padded to whole vectors, and arithmetic on them.
 
 from libc.string cimport memset
 
@@ -9,48 +9,46 @@ cdef inline Py_ssize_t whole_vectors(Py_ssize_t size) noexcept nogil:
     return (size + 7) // 8 * 8
 
 
-cdef inline aligned(shape, dtype):
-    """Zeros that start on a cache line, so that no vector is loaded from two."""
-    import numpy as np
-
-    cdef Py_ssize_t size = 8, length
-    for length in shape:
-        size *= length
-    raw = np.zeros(size + 64, np.uint8)
-    cdef const unsigned char[::1] view = raw
-    return np.ndarray(shape, dtype, raw, (64 - <size_t>&view[0] % 64) % 64)
+cdef struct Tiled:
+    # A symmetric matrix, of which only the 8 × 8 tiles that are not zero are stored.
+    const double* tiles  # [tile, column, row]
+    const int* columns  # [tile]
+    const int* starts  # [strip + 1]: the first tile of each strip of 8 rows
+    Py_ssize_t strips
 
 
-cdef inline padded(values):
-    """A copy whose axes are filled up with zeros to whole vectors."""
-    shape = values.shape
-    out = aligned([whole_vectors(size) for size in shape], float)
-    out[tuple([slice(size) for size in shape])] = values
-    return out
+cdef inline Tiled view_tiles(
+    const double[:, :, ::1] tiles, const int[::1] columns, const int[::1] starts
+) noexcept:
+    return Tiled(&tiles[0, 0, 0], &columns[0], &starts[0], starts.shape[0] - 1)
 
 
-cdef inline void multiply(
-    const_doubles matrix, const_doubles vector, Py_ssize_t size, doubles out
-) noexcept nogil:
-    """A padded symmetric matrix times a vector."""
-    cdef Py_ssize_t i, j
-    cdef const double* row
-    memset(out, 0, size * sizeof(double))
-    for j in range(0, size, 4):
-        row = matrix + j * size
-        for i in range(size):
-            out[i] += (
-                (row[i] * vector[j] + row[size + i] * vector[j + 1])
-                + (row[2 * size + i] * vector[j + 2] + row[3 * size + i] * vector[j + 3])
-            )
+cdef inline void add_tile(const_doubles t, const_doubles v, doubles out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(8):
+        out[i] += (
+            ((t[i] * v[0] + t[8 + i] * v[1]) + (t[16 + i] * v[2] + t[24 + i] * v[3]))
+            + ((t[32 + i] * v[4] + t[40 + i] * v[5]) + (t[48 + i] * v[6] + t[56 + i] * v[7]))
+        )
+
+
+cdef inline void multiply(const Tiled* matrix, const_doubles vector, doubles out) noexcept nogil:
+    cdef Py_ssize_t strip, tile
+    memset(out, 0, 8 * matrix.strips * sizeof(double))
+    for strip in range(matrix.strips):
+        for tile in range(matrix.starts[strip], matrix.starts[strip + 1]):
+            add_tile(matrix.tiles + 64 * tile, vector + 8 * matrix.columns[tile], out + 8 * strip)
 
 
 cdef inline double dot(const_doubles a, const_doubles b, Py_ssize_t size) noexcept nogil:
-    cdef double total = 0
-    cdef Py_ssize_t i
-    for i in range(size):
-        total += a[i] * b[i]
-    return total
+    """Of whole vectors."""
+    cdef double sums[8]
+    cdef Py_ssize_t i, lane
+    memset(sums, 0, sizeof(sums))
+    for i in range(0, size, 8):
+        for lane in range(8):
+            sums[lane] += a[i + lane] * b[i + lane]
+    return ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]))
 
 
 cdef inline void add_scaled(doubles a, double by, const_doubles b, Py_ssize_t size) noexcept nogil:

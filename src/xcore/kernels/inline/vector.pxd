@@ -10,7 +10,20 @@ cdef extern from *:
     typedef const float *__restrict__ const_floats;
     typedef double *__restrict__ doubles;
     typedef const double *__restrict__ const_doubles;
+    #if defined(__AVX512F__)
+    #define REGISTER 16
+    #elif defined(__AVX2__)
+    #define REGISTER 8
+    #else
+    #define REGISTER 4
+    #endif
+    typedef float Register __attribute__((vector_size(4 * REGISTER), aligned(4), may_alias));
+    #define inverse(x) (1 / (x))
     """
+    # One register of floats, for the loops that the compiler does not reliably vectorise.
+    enum: REGISTER
+    ctypedef float Register
+    Register inverse(Register x) noexcept nogil
     # Pointers that overlap no other argument.
     ctypedef float* floats
     ctypedef const float* const_floats

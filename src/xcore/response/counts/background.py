@@ -7,6 +7,7 @@ import numpy as np
 
 from xcore.arrays import Floats
 from xcore.data.galaxies import Galaxies
+from xcore.inference.mode import climb
 
 _MOST_ROWS = 100_000  # that the table's trend is fitted to
 _MOST_FIELDS = 50
@@ -47,14 +48,20 @@ def typical_backgrounds(galaxies: Galaxies) -> Floats:
     baseline = logs.sum(axis=0)
     baseline += np.log((counts.sum() + 0.5) / np.exp(baseline).sum())
     coefficients, seen = np.zeros(design.shape[1]), counts[some]
-    for iteration in range(30):
+
+    def ln_posterior(trials: Floats) -> Floats:
+        logs = (baseline[some] + trials @ design.T).clip(max=50)
+        return logs @ seen - np.exp(logs).sum(axis=1) - (trials**2).sum(axis=1) / 2
+
+    def derivatives(point: Floats) -> tuple[Floats, Floats]:
+        mean = np.exp(baseline[some] + design @ point)
+        return design.T @ (seen - mean) - point, design.T * mean @ design + np.eye(len(point))
+
+    for _ in range(8):
+        coefficients = climb(ln_posterior, derivatives, coefficients, close=1e-3).point
         mean = np.exp(baseline[some] + design @ coefficients)
-        if iteration >= 10:
-            # More than this is a source in the region.
-            seen = np.minimum(counts[some], 3 * mean + 5 * np.sqrt(mean) + 5)
-        information = design.T * mean @ design + np.eye(len(coefficients))
-        step = np.linalg.solve(information, design.T @ (seen - mean) - coefficients)
-        coefficients += step / max(1.0, np.abs(design @ step).max())
+        # More than this is a source in the region, and the next fit goes without it.
+        seen = np.minimum(counts[some], 3 * mean + 5 * np.sqrt(mean) + 5)
     weights = 1 / (1 + mean) ** 2
     excess = (weights * ((seen - mean) ** 2 - seen)).sum() / (weights * mean**2).sum()
     trend = np.dot(coefficients[:4], columns) + coefficients[4:][field]

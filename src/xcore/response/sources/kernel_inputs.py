@@ -8,7 +8,6 @@ import numpy as np
 from xcore.arrays import Floats
 from xcore.data.hosts import Measured
 from xcore.data.surveys.survey import Survey
-from xcore.inference.priors import LN10
 from xcore.kernels import _accretion
 from xcore.physics.published.luminosity_functions import (
     HOST_SCATTER,
@@ -18,6 +17,7 @@ from xcore.physics.published.luminosity_functions import (
 from xcore.physics.relations import MAIN_SEQUENCE_A17
 from xcore.response.sources.expected import NEAREST, Population, bolometric_slope
 
+_LN10 = np.log(10.0)
 _LOGISTIC = 0.65  # a proposal's scale over the likelihood's standard deviation
 
 
@@ -70,7 +70,7 @@ def _shared_tables(population: Population) -> dict[str, Any]:
     nearness[[0, -1]] /= 2
     hosts = psi @ nearness * (log_mass[1] - log_mass[0])
     above_knee = np.linspace(-12.0, 2.5, 2901)
-    galaxies = _accretion.Lookup(above_knee, LN10 * galaxy_log_density(above_knee))
+    galaxies = _accretion.Lookup(above_knee, _LN10 * galaxy_log_density(above_knee))
     log_lx = np.linspace(25.0, 58.0, 1651)
     by_luminosity = [
         assumptions.accretion_rate.log_lambda(log_lx, 0.0),
@@ -149,9 +149,9 @@ def _flux_fields(survey: Survey) -> list[Any]:
     fluxes, faintest = survey.fluxes, survey.selection.log_flux[0]
     fraction = np.minimum(fluxes.error / fluxes.flux, 0.8)
     # The likelihood is skewed to faint fluxes in log f, and the number counts add to that.
-    centre = np.log10(fluxes.flux) - fraction**2 / LN10
+    centre = np.log10(fluxes.flux) - fraction**2 / _LN10
     centre = np.where(fraction > 0, np.maximum(centre, faintest), centre)
-    proposal = [centre, _LOGISTIC * fraction * (1 + fraction) / LN10]
+    proposal = [centre, _LOGISTIC * fraction * (1 + fraction) / _LN10]
     if fluxes.counts_per_flux is None:
         unit = np.where(fluxes.error > 0, fluxes.error, 1.0)
         return [0.0, fluxes.flux / unit, 0.0, np.inf, np.log10(unit), *proposal]

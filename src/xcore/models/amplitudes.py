@@ -1,0 +1,22 @@
+"""How many normal galaxies each catalogue holds: the amplitude of its term in G17 eqs. 3 and 8.
+
+Some catalogues list every one, and most lists of AGN have been cleaned of them. So each survey's
+term is multiplied by an amplitude, which is 1 for the published luminosity function. Its prior is
+Gamma(½) with a mean of 1, tapered below 0.03: a fifth of it is below 0.1, and a sixth above 2.
+"""
+
+import numpy as np
+
+from xcore.inference.model import LogWeights
+from xcore.inference.priors import Prior
+
+_SHAPE = 0.5
+_LN_FLOOR = np.log(0.03)  # below it the prior falls as a unit normal: a long tail mixes slowly
+
+
+def galaxy_amplitudes(surveys: int) -> LogWeights:
+    """One amplitude for each of this many surveys."""
+    one = Prior.flat(1, linear=_SHAPE, rate=_SHAPE) + Prior.soft_bounds(_LN_FLOOR, np.inf)
+    nodes = np.arange(-10.0, 5.0, 0.1)[:, None]
+    one = one.normalised(-np.log(0.1) - np.logaddexp.reduce(one.density().ln_density(nodes)))
+    return LogWeights(Prior.joining(Prior.flat(0, ln_constant=0.0), *[one] * surveys))
