@@ -1,8 +1,6 @@
 """Tabulated functions: filter curves, template spectra and conversion tables."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -11,28 +9,11 @@ import numpy as np
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.io.files import PathLike
+from xcore.io.files import reading, text_lines
 from xcore.io.tables import read_table
 
 _TABLES = (".csv", ".tsv", ".ecsv", ".fits", ".vot")
 _ABSCISSAE = ("wavelength", "wave", "lambda", "z", "redshift")
-
-
-@contextmanager
-def reading(path: PathLike, what: str) -> Iterator[None]:
-    """Turn a failure to open or parse a file into an InputError that names it."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (OSError, EOFError, ValueError, TypeError, LookupError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{os.fspath(path)}: cannot be read as {what}: {cause}") from error
-
-
-def text_lines(path: PathLike) -> list[str]:
-    """The lines of a text file, without the empty ones."""
-    return [line for line in Path(path).read_text("utf-8-sig").splitlines() if line.strip()]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,11 +1,16 @@
-"""Writing files so that a reader never meets half of one."""
+"""Reading files with errors that name them, and writing so that no reader meets half of one."""
 
+import csv
 import os
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from lzma import LZMAError
 from pathlib import Path
+from zipfile import BadZipFile
 
+from astropy.io.fits import VerifyError
 from astropy.io.registry import IORegistryError
 from astropy.table import Table
 
@@ -19,6 +24,31 @@ PathLike = str | os.PathLike[str]
 MARK = "written-by-xcore"
 #: The keyword CREATOR of FITS files, and of the imaging commands' tables.
 CREATOR = f"xcore {__version__}"
+_DAMAGED = (EOFError, zlib.error, LZMAError)
+_MALFORMED = (OSError, ValueError, TypeError, LookupError, csv.Error, VerifyError, BadZipFile)
+
+
+@contextmanager
+def reading(origin: PathLike, what: str) -> Iterator[None]:
+    """Turn a failure to open or parse a file into an InputError that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGED + _MALFORMED as error:
+        cause = str(error)
+        if isinstance(error, UnicodeError):
+            cause = "it is not UTF-8 text; save it as UTF-8"
+        elif isinstance(error, _DAMAGED) or "cannot reshape" in cause or "buffer is too" in cause:
+            cause = "it is cut short or damaged; copy or download it again"
+        elif isinstance(error, OSError):  # astropy goes on to suggest its own arguments
+            cause = error.strerror or cause.split(". ")[0]
+        raise InputError(f"{os.fspath(origin)}: cannot be read as {what}: {cause}") from error
+
+
+def text_lines(path: PathLike) -> list[str]:
+    """The lines of a text file, without the empty ones."""
+    return [line for line in Path(path).read_text("utf-8-sig").splitlines() if line.strip()]
 
 
 @contextmanager

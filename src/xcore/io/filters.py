@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from xcore.errors import InputError
-from xcore.io.curves import Curve, reading, text_lines
-from xcore.io.files import PathLike, replacing
+from xcore.io.curves import Curve
+from xcore.io.files import PathLike, reading, replacing, text_lines
 
 #: What to give in place of a file to get sedpy's filters.
 SEDPY = "sedpy"

@@ -10,8 +10,7 @@ from astropy.table import Table
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.io.curves import reading
-from xcore.io.files import CREATOR, PathLike, replacing
+from xcore.io.files import CREATOR, PathLike, reading, replacing
 from xcore.io.identifiers import row_of
 from xcore.io.result import Result
 

@@ -8,7 +8,7 @@ import numpy as np
 from astropy.io import fits
 
 from xcore.errors import InputError
-from xcore.io.files import CREATOR, PathLike, replacing
+from xcore.io.files import CREATOR, PathLike, reading, replacing
 
 FORMAT = 1
 
@@ -51,22 +51,17 @@ class Stored:
 
     @classmethod
     def read(cls, path: PathLike) -> Self:
-        try:
-            with fits.open(path, memmap=False) as hdus:
-                header = hdus[0].header
-                _check_format(path, header.get("XCOREFMT"))
-                if any(hdu.verify_datasum() == 0 for hdu in hdus):
-                    raise OSError("its checksum is wrong")
-                arrays = {
-                    hdu.name.lower(): hdu.data.astype(hdu.data.dtype.newbyteorder("="))
-                    for hdu in hdus[1:]
-                }
+        with reading(path, "an xcore result"), fits.open(path, memmap=False) as hdus:
+            header = hdus[0].header
+            _check_format(path, header.get("XCOREFMT"))
+            if any(hdu.verify_datasum() == 0 for hdu in hdus):
+                raise OSError("its checksum is wrong")
+            arrays = {
+                hdu.name.lower(): hdu.data.astype(hdu.data.dtype.newbyteorder("="))
+                for hdu in hdus[1:]
+            }
             if len(arrays) != header["NEXTEND"]:
                 raise OSError("it is cut short")
-        except InputError:
-            raise
-        except (OSError, TypeError, ValueError) as error:
-            raise InputError(f"{path}: cannot be read as an xcore result: {error}") from error
         return cls(header["KIND"], json.loads(arrays.pop("settings").tobytes()), arrays)
 
 

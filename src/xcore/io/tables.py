@@ -1,24 +1,20 @@
 """The one reader of users' tables: any format in, checked native columns out."""
 
-import csv
 import math
 import os
 import re
-import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from lzma import LZMAError
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy import units
-from astropy.io.fits import VerifyError
 from astropy.table import Table
 
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
+from xcore.io.files import reading
 from xcore.io.formats.opening import Unread, read_file
 from xcore.io.formats.text import BLANKS
 from xcore.io.formats.units import is_known, parse_unit, plain_name, split_name
@@ -78,7 +74,7 @@ class Columns:
                 f"with --column {name}=NAME (in Python, columns={{{name!r}: 'NAME'}})."
             )
         if found not in self.table.columns:
-            with _reading(self.origin):
+            with reading(self.origin, "a table"):
                 self.table.add_column(self.unread[found](), name=found, copy=False)
         column = self.table[found]
         bracket = split_name(found)[1]
@@ -256,7 +252,7 @@ def _open(
     is_file = isinstance(source, str | os.PathLike)
     origin = os.fspath(source) if is_file else "the table"
     unread: Unread = {}
-    with _reading(origin):
+    with reading(origin, "a table"):
         if is_file:
             wanted = {*expect, *(name.lower() for name in aliases.values())}
             table, unread = read_file(Path(source), wanted, names)
@@ -266,21 +262,6 @@ def _open(
             # A QTable's columns become plain ones, which keep their units.
             table = source if type(source) is Table else Table(source, copy=False)
     return Columns(table, origin, aliases, unread)
-
-
-@contextmanager
-def _reading(origin: str) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeError as error:
-        raise InputError(f"{origin}: is not UTF-8 text; save it as UTF-8, or as FITS.") from error
-    except (EOFError, zlib.error, LZMAError) as error:
-        raise InputError(
-            f"{origin}: is cut short or damaged; copy or download it again."
-        ) from error
-    except (OSError, ValueError, TypeError, csv.Error, VerifyError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{origin}: cannot be read as a table: {cause}") from error
 
 
 def _is_number(cell: str) -> bool:

@@ -9,8 +9,8 @@ import numpy as np
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.io.curves import Curve, reading, text_lines
-from xcore.io.files import PathLike
+from xcore.io.curves import Curve
+from xcore.io.files import PathLike, reading, text_lines
 from xcore.io.optical.host_redshifts import REDSHIFT_COLUMNS
 from xcore.io.tables import Columns
 

@@ -1,7 +1,6 @@
 """Libraries of simple stellar populations, from .npz or EzGal FITS files."""
 
 import os
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,8 +10,7 @@ from astropy.io import fits
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.io.curves import reading
-from xcore.io.files import PathLike, replacing
+from xcore.io.files import PathLike, reading, replacing
 from xcore.physics.light import AREA_AT_10_PC, LIGHT_SPEED, SOLAR_LUMINOSITY
 
 _KEYS = ("wave_aa", "age_yr", "l_lambda", "mass_frac")
@@ -108,13 +106,10 @@ class SSP:
 
 
 def _read_npz(path: PathLike) -> list[Floats]:
-    try:
-        with Path(path).open("rb") as stream, np.lib.npyio.NpzFile(stream) as arrays:
-            if missing := [key for key in _KEYS if key not in arrays]:
-                raise ValueError(f"it has no array {missing[0]!r}; it needs {', '.join(_KEYS)}")
-            return [arrays[key] for key in _KEYS]
-    except zipfile.BadZipFile as error:
-        raise ValueError(error) from error
+    with Path(path).open("rb") as stream, np.lib.npyio.NpzFile(stream) as arrays:
+        if missing := [key for key in _KEYS if key not in arrays]:
+            raise ValueError(f"it has no array {missing[0]!r}; it needs {', '.join(_KEYS)}")
+        return [arrays[key] for key in _KEYS]
 
 
 def _read_ezgal(path: PathLike) -> list[Floats]:

@@ -4,14 +4,13 @@ import math
 import os
 import re
 import warnings
-import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from astropy.io import fits
@@ -19,11 +18,13 @@ from astropy.utils.exceptions import AstropyWarning
 from astropy.wcs import WCS
 
 from xcore.errors import InputError
-from xcore.io.files import CREATOR, PathLike, replacing
+from xcore.io.files import CREATOR, PathLike, reading, replacing
 from xcore.io.xray.pixels import PixelGrid
 
 #: A path, which may end in ``[EXTENSION]``, an image HDU, an open file, or an array.
-ImageLike = Any
+ImageLike: TypeAlias = (
+    PathLike | fits.PrimaryHDU | fits.ImageHDU | fits.CompImageHDU | fits.HDUList | np.ndarray
+)
 
 MAX_PIXELS = 2**30
 _STORED_INTEGERS = {"uint8", "int16", "int32", "int64"}
@@ -72,20 +73,13 @@ def read_image(source: ImageLike, role: str, extensions: Collection[str] = ()) -
 
     From a file with several images, take the one whose name is among ``extensions``.
     """
-    on_disk = isinstance(source, str | os.PathLike)
-    origin = os.fspath(source) if on_disk else f"the {role}"
-    try:
-        with _quiet():
-            if on_disk:
-                return _from_file(source, origin, extensions)
-            if isinstance(source, fits.HDUList):
-                return _from_memory(_choose(source, None, extensions), origin, source[0].header)
-            return _from_memory(source, origin)
-    except (OSError, EOFError, ValueError, TypeError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or str(error).split(". ")[0]
-        if "cannot reshape" in cause or "buffer is too small" in cause:
-            cause = "the file is cut short"
-        raise InputError(f"{origin}: cannot be read as the {role}: {cause}.") from error
+    origin = os.fspath(source) if isinstance(source, str | os.PathLike) else f"the {role}"
+    with reading(origin, f"the {role}"), _quiet():
+        if isinstance(source, fits.HDUList):
+            return _from_memory(_choose(source, None, extensions), origin, source[0].header)
+        if isinstance(source, str | os.PathLike):
+            return _from_file(source, origin, extensions)
+        return _from_memory(source, origin)
 
 
 def split_extension(source: PathLike) -> tuple[Path, str | None]:

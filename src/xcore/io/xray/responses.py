@@ -1,7 +1,6 @@
 """Reading ARF and RMF files (OGIP memo CAL/GEN/92-002)."""
 
 import os
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from astropy.table import Table
 
 from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
-from xcore.io.files import PathLike
+from xcore.io.files import PathLike, reading
 from xcore.io.tables import Columns
 
 _SPELLINGS = {**dict.fromkeys(["KEV", "KeV", "kev"], units.keV), "CM": units.cm}
@@ -84,14 +83,12 @@ def read_rmf(path: PathLike) -> list[Redistribution]:
 
 @contextmanager
 def _opened(path: PathLike, kind: str) -> Iterator[fits.HDUList]:
-    try:
-        with fits.open(path, memmap=False) as hdus, units.set_enabled_aliases(_SPELLINGS):
-            yield hdus
-    except InputError:
-        raise
-    except (OSError, EOFError, ValueError, IndexError, TypeError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or str(error).split(". ")[0]
-        raise InputError(f"{path}: cannot be read as an {kind}: {cause}.") from error
+    with (
+        reading(path, f"an {kind}"),
+        fits.open(path, memmap=False) as hdus,
+        units.set_enabled_aliases(_SPELLINGS),
+    ):
+        yield hdus
 
 
 def _extensions(hdus: fits.HDUList, kind: str, *names: str) -> list[Any]:
