@@ -14,7 +14,6 @@ from scipy.spatial import KDTree
 from scipy.special import gammainc
 
 import xcore
-from xcore.imaging.maps import load_maps
 from xcore.imaging.sources.search import Search
 from xcore.io.sky import directions
 from xcore.physics.detection import DETECTION_THRESHOLD
@@ -38,7 +37,7 @@ def false_detections(_):
         seen = exact = tested = 0
         for seed in range(200):
             mock = pointing.observe(seed=seed)
-            search = Search.over(load_maps(mock.field()), None)
+            search = Search.over(mock.field().load(), None)
             expected = search.sums(mock.background.data)
             needed = search.needed(expected, DETECTION_THRESHOLD)
             seen += np.count_nonzero(search.counts >= needed)
@@ -199,7 +198,7 @@ def blank_sky(data):
     y, x = np.indices(mask.shape)
     mask[(np.hypot(x - 256, y - 256) < 110) | (np.hypot(x - 55, y - 65) < 40)] = 0
     field = xcore.Field(*files, mask=mask, radius=20, eef=0.6, ecf=1e-12)
-    grid = load_maps(field).grid
+    grid = field.load().grid
     for seed in range(5):
         # One position per aperture's width, so that no photon is counted twice.
         rng = np.random.default_rng(seed)

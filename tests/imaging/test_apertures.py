@@ -135,7 +135,7 @@ def test_radius_from_a_law_a_map_or_a_column(scene):
 def test_counts_equal_photutils_on_the_efeds_field(efeds):
     image, exposure, counts = efeds
     field = xcore.Field(image, exposure, radius_column="r", eef=0.6, ecf=1e-12)
-    grid, rng = read_counts(field)[1], np.random.default_rng(3)
+    grid, rng = read_counts(field.image)[1], np.random.default_rng(3)
     (x, y), radius = rng.uniform(-8, 520, (2, 6000)), np.repeat([9.0, 20.0, 47.3], 2000)
     ra, dec = grid.wcs.all_pix2world(x, y, 0)
     table = xcore.extract({"ra": ra, "dec": dec, "r": radius}, field)

@@ -9,7 +9,6 @@ from scipy.spatial import KDTree
 from scipy.stats import poisson
 
 import xcore
-from xcore.imaging.maps import load_maps
 from xcore.imaging.sources.detection import merge_bands
 from xcore.imaging.sources.search import Search, counts_needed
 from xcore.io.sky import directions
@@ -31,7 +30,7 @@ def test_the_counts_needed_are_the_fewest_under_the_threshold(log_background, lo
 
 def test_blank_apertures_pass_at_the_poisson_rate():
     mock = Pointing(size=2000, exposure=4e6, radius=(1.5, 3.0)).observe()
-    search = Search.over(load_maps(mock.field()), None)
+    search = Search.over(mock.field().load(), None)
     expected = search.sums(mock.background.data)
     needed = search.needed(expected, 1e-3)
     exact = poisson.sf(needed[::9, ::9] - 1, expected[::9, ::9]).mean()

@@ -132,7 +132,9 @@ def test_blank_efeds_sky_gives_no_peak_and_no_population(efeds):
     y, x = np.indices(mask.shape)
     mask[(np.hypot(x - 256, y - 256) < 110) | (np.hypot(x - 55, y - 65) < 40)] = 0
     field = xcore.Field(image, exposure, mask=mask, radius=20, eef=0.6, ecf=1e-12)
-    ra, dec = read_counts(field)[1].to_sky(*np.random.default_rng(0).uniform(0, 511, (2, 2500)))
+    ra, dec = read_counts(field.image)[1].to_sky(
+        *np.random.default_rng(0).uniform(0, 511, (2, 2500))
+    )
     table = xcore.extract({"ra": ra, "dec": dec}, field)
     table["z"], table["log_mass"] = 0.05, 9.0
     fit = xcore.fit_distribution(table)

@@ -53,6 +53,8 @@ def test_every_option_reaches_the_result(folder, xcore_command, mock, quasar):
         ("--out o.fits --plot a/b --plot a_b", "also another output"),
         ("--out o.fits --maps m.fits --pdfs a.cat", "has no 'z_pdf'"),
         ("--out o.fits --plot 77", "no galaxy has the id 77"),
+        ("--out o.fits --cosmology Planck99", "Planck18"),
+        ("--out o.fits --cosmology Planck18 --h0 70", "not both"),
         ("--out o.fits --grid a18", "a17, g17"),
         ("--out o.fits --log-age 8,10.3,0.1", "ends at log age"),
         ("--out o.fits --log-tau 9,8,1", "not a usable range"),
@@ -86,6 +88,20 @@ def test_join_takes_the_results_of_sed(folder, xcore_command):
     assert "ssp ssp.npz, h0 70" in printed
     joined = Table.read("joined.fits")
     assert joined["log_mass"].tolist() == [Table.read("hosts.fits")["log_mass"][2], None]
+
+
+@pytest.mark.parametrize("out", ["hosts.fits", "hosts.ecsv"])
+def test_a_named_cosmology_is_recorded_and_reported(folder, xcore_command, out):
+    Table({"id": [1], "z_pdf": [[0, 1, 0]]}, meta={"z_grid": [0.9, 1, 1.1]}).write("pdfs.ecsv")
+    options = "--cosmology Planck18 --grid g17 --maps maps.fits --pdfs pdfs.ecsv"
+    assert xcore_command(*SED.split(), *options.split(), "--out", out)[0] == 0
+    meta = {key.lower(): value for key, value in Table.read(out).meta.items()}
+    recorded = xcore.Cosmology.of("Planck18").recorded()
+    assert recorded.items() <= meta.items()
+    assert recorded.items() <= MassMaps.read("maps.fits").settings.items()
+    printed = " ".join(xcore_command("join", "a.cat", out, "--out", "joined.fits")[1].split())
+    assert "h0 67.66" in printed
+    assert "cosmology FlatLambdaCDM(name='Planck18'" in printed
 
 
 def test_the_plot_shows_the_data_and_keeps_an_id_as_text(model, mock, read):

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from astropy.cosmology import FlatLambdaCDM, Planck18, wCDM
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import nnls
@@ -243,3 +244,14 @@ def test_an_agns_24_micron_light_is_not_star_formation(model, filters, read, qua
     fit = xcore.fit_seds(read(table), model, ladder=Ladder(template=template, unit="catalog"))
     assert fit["sfr_from"].tolist() == ["sed", "uv+ir"]
     assert 10 ** fit["log_l_ir"][1] == pytest.approx(0.9e9 * table["f24"][1], rel=0.05)
+
+
+@pytest.mark.parametrize("cosmology", [Planck18, wCDM(H0=60, Om0=0.2, Ode0=0.6, w0=-0.8)])
+def test_masses_move_as_the_luminosity_distance_squared(model, mock, read, cosmology):
+    # Ages that every one of these universes allows, so that only the distances differ.
+    young = replace(model, grid=replace(model.grid, log_age=[8.0, 8.5, 9.0, 9.3]))
+    before = xcore.fit_seds(read(mock), young)
+    after = xcore.fit_seds(read(mock), replace(young, cosmology=cosmology))
+    near, far = (c.luminosity_distance(mock["z"]) for c in (FlatLambdaCDM(70, 0.3), cosmology))
+    for name in ("log_mass", "log_sfr"):
+        np.testing.assert_allclose(after[name] - before[name], 2 * np.log10(far / near), atol=1e-6)

@@ -91,6 +91,20 @@ def count_conversion(
         The band in keV, for both flux and counts, and Γ.
     map_energy
         The energy in keV at which an exposure map in cm² s was made.
+
+    Returns
+    -------
+    Conversion
+        Its ``ecf`` is the unabsorbed flux per count rate, erg cm⁻² per count.
+
+    Examples
+    --------
+    >>> from astropy.io import fits
+    >>> from astropy.table import Table
+    >>> arf = Table({"ENERG_LO": [0.3, 1.0], "ENERG_HI": [1.0, 3.0], "SPECRESP": [300.0, 500.0]})
+    >>> fits.BinTableHDU(arf, name="SPECRESP").writeto("axis.arf")
+    >>> xcore.count_conversion("axis.arf", n_h=2e20)
+    <Conversion>
     """
     spectrum = Spectrum(band=band, photon_index=photon_index)
     if not (n_h == 0 or 1e17 <= n_h <= 1e24):

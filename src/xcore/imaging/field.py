@@ -3,12 +3,21 @@
 import os
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
 from astropy.units import Quantity
 
+from xcore.arrays import TableLike
 from xcore.errors import InputError
-from xcore.imaging.psf import LAWS, Profile
-from xcore.io.xray.images import ImageLike, split_extension
+from xcore.imaging import maps
+from xcore.imaging.exposure import typical_exposure
+from xcore.imaging.psf import LAWS, PSF, Profile, mapped_size, off_axis_psf, scaled_psf
+from xcore.io.xray.images import Image, ImageLike, split_extension
+from xcore.io.xray.pixels import PixelGrid
+
+if TYPE_CHECKING:
+    from xcore.plots.field import Picture
 
 #: The parameters that may name a file.
 MAPS = ("image", "exposure", "background", "mask", "psf_map")
@@ -61,15 +70,21 @@ class Field:
         Seconds below which a place is not used; by default a tenth of the map's median.
     name
         For the ``field`` column; by default the image's file name.
+
+    Examples
+    --------
+    >>> field = xcore.Field("soft.fits", "exposure.fits", radius=3.0, eef=0.7, ecf=6.5e-12)
+    >>> [path.name for path in field.files()]
+    ['soft.fits', 'exposure.fits']
     """
 
     image: ImageLike
-    exposure: ImageLike
+    exposure: ImageLike | float
     _: KW_ONLY
-    background: ImageLike = None
-    mask: ImageLike = None
+    background: ImageLike | None = None
+    mask: ImageLike | None = None
     radius: float | None = None
-    psf_map: ImageLike = None
+    psf_map: ImageLike | None = None
     psf_unit: str | None = None
     psf_law: str | None = None
     aim: tuple[float, float] | None = None
@@ -113,6 +128,50 @@ class Field:
         if eef is None:
             raise InputError("Give --eef, the fraction of a source's counts inside the radius.")
         return Profile(eef, default_slope if self.psf_slope is None else self.psf_slope)
+
+    def load(self, counts: tuple[Image, PixelGrid] | None = None) -> maps.Maps:
+        """Open and check the maps. ``counts`` is from `read_counts`, if that has been called."""
+        image, grid = counts or maps.read_counts(self.image)
+        status = np.zeros(grid.shape, np.uint8)
+        whole, minimum, background = maps.whole_counts(image, status), self.min_exposure, None
+        exposure, scale = maps.read_exposure(
+            self.exposure, self.exposure_unit, self.effective_area, image, status
+        )
+        if self.mask is not None:
+            mask = maps.on_grid(self.mask, "mask", image).data
+            status[(mask == 0) | (mask != mask)] = maps.MASKED
+        if self.background is not None:
+            background = maps.read_background(self.background, image, status)
+        return maps.Maps(
+            counts=whole,
+            exposure=exposure,
+            background=background,
+            status=status,
+            grid=grid,
+            psf=self._psf(image, grid),
+            scale=scale,
+            min_exposure=0.1 * typical_exposure(exposure) if minimum is None else minimum,
+            origin=image.origin,
+        )
+
+    def _psf(self, image: Image, grid: PixelGrid) -> PSF:
+        if self.psf_law is not None:
+            ra, dec = self.aim or (image.number("RA_PNT"), image.number("DEC_PNT"))
+            if ra is None or dec is None:
+                raise InputError(f"{image.origin}: has no RA_PNT and DEC_PNT; give --aim RA,DEC.")
+            return off_axis_psf(self.psf_law, self.profile(), grid, (ra, dec), self.psf_energy)
+        if self.psf_map is not None:
+            sizes = maps.read_map(self.psf_map, "PSF map")
+            profile = self.profile(sizes.number("ECF"))
+            return scaled_psf(profile, mapped_size(sizes, self.psf_unit, grid))
+        radius = np.nan if self.radius is None else self.radius
+        return scaled_psf(self.profile(), lambda x, y: np.full(np.shape(x), radius, float))
+
+    def picture(self, table: TableLike) -> "Picture":
+        """The arrays that `plot_field` draws, for a table that `extract` made."""
+        from xcore.imaging.picture import picture
+
+        return picture(self.load(), table, self.label(1))
 
     def label(self, number: int) -> str:
         """The field's name, or else its image's, or else its ``number``."""

@@ -9,9 +9,8 @@ from astropy.io import fits
 
 from xcore.arrays import Booleans, Floats, Integers
 from xcore.errors import InputError
-from xcore.imaging.exposure import ExposureScale, exposure_scale, typical_exposure
-from xcore.imaging.field import Field
-from xcore.imaging.psf import PSF, mapped_size, off_axis_psf, scaled_psf
+from xcore.imaging.exposure import ExposureScale, exposure_scale
+from xcore.imaging.psf import PSF
 from xcore.io.xray.images import Image, ImageLike, read_image
 from xcore.io.xray.pixels import PixelGrid
 
@@ -48,9 +47,9 @@ class Maps:
         return (self.exposure > 0) & (self.status & MASKED == 0)
 
 
-def read_counts(field: Field) -> tuple[Image, PixelGrid]:
+def read_counts(source: ImageLike) -> tuple[Image, PixelGrid]:
     """The counts image, and its grid once that is known to suit circular apertures."""
-    image = _read(field.image, "counts image")
+    image = read_map(source, "counts image")
     grid = image.grid
     if grid is None:
         raise InputError(
@@ -70,35 +69,14 @@ def read_counts(field: Field) -> tuple[Image, PixelGrid]:
     return image, grid
 
 
-def load_maps(field: Field, counts: tuple[Image, PixelGrid] | None = None) -> Maps:
-    """Open and check a field's maps. ``counts`` is from `read_counts`, if that has been called."""
-    image, grid = counts or read_counts(field)
-    status = np.zeros(grid.shape, np.uint8)
-    whole = _whole_counts(image, status)
-    exposure, scale = _exposure(field, image, status)
-    if field.mask is not None:
-        mask = _on_grid(field.mask, "mask", image).data
-        status[(mask == 0) | (mask != mask)] = MASKED
-    minimum = field.min_exposure
-    return Maps(
-        counts=whole,
-        exposure=exposure,
-        background=None if field.background is None else _background(field, image, status),
-        status=status,
-        grid=grid,
-        psf=_psf(field, image, grid),
-        scale=scale,
-        min_exposure=0.1 * typical_exposure(exposure) if minimum is None else minimum,
-        origin=image.origin,
-    )
-
-
-def _read(source: ImageLike, role: str) -> Image:
+def read_map(source: ImageLike, role: str) -> Image:
+    """Open the map that plays ``role``, by its usual extension if the file has several."""
     return read_image(source, role, _EXTENSIONS[role])
 
 
-def _on_grid(source: ImageLike, role: str, counts: Image) -> Image:
-    image = _read(source, role)
+def on_grid(source: ImageLike, role: str, counts: Image) -> Image:
+    """`read_map`, and an error unless it has the counts image's pixels."""
+    image = read_map(source, role)
     remedy = f"Make the {role} on the counts image's grid; never resample the counts."
     if image.data.shape != counts.data.shape:
         (rows, columns), (wanted_rows, wanted_columns) = image.data.shape, counts.data.shape
@@ -123,7 +101,8 @@ def _finite(data: np.ndarray, status: Integers) -> np.ndarray:
     return np.where(blank, data.dtype.type(0), data)
 
 
-def _whole_counts(image: Image, status: Integers) -> Integers:
+def whole_counts(image: Image, status: Integers) -> Integers:
+    """The counts as int32. Here and below, blank pixels are marked in ``status``."""
     data = _finite(image.data, status)
     if data.min() < 0 or data.max() >= 2**31:
         _refuse_pixel(image, (data < 0) | (data >= 2**31), 0, "which no count of photons can be")
@@ -149,29 +128,33 @@ def _refuse_pixel(image: Image, bad: Booleans, first_row: int, problem: str) -> 
     )
 
 
-def _exposure(field: Field, counts: Image, status: Integers) -> tuple[Floats, ExposureScale]:
-    if isinstance(field.exposure, Real):
-        if not 0 < float(field.exposure) < np.inf:
-            raise InputError(f"exposure is {field.exposure}: give a map, or positive seconds.")
-        flat = np.full(counts.data.shape, field.exposure, np.float32)
-        image, unit = Image(flat, fits.Header(), "the exposure"), field.exposure_unit or "s"
+def read_exposure(
+    source: ImageLike | float, unit: str | None, area: float | None, counts: Image, status: Integers
+) -> tuple[Floats, ExposureScale]:
+    """The exposure in seconds, from a map or a number, and how it was scaled."""
+    if isinstance(source, Real):
+        if not 0 < float(source) < np.inf:
+            raise InputError(f"exposure is {source}: give a map, or positive seconds.")
+        flat = np.full(counts.data.shape, source, np.float32)
+        image, unit = Image(flat, fits.Header(), "the exposure"), unit or "s"
     else:
-        image, unit = _on_grid(field.exposure, "exposure map", counts), field.exposure_unit or ""
+        image = on_grid(source, "exposure map", counts)
     data = _finite(image.data, status).astype(np.float32, copy=False)
     peak = float(data.max())
     if peak <= 0:
         raise InputError(f"{image.origin}: has no pixel with any exposure.")
     stated = (one.number(keyword) for one in (image, counts) for keyword in _DURATIONS)
     duration = next((seconds for seconds in stated if seconds and seconds > 0), None)
-    scale = exposure_scale(image, peak, duration, unit, field.effective_area)
+    scale = exposure_scale(image, peak, duration, unit, area)
     if scale.seconds_per_unit != 1 or data.min() < 0:
         data = np.maximum(data, 0)
         data *= scale.seconds_per_unit
     return data, scale
 
 
-def _background(field: Field, counts: Image, status: Integers) -> Floats:
-    image = _on_grid(field.background, "background map", counts)
+def read_background(source: ImageLike, counts: Image, status: Integers) -> Floats:
+    """Expected counts per pixel."""
+    image = on_grid(source, "background map", counts)
     data = _finite(image.data, status).astype(np.float32, copy=False)
     if data.min() < 0:
         status[data < 0] = MASKED
@@ -186,19 +169,3 @@ def _background(field: Field, counts: Image, status: Integers) -> Floats:
             "a rate or a surface brightness."
         )
     return data
-
-
-def _psf(field: Field, image: Image, grid: PixelGrid) -> PSF:
-    if field.psf_law is not None:
-        aim = field.aim or (image.number("RA_PNT"), image.number("DEC_PNT"))
-        if aim[0] is None or aim[1] is None:
-            raise InputError(f"{image.origin}: has no RA_PNT and DEC_PNT; give --aim RA,DEC.")
-        return off_axis_psf(
-            field.psf_law, field.profile(), grid, (aim[0], aim[1]), field.psf_energy
-        )
-    if field.psf_map is not None:
-        sizes = _read(field.psf_map, "PSF map")
-        profile = field.profile(sizes.number("ECF"))
-        return scaled_psf(profile, mapped_size(sizes, field.psf_unit, grid))
-    radius = np.nan if field.radius is None else field.radius
-    return scaled_psf(field.profile(), lambda x, y: np.full(np.shape(x), radius, float))

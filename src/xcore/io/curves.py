@@ -3,11 +3,11 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TypeAlias
 
 import numpy as np
 
-from xcore.arrays import Floats
+from xcore.arrays import Floats, TableLike
 from xcore.errors import InputError
 from xcore.io.files import reading, text_lines
 from xcore.io.tables import read_table
@@ -47,13 +47,13 @@ class Curve:
         return float(np.sqrt(np.trapezoid(y * x, x) / np.trapezoid(y / x, x)))
 
     @classmethod
-    def of(cls, source: Any, what: str) -> Self:
+    def of(cls, source: "CurveLike", what: str) -> "Curve":
         """``source`` itself if it is a Curve, or else its first two columns.
 
         Templates are published as bare numbers with comments anywhere. A file with the ending of a
         table format is read as any other table.
         """
-        if isinstance(source, cls):
+        if isinstance(source, Curve):
             return source
         if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() not in _TABLES:
             with reading(source, f"{what} (columns of numbers, with # before any heading)"):
@@ -69,3 +69,7 @@ class Curve:
             raise InputError(f"{table.origin}: put column {table.names[1]!r} first.")
         table = replace(table, aliases=dict(zip("xy", table.names, strict=False)))
         return cls(table.origin, table.numbers("x"), table.numbers("y"))
+
+
+#: A curve, or a file or table whose first two columns are one.
+CurveLike: TypeAlias = Curve | TableLike

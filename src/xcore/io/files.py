@@ -3,9 +3,11 @@
 import csv
 import os
 import uuid
+import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from lzma import LZMAError
 from pathlib import Path
 from zipfile import BadZipFile
@@ -13,6 +15,8 @@ from zipfile import BadZipFile
 from astropy.io.fits import VerifyError
 from astropy.io.registry import IORegistryError
 from astropy.table import Table
+from astropy.utils.data import get_readable_fileobj
+from astropy.utils.exceptions import AstropyWarning
 
 from xcore import __version__
 from xcore.errors import InputError
@@ -46,9 +50,26 @@ def reading(origin: PathLike, what: str) -> Iterator[None]:
         raise InputError(f"{os.fspath(origin)}: cannot be read as {what}: {cause}") from error
 
 
+def quietly() -> warnings.catch_warnings:
+    """Astropy repairs mission headers and odd units, even in unread columns, and says so."""
+    return warnings.catch_warnings(action="ignore", category=AstropyWarning)
+
+
+def origin_of(source: object, otherwise: str) -> str:
+    """What messages call an input: its path, if it is a file."""
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else otherwise
+
+
 def text_lines(path: PathLike) -> list[str]:
     """The lines of a text file, without the empty ones."""
     return [line for line in Path(path).read_text("utf-8-sig").splitlines() if line.strip()]
+
+
+def leading_comments(path: PathLike) -> list[str]:
+    """The lines that start with # above the first row. The file may be compressed."""
+    with get_readable_fileobj(Path(path), encoding="utf-8-sig") as stream:
+        lines = filter(None, map(str.strip, stream))
+        return list(takewhile(lambda line: line.startswith("#"), lines))
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Results of FAST, FAST++, EAZY and CIGALE, read into xcore's column names."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,18 +7,21 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
+from xcore.arrays import TableLike
 from xcore.errors import InputError
+from xcore.io.files import origin_of
 from xcore.io.identifiers import unique_ids
 from xcore.io.optical.eazy import read_eazy_pdfs, read_eazy_redshifts, read_eazy_rest_frame
 from xcore.io.optical.fast import read_fast
 from xcore.io.optical.host_redshifts import first_redshift, positive
-from xcore.io.tables import read_table
+from xcore.io.result import Result
+from xcore.io.tables import Columns, read_table
 
 _CIGALE_NAMES = {"log_mass": ("stellar.m_star", "solMass"), "log_sfr": ("sfh.sfr", "solMass/yr")}
-_SETTINGS = ("ssp", "h0", "omega_m", "estimate")
+_SETTINGS = ("ssp", "h0", "omega_m", "cosmology", "estimate")
 
 
-def read_cigale(source: Any) -> Table:
+def read_cigale(source: TableLike | Columns) -> Table:
     """CIGALE's ``results.fits`` or ``.txt``: ``id z log_mass log_sfr chi2``, and errors in dex.
 
     Each comes from the ``bayes`` column if there is one, and otherwise from ``best``.
@@ -50,7 +52,7 @@ def read_cigale(source: Any) -> Table:
     return result
 
 
-def _read_other(source: Any) -> Table:
+def _read_other(source: TableLike | Result) -> Table:
     """CIGALE's results, or those of `xcore sed` and any table in its column names."""
     source = source.to_table() if hasattr(source, "to_table") else source
     table = read_table(source, expect=("id", "log_mass", "best.chi_square"))
@@ -70,7 +72,7 @@ _READERS: dict[str, Callable[[Any], Table]] = {
 }
 
 
-def read_hosts(source: Any) -> Table:
+def read_hosts(source: TableLike | Result) -> Table:
     """Read another code's results into xcore's column names, with NaN for what is missing.
 
     Parameters
@@ -84,7 +86,13 @@ def read_hosts(source: Any) -> Table:
     Table
         ``id``, and what the file has of ``z``, ``log_mass`` (log10 M☉), ``log_sfr``
         (log10 M☉/yr) and the rest. ``meta["code"]`` says whose results they are.
+
+    Examples
+    --------
+    >>> from xcore.io.host_results import read_hosts
+    >>> read_hosts({"id": [1], "best.stellar.m_star": [1e10]})["log_mass"].tolist()
+    [10.0]
     """
-    name = os.fspath(source).lower() if isinstance(source, str | os.PathLike) else ""
+    name = origin_of(source, "").lower()
     ending = Path(name.removesuffix(".gz").replace(".zout.fits", ".zout")).suffix
     return _READERS.get(ending, _read_other)(source)

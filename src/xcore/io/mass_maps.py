@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from astropy.io import fits
@@ -13,6 +13,9 @@ from xcore.errors import InputError
 from xcore.io.files import CREATOR, PathLike, reading, replacing
 from xcore.io.identifiers import row_of
 from xcore.io.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _EXTENSIONS = ("PROBABILITY", "Z", "LOG_MASS", "IDS")
 _SUM_TOLERANCE = 1e-3  # far above the rounding of a float32 map
@@ -32,6 +35,12 @@ class MassMaps(Result):
         Probability per cell, not a density. Each galaxy's map sums to 1.
     settings : dict
         The inputs, the grid and the cosmology that made them, if xcore did.
+
+    Examples
+    --------
+    >>> z, log_mass = np.array([0.5, 0.6]), np.array([10.0, 10.1])
+    >>> xcore.MassMaps(np.arange(3), z, log_mass, np.full((3, 2, 2), 0.25))
+    <MassMaps: 3 galaxies, 2 z × 2 masses>
     """
 
     ids: np.ndarray
@@ -88,17 +97,26 @@ class MassMaps(Result):
             table[f"{name}_err"] = np.sqrt((shares * (centres - mean[:, None]) ** 2).sum(axis=1))
         return table
 
-    def plot(self, galaxy: int | str | None = None, ax: Any = None) -> Any:
+    def plot(self, galaxy: int | str | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the sum of the maps, or the map of one id, and return the axes."""
-        from xcore.plots.sed import draw_map
-        from xcore.plots.style import axes_or_new
-
         if galaxy is None:
             cells, label = self.probability.sum(axis=0), "galaxies per cell"
         else:
             cells = self.probability[row_of(galaxy, self.ids, "The mass maps")]
             label = f"probability per cell, galaxy {galaxy}"
-        return draw_map(axes_or_new(ax), self.z, self.log_mass, cells, label)
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(layout="constrained")[1]
+        shown = np.ma.masked_less(cells, 1e-3 * cells.max())
+        mesh = ax.pcolormesh(self.z, self.log_mass, shown.T, cmap="Blues", vmin=0, rasterized=True)
+        ax.figure.colorbar(mesh, ax=ax).set_label(label, parse_math=False)
+        # The range that the cells fill, and two more on each side.
+        (left, right), (low, high) = ((max(i.min() - 2, 0), i.max() + 4) for i in shown.nonzero())
+        corners = np.asarray(mesh.get_coordinates())[low:high, left:right]
+        xlim, ylim = zip(corners[0, 0], corners[-1, -1], strict=True)
+        ax.set(xlabel="$z$", ylabel=r"log $M_*$ [$M_\odot$]", xlim=xlim, ylim=ylim)
+        return ax
 
     def write(self, path: PathLike) -> None:
         """Save as FITS: images PROBABILITY, Z and LOG_MASS, and a table IDS."""

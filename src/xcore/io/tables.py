@@ -14,7 +14,7 @@ from astropy.table import Table
 
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
-from xcore.io.files import reading
+from xcore.io.files import origin_of, reading
 from xcore.io.formats.opening import Unread, read_file
 from xcore.io.formats.text import BLANKS
 from xcore.io.formats.units import is_known, parse_unit, plain_name, split_name
@@ -249,11 +249,10 @@ def read_table(
 def _open(
     source: Any, aliases: dict[str, str], expect: Collection[str], names: Sequence[str]
 ) -> Columns:
-    is_file = isinstance(source, str | os.PathLike)
-    origin = os.fspath(source) if is_file else "the table"
+    origin = origin_of(source, "the table")
     unread: Unread = {}
     with reading(origin, "a table"):
-        if is_file:
+        if isinstance(source, str | os.PathLike):
             wanted = {*expect, *(name.lower() for name in aliases.values())}
             table, unread = read_file(Path(source), wanted, names)
         elif hasattr(source, "to_records"):

@@ -1,42 +1,36 @@
 """Figures of detected sources and their counterparts."""
 
-from typing import Any
-
 import numpy as np
+from astropy.table import Table
+from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
-from xcore.imaging.sources.detection import Detection
-from xcore.imaging.sources.matching import Matches
-from xcore.io.xray.images import read_image
+from xcore.arrays import Booleans, Floats
 from xcore.plots import style
 
 _FLUX = r"[erg cm$^{-2}$ s$^{-1}$]"
 _MAX_SIDE = 1200  # a larger map is sampled
 
 
-def draw_sources(found: Detection, ax: Any = None) -> Any:
-    """The sensitivity map, blank where it was not searched, with a ring on each source."""
-    ax, limits = style.axes_or_new(ax), read_image(found.sensitivity, "sensitivity map")
-    assert limits.grid is not None
-    rows, columns = limits.data.shape
+def draw_sources(ax: Axes | None, limits: Floats, x: Floats, y: Floats) -> Axes:
+    """A sensitivity map, blank where it was not searched, with a ring on each source's pixel."""
+    ax, (rows, columns) = style.axes_or_new(ax), limits.shape
     step = -(-max(rows, columns) // _MAX_SIDE)
-    shown = limits.data[::step, ::step]
+    shown = limits[::step, ::step]
     low, high = np.nanquantile(shown, [0.01, 0.99])
     # FITS counts pixels from 1, and so do the image viewers that these axes are compared with.
     extent = (0.5, 0.5 + step * shown.shape[1], 0.5, 0.5 + step * shown.shape[0])
-    shades = {"cmap": "Blues", "norm": LogNorm(low / 1.1, high * 1.3)}
-    image = ax.imshow(shown, origin="lower", extent=extent, **shades)
+    image = ax.imshow(shown, "Blues", LogNorm(low / 1.1, high * 1.3), origin="lower", extent=extent)
     ax.figure.colorbar(image, ax=ax, label=f"Limiting flux {_FLUX}")
-    x, y = limits.grid.to_pixel(found.sources["ra"].value, found.sources["dec"].value)
     ax.scatter(x + 1, y + 1, s=24, facecolors="none", edgecolors=style.RED, linewidths=0.8)
     ax.set(xlim=extent[:2], ylim=extent[2:], xlabel="x [pixel]", ylabel="y [pixel]")
-    ax.set_title(f"Sources: {len(found.sources):,}")
+    ax.set_title(f"Sources: {len(x):,}")
     return ax
 
 
-def draw_area_curve(found: Detection, ax: Any = None) -> Any:
+def draw_area_curve(ax: Axes | None, curve: Table) -> Axes:
     """The area over which each flux is found, by the search and by one fixed aperture."""
-    ax, curve = style.axes_or_new(ax), found.area_curve
+    ax = style.axes_or_new(ax)
     ax.plot(curve["flux"], curve["area"], color=style.BLUE, label="search")
     ax.plot(curve["flux"], curve["area_fixed"], "--", color=style.GREY, label="fixed aperture")
     ax.set(xscale="log", yscale="log", xlabel=f"Flux {_FLUX}", ylabel="Area [deg$^2$]")
@@ -47,19 +41,17 @@ def draw_area_curve(found: Detection, ax: Any = None) -> Any:
     return ax
 
 
-def draw_offsets(matches: Matches, ax: Any = None) -> Any:
+def draw_offsets(ax: Axes | None, offsets: Floats, matched: Booleans) -> Axes:
     """Each source's best candidate, east to the left, with the matches' median offset."""
-    ax, matched = style.axes_or_new(ax), np.asarray(matches.table["matched"])
-    rejected = ~matched & np.isfinite(matches.offsets[:, 0])
-    for rows, name, colour in (
-        (rejected, "rejected", style.ORANGE),
-        (matched, "matched", style.BLUE),
-    ):
-        ax.scatter(*matches.offsets[rows].T, s=6, lw=0, c=colour, label=f"{name} ({rows.sum():,})")
+    ax, rejected = style.axes_or_new(ax), ~matched & np.isfinite(offsets[:, 0])
+    kinds = (rejected, "rejected", style.ORANGE), (matched, "matched", style.BLUE)
+    for rows, name, colour in kinds:
+        east, north = offsets[rows].T
+        ax.scatter(east, north, s=6, lw=0, c=colour, label=f"{name} ({rows.sum():,})")
     if matched.any():
-        east, north = np.median(matches.offsets[matched], axis=0)
+        east, north = np.median(offsets[matched], axis=0)
         ax.plot(east, north, "k+", ms=12, label=f"median: {east:+.2f}″, {north:+.2f}″")
-    reach = 1.05 * np.nanmax(np.abs(matches.offsets), initial=0.1)
+    reach = 1.05 * np.nanmax(np.abs(offsets), initial=0.1)
     ax.set(xlim=(reach, -reach), ylim=(-reach, reach), aspect="equal")
     ax.set(xlabel="Galaxy − source, east [arcsec]", ylabel="Galaxy − source, north [arcsec]")
     ax.legend(loc="upper right", fontsize=8, framealpha=0.8)

@@ -7,15 +7,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-)
-PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY)
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9")
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = PALETTE
 GREY = "#777777"
 
 LOG_LX = r"log $L_\mathrm{X}$ [erg s$^{-1}$]"

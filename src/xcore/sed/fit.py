@@ -56,6 +56,16 @@ def fit_seds(
     SedFit
         One row per galaxy, in the catalogue's order: ``log_mass`` in log10 M☉, ``log_sfr`` in
         log10 M☉/yr, their errors in dex, and rest-frame AB colours.
+
+    Examples
+    --------
+    >>> from xcore.simulate.photometry import simulate_photometry, toy_filters, toy_ssp
+    >>> model, filters = xcore.SedModel(ssp=toy_ssp(), grid="g17"), toy_filters()
+    >>> catalog = simulate_photometry(5, model, filters, depth=30)
+    >>> bands = [(f"F{n}", f"E{n}", curve) for n, curve in enumerate(filters, 1)]
+    >>> photometry = xcore.read_photometry(catalog, zeropoint=23.9, bands=bands)
+    >>> xcore.fit_seds(photometry, model)["log_mass"].shape
+    (5,)
     """
     if estimate not in ESTIMATES:
         raise InputError(f"estimate is {estimate!r}: give {' or '.join(ESTIMATES)}.")

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
+from xcore.io.files import PathLike
 from xcore.io.optical.fast import read_fast_grid
 from xcore.physics.attenuation import DUST_LAWS, R_V
 from xcore.physics.cosmology import MAX_REDSHIFT, Cosmology
@@ -54,6 +55,11 @@ class TemplateGrid:
         f_ν taken at a filter's mean wavelength, which is up to a few per cent too bright.
     z : sequence of float
         If not empty, each galaxy is moved to the nearest of these redshifts, as FAST does.
+
+    Examples
+    --------
+    >>> len(xcore.TemplateGrid(dust="calzetti", a_v=[0, 0.5, 1]))  # 11 τ × 32 ages × 3
+    1056
     """
 
     history: str = "delayed"
@@ -88,9 +94,9 @@ class TemplateGrid:
         return len(self.log_age) * len(self.log_tau) * len(self.a_v)
 
     @classmethod
-    def of(cls, source: Any) -> Self:
+    def of(cls, source: "TemplateGrid | PathLike") -> "TemplateGrid":
         """A grid itself, the preset "a17" or "g17", or the grid in a FAST ``.fout`` header."""
-        if isinstance(source, cls):
+        if isinstance(source, TemplateGrid):
             return source
         name = os.fspath(source).lower()
         if name in ("a17", "g17"):

@@ -42,11 +42,7 @@ class History:
         return np.maximum(np.diff(mean, prepend=0, append=1), 0)
 
 
-def _decline(x: Floats) -> Floats:
-    return np.exp(-x)
-
-
 HISTORIES = {
-    "delayed": History(lambda x: x * _decline(x), lambda x: (1 + x) * _decline(x)),
-    "exponential": History(_decline, _decline),
+    "delayed": History(lambda x: x * np.exp(-x), lambda x: (1 + x) * np.exp(-x)),
+    "exponential": History(lambda x: np.exp(-x), lambda x: np.exp(-x)),
 }

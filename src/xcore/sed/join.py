@@ -1,17 +1,17 @@
 """Adding other codes' host properties to a table of galaxies or X-ray sources."""
 
-import os
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from astropy.table import MaskedColumn, Table
 
-from xcore.arrays import Floats, Integers
+from xcore.arrays import Floats, Integers, TableLike
 from xcore.errors import InputError
+from xcore.io.files import origin_of
 from xcore.io.host_results import read_hosts
 from xcore.io.identifiers import find_ids, optional_ids, take, unique_ids
 from xcore.io.optical.host_redshifts import SPECTROSCOPIC_Z, first_redshift
+from xcore.io.result import Result
 from xcore.io.sky import POSITION_NAMES, directions, read_positions
 from xcore.io.tables import Columns, read_table
 
@@ -21,10 +21,10 @@ _ERRORS = ("_err", "_16", "_50", "_84")
 
 
 def join_hosts(
-    table: Any,
-    results: Any,
+    table: TableLike,
+    results: TableLike | Result | Sequence[TableLike | Result],
     *,
-    positions: Any = None,
+    positions: TableLike | None = None,
     radius: float | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> Table:
@@ -49,18 +49,26 @@ def join_hosts(
     Table
         ``meta["joined"]`` says what matched, and which models gave it. ``z_differs`` marks the
         rows where a mass was fitted at another redshift than ``z_spec``, or else ``z``.
+
+    Examples
+    --------
+    >>> hosts = {"id": [1, 2], "log_mass": [9.5, 10.5]}
+    >>> xcore.join_hosts({"id": [2, 3]}, hosts)["log_mass"].tolist()
+    [10.5, nan]
     """
     if (positions is None) != (radius is None):
         raise InputError("To match by position, give both --positions and --radius.")
     target = read_table(table, columns=columns, expect={"id", "z", *POSITION_NAMES})
     joined, notes = target.table.copy(), []
-    if radius is None:
+    if positions is None or radius is None:
         ids, known = optional_ids(target)
     else:
         ids, known = _nearest_ids(target, joined, positions, radius)
     rest_fluxes = []
-    for source in results if isinstance(results, Sequence) and not _is_file(results) else [results]:
-        hosts, origin = read_hosts(source), os.fspath(source) if _is_file(source) else "the results"
+    if isinstance(results, str) or not isinstance(results, Sequence):
+        results = [results]
+    for source in results:
+        hosts, origin = read_hosts(source), origin_of(source, "the results")
         rows = np.where(known, find_ids(ids, np.asarray(hosts["id"])), -1)
         if (rows < 0).all():
             raise InputError(
@@ -81,12 +89,8 @@ def join_hosts(
     return joined
 
 
-def _is_file(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
 def _nearest_ids(
-    target: Columns, joined: Table, positions: Any, radius: float
+    target: Columns, joined: Table, positions: TableLike, radius: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The id of each row's nearest galaxy. Adds it, its distance and its rivals to ``joined``."""
     from scipy.spatial import KDTree  # slow to import, and matching by id does without it

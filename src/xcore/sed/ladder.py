@@ -1,19 +1,19 @@
 """Star-formation rates from ultraviolet and 24 µm light (Aird et al. 2017, eq. 7)."""
 
-import os
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from astropy import units
 from numpy.typing import ArrayLike
 
-from xcore.arrays import Floats
+from xcore.arrays import Floats, TableLike
 from xcore.errors import InputError
-from xcore.io.curves import Curve
+from xcore.io.curves import Curve, CurveLike
+from xcore.io.files import origin_of
 from xcore.io.identifiers import take
 from xcore.io.optical.photometry import Photometry
-from xcore.physics.cosmology import Cosmology
+from xcore.physics.cosmology import Cosmology, CosmologyLike
 from xcore.physics.light import LIGHT_SPEED, luminosity_per_flux
 from xcore.sed import bands
 
@@ -29,13 +29,20 @@ def uv_ir_sfr(l_ir: ArrayLike, l_2800: ArrayLike) -> Floats:
 
 @dataclass(frozen=True)
 class InfraredTemplate:
-    """What turns a 24 µm flux into L_IR (8 to 1000 µm): a spectrum, or a ready-made table."""
+    """What turns a 24 µm flux into L_IR (8 to 1000 µm): a spectrum, or a ready-made table.
+
+    Examples
+    --------
+    >>> template = xcore.InfraredTemplate.from_table({"z": [0.5, 2.0], "l_ir": [5e11, 2e13]})
+    >>> print(f"{template.luminosity(f24=0.1, z=2.0):.1e}")
+    2.0e+12
+    """
 
     curve: Curve
     is_spectrum: bool
 
     @classmethod
-    def from_spectrum(cls, source: Any) -> Self:
+    def from_spectrum(cls, source: CurveLike) -> Self:
         """From a Curve or text file of wavelength in µm and f_ν in any unit."""
         curve = Curve.of(source, "an infrared template")
         peak = curve.x[np.argmax(curve.y)]
@@ -47,7 +54,7 @@ class InfraredTemplate:
         return cls(curve, is_spectrum=True)
 
     @classmethod
-    def from_table(cls, source: Any) -> Self:
+    def from_table(cls, source: CurveLike) -> Self:
         """From a Curve or text file of z and L_IR in L☉ per mJy, as Wuyts et al. (2008) give."""
         curve = Curve.of(source, "a table of 24 µm conversion factors")
         if curve.x[-1] > 20 or curve.y.min() < 1e3:
@@ -55,7 +62,7 @@ class InfraredTemplate:
         return cls(curve, is_spectrum=False)
 
     def luminosity(
-        self, f24: ArrayLike, z: ArrayLike, cosmology: Cosmology | None = None
+        self, f24: ArrayLike, z: ArrayLike, cosmology: "CosmologyLike | None" = None
     ) -> Floats:
         """L_IR in L☉ from the MIPS flux in mJy; NaN at redshifts that the template does not reach.
 
@@ -76,7 +83,7 @@ class InfraredTemplate:
         total = np.geomspace(8e4, 1e7, 4000)
         l_ir = np.trapezoid(np.interp(total, wavelength, f_nu) * LIGHT_SPEED / total, np.log(total))
         seen = np.interp(np.log1p(z) / bands.STEP, np.arange(in_band.size), in_band, right=np.nan)
-        return luminosity_per_flux(z, cosmology or Cosmology()) * 1e3 * f24 * l_ir / seen
+        return luminosity_per_flux(z, Cosmology.of(cosmology)) * 1e3 * f24 * l_ir / seen
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,10 +98,16 @@ class Ladder:
     unit : str, optional
         Such as "mJy" or "uJy", or "catalog" to treat them as the other bands are, with any
         correction to total flux. It is needed unless the columns carry a unit.
+
+    Examples
+    --------
+    >>> template = xcore.InfraredTemplate.from_table({"z": [0.5, 2.0], "l_ir": [5e11, 2e13]})
+    >>> xcore.Ladder(template=template, unit="mJy").describe()
+    {'ir_template': 'the table', 'f24_unit': 'mJy'}
     """
 
     template: InfraredTemplate
-    table: Any = field(default=None, repr=False)
+    table: TableLike | None = field(default=None, repr=False)
     unit: str | None = None
 
     def describe(self) -> dict[str, str]:
@@ -103,8 +116,8 @@ class Ladder:
             "ir_template": self.template.curve.name,
             "f24_unit": str(self.unit or "its own"),
         }
-        if isinstance(self.table, str | os.PathLike):
-            settings["f24_table"] = os.fspath(self.table)
+        if path := origin_of(self.table, ""):
+            settings["f24_table"] = path
         return settings
 
     def fluxes(self, photometry: Photometry) -> tuple[Floats, Floats]:

@@ -1,15 +1,14 @@
 """Joint maps of redshift and stellar mass (Georgakakis et al. 2017, section 2.3)."""
 
-import os
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from xcore.arrays import Booleans, Floats, Integers
+from xcore.arrays import Booleans, Floats, Integers, TableLike
 from xcore.data.redshifts import read_redshift_pdfs
 from xcore.errors import InputError
 from xcore.inference.executors import Jobs, Progress, run_jobs, serial_blas
+from xcore.io.files import origin_of
 from xcore.io.identifiers import take
 from xcore.io.mass_maps import MassMaps
 from xcore.io.optical.eazy import read_eazy_pdfs
@@ -28,7 +27,7 @@ _NEGLIGIBLE = 1e-5  # a redshift cell with less of the probability is not fitted
 def mass_maps(
     photometry: Photometry,
     model: SedModel,
-    pdfs: Any = None,
+    pdfs: TableLike | None = None,
     *,
     z_step: float = 0.05,
     mass_step: float = 0.1,
@@ -39,13 +38,11 @@ def mass_maps(
 
     Parameters
     ----------
-    photometry : Photometry
-    model : SedModel
     pdfs : path or table, optional
         An EAZY ``.pz``, or a table of ``id``, ``z_pdf`` and ``z_grid``. By default the catalogue.
     z_step, mass_step : float
         The size of a cell, in z and in dex.
-    jobs, progress
+    photometry, model, jobs, progress
         As in `fit_seds`.
 
     Returns
@@ -54,6 +51,17 @@ def mass_maps(
         ``probability`` has shape (galaxies, z, log mass). A galaxy with a spectroscopic redshift,
         or with no PDF, fills one redshift cell, with the masses at its own redshift. One that
         cannot be fitted, or is under 3σ, has no map.
+
+    Examples
+    --------
+    >>> from xcore.simulate.photometry import simulate_photometry, toy_filters, toy_ssp
+    >>> model, filters = xcore.SedModel(ssp=toy_ssp(), grid="g17"), toy_filters()
+    >>> catalog = simulate_photometry(5, model, filters, depth=30)
+    >>> bands = [(f"F{n}", f"E{n}", curve) for n, curve in enumerate(filters, 1)]
+    >>> photometry = xcore.read_photometry(catalog, zeropoint=23.9, bands=bands)
+    >>> pdfs = {"id": [1], "z_grid": [[0.9, 1.0, 1.1]], "z_pdf": [[1.0, 2.0, 1.0]]}
+    >>> len(xcore.mass_maps(photometry, model, pdfs))
+    5
     """
     if not (0.001 <= z_step <= 1 and 0.01 <= mass_step <= 1):
         raise InputError("The maps need a z_step of 0.001 to 1, and a mass_step of 0.01 to 1.")
@@ -80,9 +88,8 @@ def mass_maps(
         detected[where[0][snr >= LEAST_SNR]] = True
     if not detected.any():
         raise InputError(f"{photometry.catalog.origin}: no galaxy could be fitted for a map.")
-    origin = os.fspath(pdfs) if isinstance(pdfs, str | os.PathLike) else "the table"
     settings = {**photometry.notes, **model.describe()}
-    settings["pdfs"] = photometry.catalog.origin if pdfs is None else origin
+    settings["pdfs"] = photometry.catalog.origin if pdfs is None else origin_of(pdfs, "the table")
     return MassMaps(
         photometry.ids[detected], *_trimmed(centres, masses, probability, detected), settings
     )
@@ -96,10 +103,13 @@ def _check_size(cells: int) -> None:
         )
 
 
-def _redshift_shares(photometry: Photometry, source: Any, step: float) -> tuple[Floats, np.ndarray]:
+def _redshift_shares(
+    photometry: Photometry, source: TableLike | None, step: float
+) -> tuple[Floats, np.ndarray]:
     """Each galaxy's probability in cells from z = 0 up, and whether its redshift is fixed."""
-    is_eazy = isinstance(source, str | os.PathLike) and os.fspath(source).endswith(".pz")
-    table, rows = photometry.matched(read_eazy_pdfs(source) if is_eazy else source, ("z_pdf",))
+    if (path := origin_of(source, "")).endswith(".pz"):
+        source = read_eazy_pdfs(path)
+    table, rows = photometry.matched(source, ("z_pdf",))
     if "z_pdf" not in table:
         raise InputError(f"{table.origin}: has no 'z_pdf'. Give the redshift PDFs with --pdfs.")
     pdfs = read_redshift_pdfs(table)

@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from xcore.arrays import Booleans
 from xcore.errors import InputError
-from xcore.io.curves import Curve
+from xcore.io.curves import Curve, CurveLike
+from xcore.io.files import PathLike
 from xcore.io.optical.photometry import Photometry
 from xcore.io.optical.ssp import SSP
-from xcore.physics.cosmology import Cosmology
+from xcore.physics.cosmology import Cosmology, CosmologyLike
 from xcore.sed import bands
 from xcore.sed.grid import TemplateGrid
 from xcore.sed.templates import Templates
@@ -20,7 +20,7 @@ from xcore.sed.templates import Templates
 _MOST_FITS = 5_000_000  # templates × AGN templates for one galaxy, at 28 bytes each
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class SedModel:
     """The stellar populations, and any AGN, that photometry is compared with.
 
@@ -39,28 +39,47 @@ class SedModel:
         default that is in every galaxy.
     rest_filters : three Curves
         U, V and J. By default outlines of the Johnson and 2MASS bands.
-    cosmology : Cosmology
+    cosmology : Cosmology, astropy cosmology or its name
+        By default flat, with H0 = 70 km/s/Mpc and Ω_m = 0.3.
+
+    Examples
+    --------
+    >>> from xcore.simulate.photometry import toy_ssp
+    >>> xcore.SedModel(ssp=toy_ssp(), grid="g17", cosmology="Planck18")
+    <SedModel: 1,980 templates from 'toy SSP', delayed history, calzetti dust>
     """
 
-    ssp: Any
-    grid: Any = "a17"
-    template_error: Any = bands.TEMPLATE_ERROR
-    agn: Sequence[Any] = ()
-    agn_column: str | None = None
-    rest_filters: Sequence[Curve] = (bands.U, bands.V, bands.J)
-    cosmology: Cosmology = field(default_factory=Cosmology)
+    ssp: SSP
+    grid: TemplateGrid
+    template_error: Curve | None
+    agn: tuple[Curve, ...]
+    agn_column: str | None
+    rest_filters: Sequence[Curve]
+    cosmology: Cosmology
 
-    def __post_init__(self) -> None:
-        agn = [self.agn] if isinstance(self.agn, str | os.PathLike | Curve) else self.agn
-        loaded = {
-            "grid": TemplateGrid.of(self.grid),
-            "ssp": self.ssp if isinstance(self.ssp, SSP) else SSP.read(self.ssp),
-            "agn": tuple(Curve.of(source, "an AGN template") for source in agn),
-        }
-        if self.template_error is not None:
-            loaded["template_error"] = Curve.of(self.template_error, "a template error function")
-        for name, value in loaded.items():
-            object.__setattr__(self, name, value)
+    def __init__(
+        self,
+        *,
+        ssp: SSP | PathLike,
+        grid: TemplateGrid | PathLike = "a17",
+        template_error: CurveLike | None = bands.TEMPLATE_ERROR,
+        agn: Sequence[CurveLike] | Curve | PathLike = (),
+        agn_column: str | None = None,
+        rest_filters: Sequence[Curve] = (bands.U, bands.V, bands.J),
+        cosmology: "CosmologyLike | None" = None,
+    ) -> None:
+        spectra = [agn] if isinstance(agn, str | os.PathLike | Curve) else agn
+        if template_error is not None:
+            template_error = Curve.of(template_error, "a template error function")
+        vars(self).update(
+            grid=TemplateGrid.of(grid),
+            ssp=ssp if isinstance(ssp, SSP) else SSP.read(ssp),
+            template_error=template_error,
+            agn=tuple(Curve.of(source, "an AGN template") for source in spectra),
+            agn_column=agn_column,
+            rest_filters=rest_filters,
+            cosmology=Cosmology.of(cosmology),
+        )
         self._check()
 
     def _check(self) -> None:
@@ -112,7 +131,7 @@ class SedModel:
             return words == "true"
         return photometry.catalog.numbers(self.agn_column) > 0
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, str | float]:
         """The settings, as plain values for a table's metadata."""
         grid = asdict(self.grid)
         grid["sfh"] = grid.pop("history")  # FITS reserves HISTORY

@@ -2,7 +2,7 @@
 
 import enum
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from astropy.table import Table
@@ -14,6 +14,9 @@ from xcore.io.optical.photometry import Photometry
 from xcore.io.result import Result
 from xcore.sed.solver import node_of, usable_bands
 from xcore.sed.templates import Templates
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class SedFlag(enum.IntFlag):
@@ -40,7 +43,7 @@ class BestFit:
     wavelength: Floats
     stars: Floats
     agn: Floats
-    row: dict[str, Any]
+    row: dict[str, np.number | np.str_]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,12 +116,13 @@ class SedFit(Result):
             row={name: values[row] for name, values in self.columns.items()},
         )
 
-    def plot(self, galaxy: int | str | None = None, ax: Any = None) -> Any:
+    def plot(self, galaxy: int | str | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draw SFR against mass, or `best_fit` for one id, and return the axes."""
         from xcore.plots.sed import draw_fit, draw_population
-        from xcore.plots.style import axes_or_new
 
         if galaxy is None:
-            return draw_population(axes_or_new(ax), self)
+            good = self["flag"] == 0
+            return draw_population(ax, self["z"], self["log_mass"], self["log_sfr"], good)
         best = self.best_fit(galaxy)
-        return draw_fit(axes_or_new(ax), best)
+        flags = "".join(f", {str(flag.name).lower()}" for flag in SedFlag(int(best.row["flag"])))
+        return draw_fit(ax, vars(best), best.row, flags)

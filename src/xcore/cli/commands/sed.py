@@ -6,17 +6,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from xcore.cli import options
 from xcore.cli.console import progress_bar, say
-from xcore.cli.options import (
-    H0,
-    ColumnNames,
-    JobCount,
-    OmegaM,
-    OutTable,
-    file_option,
-    name_map,
-    number_list,
-)
+from xcore.cli.options import OutTable, file_option, name_map, number_list
 from xcore.cli.outputs import TABLES, check_ending, check_outputs
 from xcore.errors import InputError
 
@@ -43,7 +35,7 @@ def sed(
     redshifts: Annotated[
         Path | None, file_option("Redshifts by id. [default: CATALOG.zout]")
     ] = None,
-    column: ColumnNames = None,
+    column: options.ColumnNames = None,
     grid: Annotated[str, Option(help="a17, g17, or a .fout whose header gives it.")] = "a17",
     history: Annotated[str | None, Option(help="delayed or exponential.")] = None,
     dust: Annotated[str | None, Option(help="kriek-conroy or calzetti.")] = None,
@@ -70,9 +62,10 @@ def sed(
     pdfs: Annotated[Path | None, file_option("For the maps: a .pz, or a table with z_pdf.")] = None,
     map_z_step: Annotated[float, Option(help="The maps' cell size in redshift.")] = 0.05,
     plot: Annotated[list[str] | None, Option(metavar="ID", help="Draw a fit. Repeatable.")] = None,
-    h0: H0 = 70.0,
-    omega_m: OmegaM = 0.3,
-    jobs: JobCount = None,
+    cosmology: options.CosmologyName = None,
+    h0: options.H0 = None,
+    omega_m: options.OmegaM = None,
+    jobs: options.JobCount = None,
 ) -> None:
     """Fit stellar masses, star-formation rates and rest-frame colours to photometry."""
     from xcore.io.filters import FilterLibrary
@@ -90,14 +83,15 @@ def sed(
     check_ending(maps, (".fits",))
     check_outputs([out, maps, *figures.values()], inputs)
     library = FilterLibrary(filters)
-    options: dict[str, Any] = {"agn": agn or (), "agn_column": agn_column}
+    settings: dict[str, Any] = {"agn": agn or (), "agn_column": agn_column}
     if template_error:
-        options["template_error"] = None if template_error.lower() == "none" else template_error
+        settings["template_error"] = None if template_error.lower() == "none" else template_error
     if rest_filters:
-        options["rest_filters"] = [library[name.strip()] for name in rest_filters.split(",")]
+        settings["rest_filters"] = [library[name.strip()] for name in rest_filters.split(",")]
     ranges = {"log_tau": log_tau, "log_age": log_age, "a_v": a_v}
     chosen = _grid(grid, ranges, history=history, dust=dust, minimum_age=minimum_age)
-    model = SedModel(ssp=ssp, grid=chosen, cosmology=Cosmology(h0=h0, omega_m=omega_m), **options)
+    settings["cosmology"] = Cosmology.of(cosmology, h0, omega_m)
+    model = SedModel(ssp=ssp, grid=chosen, **settings)
     ladder = _ladder(ir_template, ir_conversion, f24_table, f24_unit)
     photometry = read_photometry(
         catalog,
@@ -192,12 +186,15 @@ def _write_maps(
 
 
 def _write_plot(fit: Any, galaxy: str, path: Path) -> None:
-    from xcore.plots.sed import save_fit
+    from xcore.io.files import replacing
+    from xcore.plots.style import single
 
+    ax = single((5.6, 3.8))
     try:
-        best = fit.best_fit(galaxy)
+        fit.plot(galaxy, ax)
     except InputError as unfitted:
         say(f"No figure: {unfitted}")
-    else:
-        save_fit(best, path)
-        say(f"Wrote {path}")
+        return
+    with replacing(path) as scratch:
+        ax.figure.savefig(scratch, dpi=150)
+    say(f"Wrote {path}")

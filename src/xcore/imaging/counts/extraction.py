@@ -1,12 +1,12 @@
 """From images and a catalogue to a galaxy table (Aird et al. 2017, §2.2)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from astropy.table import Table
 
+from xcore.arrays import TableLike
 from xcore.data.counts import recorded_spectrum, spectrum_keywords
 from xcore.errors import InputError
 from xcore.imaging.apertures import Flag
@@ -30,16 +30,16 @@ _BACKGROUNDS = ("background", "background_counts", "background_ratio")
 
 
 def extract(
-    catalog: Any,
+    catalog: TableLike,
     fields: Field | Sequence[Field],
     *,
-    detections: Any = "auto",
+    detections: TableLike | None = "auto",
     annulus: tuple[float, float] | None = None,
     shift: tuple[float, float] | None = None,
     seed: int = 0,
     band: tuple[float, float] | None = None,
     photon_index: float | None = None,
-    columns: dict[str, str] | None = None,
+    columns: Mapping[str, str] | None = None,
     jobs: Jobs = None,
     progress: Progress | None = None,
 ) -> Table:
@@ -77,6 +77,14 @@ def extract(
         (erg cm⁻² per count), ``eef``, ``radius`` (arcsec), ``field``, ``flag`` (see `Flag`) and,
         with detections, ``detected``.
         A column of the catalogue with such a name is kept as ``input_<name>``.
+
+    Examples
+    --------
+    >>> from xcore.simulate.images import Pointing
+    >>> field = Pointing(size=128).observe().field()
+    >>> table = xcore.extract({"ra": [150.0, 151.0], "dec": [2.0, 2.0]}, field, detections=None)
+    >>> table["flag"].tolist()  # the second is off the image
+    [0, 1]
     """
     fields = [fields] if isinstance(fields, Field) else list(fields)
     _check_backgrounds(fields, annulus)
@@ -84,6 +92,7 @@ def extract(
     spectrum = recorded_spectrum(table, band=band, photon_index=photon_index)
     Spectrum(**spectrum)  # checks them
     automatic = isinstance(detections, str) and detections == "auto"
+    listed = None if automatic or detections is None else SourceList.read(detections)
     ra, dec = read_positions(table)
     if shift is not None:
         ra, dec = shift_positions(ra, dec, shift, seed)
@@ -92,7 +101,7 @@ def extract(
         ra=ra,
         dec=dec,
         direction=directions(ra, dec),
-        sources=detections if automatic or detections is None else SourceList.read(detections),
+        sources="auto" if automatic else listed,
         annulus=annulus,
         shifted=shift is not None,
         jobs=local_threads(jobs),
@@ -130,10 +139,10 @@ def _check_backgrounds(fields: list[Field], annulus: tuple[float, float] | None)
 
 def _best_of(
     outcomes: Iterable[FieldRows | None], count: int, request: Request, progress: Progress | None
-) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """Each row's columns from the field that ranks highest, with one field in memory at a time."""
     size = len(request.ra)
-    notes: dict[str, Any] = {}
+    notes: dict[str, str] = {}
     best: dict[str, np.ndarray] = {}
     rank = np.full(size, -np.inf)
     for number, outcome in enumerate(outcomes):

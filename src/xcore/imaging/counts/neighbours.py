@@ -1,12 +1,12 @@
 """Which detection belongs to which galaxy, and which galaxies lie in another's light."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from xcore.arrays import Booleans, Floats, Integers
+from xcore.arrays import Booleans, Floats, Integers, TableLike
 from xcore.io.sky import POSITION_NAMES, directions, read_source_positions
 from xcore.io.tables import read_table
 
@@ -31,7 +31,7 @@ class SourceList:
     position_err: Floats | None = None
 
     @classmethod
-    def read(cls, source: Any) -> Self:
+    def read(cls, source: TableLike) -> Self:
         """Read ``ra`` and ``dec``, and any ``mask_radius``, ``counterpart_ra`` and ``_dec``."""
         table = read_table(source, expect=POSITION_NAMES, allow_empty=True)
         ra, dec = read_source_positions(table)

@@ -12,7 +12,7 @@ from xcore.imaging.apertures import Flag, default_annulus, edge_distance, measur
 from xcore.imaging.counts.contaminants import find_contaminants
 from xcore.imaging.counts.neighbours import SourceList, near_others
 from xcore.imaging.field import Field
-from xcore.imaging.maps import MASKED, SOURCE, Maps, load_maps, read_counts
+from xcore.imaging.maps import MASKED, SOURCE, Maps, read_counts
 from xcore.imaging.psf import EXCLUSION, MAX_RADIUS
 from xcore.io.sky import directions
 from xcore.io.tables import Columns
@@ -46,11 +46,11 @@ class FieldRows(NamedTuple):
 
 def measure_field(field: Field, request: Request) -> FieldRows | None:
     """What one field shows at the requested positions; None if it touches none of them."""
-    counts = read_counts(field)
+    counts = read_counts(field.image)
     rows, x, y = _place(counts[1], request.ra, request.dec, request.direction)
     if not len(rows):
         return None
-    maps = load_maps(field, counts)
+    maps = field.load(counts)
     del counts  # the maps hold a converted copy
     radius, radius_90 = _radii(field, maps, request.catalog, rows, x, y)
     touching = edge_distance(maps.grid.shape, x, y) > -np.nan_to_num(radius) / maps.grid.scale

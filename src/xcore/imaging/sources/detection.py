@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from astropy.io import fits
@@ -15,7 +15,7 @@ from xcore.errors import InputError
 from xcore.imaging.apertures import measure
 from xcore.imaging.columns import UNITS
 from xcore.imaging.field import Field
-from xcore.imaging.maps import Maps, load_maps
+from xcore.imaging.maps import Maps
 from xcore.imaging.sources.locating import background_without, locate_sources
 from xcore.imaging.sources.peaks import ImagePeak, peak_columns
 from xcore.imaging.sources.search import Search
@@ -23,8 +23,11 @@ from xcore.imaging.sources.sensitivity import area_curve, flux_limits
 from xcore.io.files import CREATOR, PathLike, write_table
 from xcore.io.result import Result
 from xcore.io.sky import directions
-from xcore.io.xray.images import image_hdu, write_image
+from xcore.io.xray.images import image_hdu, read_image, write_image
 from xcore.physics.detection import DETECTION_THRESHOLD
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 #: What `Detection.write` puts in its folder.
 FILES = ("sources.ecsv", "area.ecsv", "background.fits", "sensitivity.fits")
@@ -71,17 +74,20 @@ class Detection(Result):
         write_image(self.background, background)
         write_image(self.sensitivity, sensitivity)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the sources on the sensitivity map, in the image's pixels. Returns the axes."""
         from xcore.plots.sources import draw_sources
 
-        return draw_sources(self, ax)
+        limits = read_image(self.sensitivity, "sensitivity map")
+        assert limits.grid is not None
+        x, y = limits.grid.to_pixel(self.sources["ra"].value, self.sources["dec"].value)
+        return draw_sources(ax, limits.data, x, y)
 
-    def plot_area(self, ax: Any = None) -> Any:
+    def plot_area(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the area curve. Returns the axes."""
         from xcore.plots.sources import draw_area_curve
 
-        return draw_area_curve(self, ax)
+        return draw_area_curve(ax, self.area_curve)
 
 
 def detect_sources(
@@ -108,9 +114,22 @@ def detect_sources(
         For the area curve's Monte Carlo. The sources do not depend on it.
     jobs
         Threads; by default the usable cores. No result depends on them.
+
+    Returns
+    -------
+    Detection
+        The ``sources``, the ``background`` and ``sensitivity`` maps, and the ``area_curve``.
+
+    Examples
+    --------
+    >>> from xcore.simulate.images import Pointing
+    >>> image = Pointing(size=128).observe(ra=150.0, dec=2.0, flux=1e-14)
+    >>> brightest = xcore.detect_sources(image.field()).sources[0]
+    >>> print(f"{brightest['ra']:.3f} {brightest['dec']:.3f}")
+    150.000 2.000
     """
     _check(field, threshold, background_scale)
-    maps = load_maps(field)
+    maps = field.load()
     ecf = float(maps.scale.convert_ecf(np.array([field.ecf], float))[0])
     search = Search.over(maps, jobs)
     peaks, expected, needed, blank_sky = locate_sources(search, threshold, background_scale)
@@ -179,6 +198,18 @@ def merge_bands(bands: Mapping[str, Detection]) -> Table:
     ----------
     bands
         Each band's name, and what `detect_sources` found in it.
+
+    Returns
+    -------
+    Table
+        ``ra``, ``dec``, ``position_err``, ``radius`` and ``mask_radius``, then each band's columns.
+
+    Examples
+    --------
+    >>> from xcore.simulate.images import Pointing
+    >>> found = xcore.detect_sources(Pointing(size=128).observe(150.0, 2.0, 1e-14).field())
+    >>> xcore.merge_bands({"soft": found}).colnames[5:]
+    ['false_probability_soft', 'flux_soft', 'flux_err_soft']
     """
     shared = ("ra", "dec", "position_err", "radius", "mask_radius")
     merged: dict[str, Floats] = {name: np.empty(0) for name in shared}

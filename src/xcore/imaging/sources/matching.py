@@ -1,13 +1,14 @@
 """From a list of X-ray sources and a galaxy catalogue to a table of counterparts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from astropy.table import MaskedColumn, Table, represent_mixins_as_columns
 from scipy.spatial import KDTree
 
-from xcore.arrays import Floats, Integers
+from xcore.arrays import Floats, Integers, TableLike
 from xcore.errors import InputError
 from xcore.imaging.columns import joined
 from xcore.imaging.sources.likelihood_ratio import (
@@ -26,6 +27,9 @@ from xcore.io.sky import (
     read_source_positions,
 )
 from xcore.io.tables import Columns, read_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MAX_ERROR = 120.0  # arcsec
 
@@ -70,23 +74,23 @@ class Matches(Result):
         """The ``table``."""
         return self.table
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the ``offsets``, which show whether the catalogues are aligned. Returns the axes."""
         from xcore.plots.sources import draw_offsets
 
-        return draw_offsets(self, ax)
+        return draw_offsets(ax, self.offsets, np.asarray(self.table["matched"]))
 
 
 def match_sources(
-    sources: Any,
-    galaxies: Any,
+    sources: TableLike,
+    galaxies: TableLike,
     *,
     magnitude: str | None = None,
     position_err: float | None = None,
     systematic: float = 0.1,
     threshold: float | None = None,
-    source_columns: dict[str, str] | None = None,
-    galaxy_columns: dict[str, str] | None = None,
+    source_columns: Mapping[str, str] | None = None,
+    galaxy_columns: Mapping[str, str] | None = None,
 ) -> Matches:
     """Find each X-ray source's galaxy.
 
@@ -112,6 +116,20 @@ def match_sources(
         On LR. By default, that which maximises completeness plus reliability (Luo et al. 2010).
     source_columns, galaxy_columns
         Map our column names to each table's.
+
+    Returns
+    -------
+    Matches
+        Its ``table`` has every source, with its counterpart if one was accepted.
+
+    Examples
+    --------
+    >>> from xcore.simulate.images import Pointing
+    >>> ra, dec = Pointing().random_positions(2000)
+    >>> sources = {"ra": ra[:50], "dec": dec[:50]}
+    >>> matches = xcore.match_sources(sources, {"ra": ra, "dec": dec}, position_err=0.5)
+    >>> matches.table["counterpart_row"][:3].tolist()
+    [0, 1, 2]
     """
     xray = read_table(sources, columns=source_columns, expect={*POSITION_NAMES, "position_err"})
     catalog = read_table(galaxies, columns=galaxy_columns, expect=POSITION_NAMES)

@@ -1,6 +1,5 @@
 """Opening a table file in the format that it has, and finding the table inside it."""
 
-import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -9,8 +8,8 @@ from typing import Any
 
 from astropy.table import Column, Table
 from astropy.utils.data import get_readable_fileobj
-from astropy.utils.exceptions import AstropyWarning
 
+from xcore.io.files import quietly
 from xcore.io.formats.fits_tables import FITS_START, is_cut_short, read_extension, table_extensions
 from xcore.io.formats.text import parse_text
 
@@ -26,9 +25,7 @@ def read_file(path: Path, expect: Collection[str], names: Sequence[str]) -> tupl
     Raises ValueError or OSError with the cause. `read_table` explains the arguments.
     """
     ending = (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
-    with warnings.catch_warnings():
-        # Odd units and keywords in columns that we never read are no concern of the user's.
-        warnings.simplefilter("ignore", AstropyWarning)
+    with quietly():
         if ending in {".fits", ".fit", ".fts"}:
             return _read_fits(path, expect), {}
         if ending in {".vot", ".votable", ".xml"}:
@@ -85,8 +82,7 @@ def _read_parquet(path: Path) -> tuple[Table, Unread]:
 
 
 def _parquet_column(path: Path, name: str) -> Any:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AstropyWarning)
+    with quietly():
         return Table.read(path, format="parquet", include_names=[name])[name]
 
 

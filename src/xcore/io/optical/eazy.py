@@ -9,8 +9,7 @@ from astropy.table import Table
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.io.files import PathLike, reading, text_lines
-from xcore.io.formats.comments import leading_comments
+from xcore.io.files import PathLike, leading_comments, reading, text_lines
 from xcore.io.identifiers import read_ids, unique_ids
 from xcore.io.optical.host_redshifts import (
     PHOTOMETRIC_Z,

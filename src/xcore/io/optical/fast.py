@@ -8,8 +8,7 @@ from astropy.table import Table
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.io.files import PathLike, reading
-from xcore.io.formats.comments import leading_comments
+from xcore.io.files import PathLike, leading_comments, reading
 from xcore.io.identifiers import unique_ids
 from xcore.io.tables import Columns, read_table
 

@@ -1,11 +1,10 @@
 """Choosing each galaxy's redshift among the columns that catalogues offer."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from xcore.arrays import Booleans, Floats
+from xcore.arrays import Booleans, Floats, TableLike
 from xcore.errors import InputError
 from xcore.io.identifiers import find_ids, read_ids, take, unique_ids
 from xcore.io.tables import SENTINELS, Columns, read_table
@@ -50,7 +49,7 @@ def adopted_redshift(table: Columns) -> tuple[Floats, list[str]]:
 
 
 def host_redshifts(
-    catalog: Columns, given: Any, beside: Path | None
+    catalog: Columns, given: TableLike | None, beside: Path | None
 ) -> tuple[Floats, Booleans, str]:
     """A catalogue's redshifts, which of them are spectroscopic, and where they came from.
 

@@ -4,12 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from astropy.table import Table
 
-from xcore.arrays import Booleans, Floats, Integers
+from xcore.arrays import Booleans, Floats, Integers, TableLike
 from xcore.errors import InputError
 from xcore.io.curves import Curve
 from xcore.io.files import PathLike
@@ -55,7 +54,7 @@ class Photometry:
     scale: Floats
     filters: tuple[Curve, ...]
     catalog: Columns
-    notes: dict[str, Any]
+    notes: dict[str, str | float | list[str]]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -67,7 +66,7 @@ class Photometry:
         """The row of the galaxy with this id."""
         return row_of(galaxy, self.ids, self.catalog.origin)
 
-    def matched(self, source: Any, names: Sequence[str]) -> tuple[Columns, Integers]:
+    def matched(self, source: TableLike | None, names: Sequence[str]) -> tuple[Columns, Integers]:
         """A table with the columns ``names``, and each galaxy's row in it by id, or −1.
 
         A ``source`` of None stands for the catalogue itself.
@@ -83,13 +82,13 @@ class Photometry:
 
 
 def read_photometry(
-    catalog: Any,
+    catalog: TableLike,
     *,
     zeropoint: float,
     filters: PathLike | FilterLibrary | None = None,
     bands: Sequence[Band] | None = None,
     translate: PathLike | None = None,
-    redshifts: Any = None,
+    redshifts: TableLike | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> Photometry:
     """Read fluxes, errors, filters and redshifts.
@@ -118,6 +117,14 @@ def read_photometry(
     -------
     Photometry
         ``flux`` and ``error`` in µJy, shape (galaxies, bands), with ``ids``, ``z`` and ``filters``.
+
+    Examples
+    --------
+    >>> from xcore.simulate.photometry import simulate_photometry, toy_filters, toy_ssp
+    >>> catalog = simulate_photometry(5, xcore.SedModel(ssp=toy_ssp()), toy_filters())
+    >>> bands = [(f"F{n}", f"E{n}", curve) for n, curve in enumerate(toy_filters(), 1)]
+    >>> xcore.read_photometry(catalog, zeropoint=23.9, bands=bands)
+    <Photometry: 5 galaxies in 10 bands>
     """
     if not -60 <= zeropoint <= 60:
         raise InputError(
@@ -146,7 +153,7 @@ def read_photometry(
         else np.arange(len(table)) + 1
     )
     z, spectroscopic, z_from = host_redshifts(others, redshifts, _beside(catalog, ".zout"))
-    notes = {
+    notes: dict[str, str | float | list[str]] = {
         "catalog": table.origin,
         "zeropoint": zeropoint,
         "bands": [f"{band[0]} = {curve.name}" for band, curve in zip(chosen, curves, strict=True)],
@@ -158,7 +165,7 @@ def read_photometry(
     )
 
 
-def _beside(catalog: Any, ending: str) -> Path | None:
+def _beside(catalog: TableLike, ending: str) -> Path | None:
     if not isinstance(catalog, str | os.PathLike) or not Path(catalog).name:
         return None
     path = Path(os.fspath(catalog).removesuffix(".gz")).with_suffix(ending)

@@ -3,9 +3,7 @@
 import math
 import os
 import re
-import warnings
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -14,11 +12,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from astropy.io import fits
-from astropy.utils.exceptions import AstropyWarning
 from astropy.wcs import WCS
 
 from xcore.errors import InputError
-from xcore.io.files import CREATOR, PathLike, reading, replacing
+from xcore.io.files import CREATOR, PathLike, origin_of, quietly, reading, replacing
 from xcore.io.xray.pixels import PixelGrid
 
 #: A path, which may end in ``[EXTENSION]``, an image HDU, an open file, or an array.
@@ -56,7 +53,7 @@ class Image:
     def grid(self) -> PixelGrid | None:
         """The sky grid; None if the header has no celestial WCS."""
         try:
-            with _quiet():
+            with quietly():
                 wcs = WCS(self.header)
                 if not wcs.has_celestial:
                     return None
@@ -73,8 +70,8 @@ def read_image(source: ImageLike, role: str, extensions: Collection[str] = ()) -
 
     From a file with several images, take the one whose name is among ``extensions``.
     """
-    origin = os.fspath(source) if isinstance(source, str | os.PathLike) else f"the {role}"
-    with reading(origin, f"the {role}"), _quiet():
+    origin = origin_of(source, f"the {role}")
+    with reading(origin, f"the {role}"), quietly():
         if isinstance(source, fits.HDUList):
             return _from_memory(_choose(source, None, extensions), origin, source[0].header)
         if isinstance(source, str | os.PathLike):
@@ -100,14 +97,6 @@ def write_image(hdu: fits.PrimaryHDU, path: PathLike) -> None:
     """Save an HDU as a FITS file."""
     with replacing(path) as scratch:
         hdu.writeto(scratch)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Astropy repairs mission headers, and says so at length."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AstropyWarning)
-        yield
 
 
 def _choose(hdus: fits.HDUList, wanted: str | None, names: Collection[str]) -> Any:
