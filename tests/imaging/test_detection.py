@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from scipy.stats import poisson
 
 import xcore
-from xcore.imaging.sources.detection import merge_bands
+from xcore.imaging.detection import merge_bands
 from xcore.imaging.sources.search import Search, counts_needed
 from xcore.io.sky import directions
 from xcore.simulate.images import Pointing

@@ -118,8 +118,8 @@ def detect(
     image. Each band then gets a folder, and DIR/sources.ecsv is the merged list.
     """
     bands = given.fields_from(images)
+    from xcore.imaging.detection import FILES, detect_sources, merge_bands
     from xcore.imaging.field import field_labels
-    from xcore.imaging.sources.detection import FILES, detect_sources, merge_bands
     from xcore.io.files import write_table
 
     labels = field_labels(bands)
