@@ -104,7 +104,7 @@ def count_conversion(
     >>> arf = Table({"ENERG_LO": [0.3, 1.0], "ENERG_HI": [1.0, 3.0], "SPECRESP": [300.0, 500.0]})
     >>> fits.BinTableHDU(arf, name="SPECRESP").writeto("axis.arf")
     >>> xcore.count_conversion("axis.arf", n_h=2e20)
-    <Conversion>
+    <Conversion: ecf 4.3721e-12 erg/cm² per count at 0.5–2 keV, Γ 1.9, N_H 2e+20 cm⁻²>
     """
     spectrum = Spectrum(band=band, photon_index=photon_index)
     if not (n_h == 0 or 1e17 <= n_h <= 1e24):
