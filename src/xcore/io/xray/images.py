@@ -3,27 +3,25 @@
 import math
 import os
 import re
-import warnings
-import zlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from astropy.io import fits
-from astropy.utils.exceptions import AstropyWarning
 from astropy.wcs import WCS
 
 from xcore.errors import InputError
-from xcore.io.files import CREATOR, PathLike, replacing
+from xcore.io.files import CREATOR, PathLike, origin_of, quietly, reading, replacing
 from xcore.io.xray.pixels import PixelGrid
 
 #: A path, which may end in ``[EXTENSION]``, an image HDU, an open file, or an array.
-ImageLike = Any
+ImageLike: TypeAlias = (
+    PathLike | fits.PrimaryHDU | fits.ImageHDU | fits.CompImageHDU | fits.HDUList | np.ndarray
+)
 
 MAX_PIXELS = 2**30
 _STORED_INTEGERS = {"uint8", "int16", "int32", "int64"}
@@ -55,7 +53,7 @@ class Image:
     def grid(self) -> PixelGrid | None:
         """The sky grid; None if the header has no celestial WCS."""
         try:
-            with _quiet():
+            with quietly():
                 wcs = WCS(self.header)
                 if not wcs.has_celestial:
                     return None
@@ -72,20 +70,13 @@ def read_image(source: ImageLike, role: str, extensions: Collection[str] = ()) -
 
     From a file with several images, take the one whose name is among ``extensions``.
     """
-    on_disk = isinstance(source, str | os.PathLike)
-    origin = os.fspath(source) if on_disk else f"the {role}"
-    try:
-        with _quiet():
-            if on_disk:
-                return _from_file(source, origin, extensions)
-            if isinstance(source, fits.HDUList):
-                return _from_memory(_choose(source, None, extensions), origin, source[0].header)
-            return _from_memory(source, origin)
-    except (OSError, EOFError, ValueError, TypeError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or str(error).split(". ")[0]
-        if "cannot reshape" in cause or "buffer is too small" in cause:
-            cause = "the file is cut short"
-        raise InputError(f"{origin}: cannot be read as the {role}: {cause}.") from error
+    origin = origin_of(source, f"the {role}")
+    with reading(origin, f"the {role}"), quietly():
+        if isinstance(source, fits.HDUList):
+            return _from_memory(_choose(source, None, extensions), origin, source[0].header)
+        if isinstance(source, str | os.PathLike):
+            return _from_file(source, origin, extensions)
+        return _from_memory(source, origin)
 
 
 def split_extension(source: PathLike) -> tuple[Path, str | None]:
@@ -106,14 +97,6 @@ def write_image(hdu: fits.PrimaryHDU, path: PathLike) -> None:
     """Save an HDU as a FITS file."""
     with replacing(path) as scratch:
         hdu.writeto(scratch)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Astropy repairs mission headers, and says so at length."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AstropyWarning)
-        yield
 
 
 def _choose(hdus: fits.HDUList, wanted: str | None, names: Collection[str]) -> Any:
