@@ -197,7 +197,10 @@ def test_the_seed_alone_decides_the_draws(bright, reference):
 
 def test_a_result_reads_back_whole(bright, tmp_path):
     fit = bright.jackknifed(np.arange(7000) % 4)
-    fit = replace(fit, assumptions={**fit.assumptions, "note": "λ <ü>"})
+    host = xcore.HostEmission(relation="λ <ü>")
+    fit = replace(
+        fit, assumptions=xcore.Assumptions(host=host).used_with(xcore.Spectrum(), "lambda")
+    )
     fit.write(tmp_path / "fit.fits")
     for copy in (xcore.read_result(tmp_path / "fit.fits"), pickle.loads(pickle.dumps(fit))):
         assert_array_equal(copy.weights, fit.weights)

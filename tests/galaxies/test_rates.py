@@ -7,7 +7,7 @@ from scipy import stats
 
 import xcore
 from xcore.physics.relations import MAIN_SEQUENCE_A17
-from xcore.response.counts.conversion import HostEmission, luminosity_apertures, rate_apertures
+from xcore.response.counts.conversion import luminosity_apertures, rate_apertures
 from xcore.simulate.galaxies import PowerLawAgn
 
 
@@ -36,7 +36,7 @@ def test_hosts_alone_are_not_taken_for_agn(tmp_path):
     del table["log_sfr"]
     fit = xcore.fit_rates(table)
     ignored = xcore.fit_rates(
-        table, host=HostEmission(relation=MAIN_SEQUENCE_A17.with_values(a=30))
+        table, host=xcore.HostEmission(relation=MAIN_SEQUENCE_A17.with_values(a=30))
     )
     assert np.median(fit.duty_cycle(1e-3)) < 0.1 < 0.5 < np.median(ignored.duty_cycle(1e-3))
     own_rate = (
@@ -73,8 +73,10 @@ def test_weights_are_averaged_over_the_errors(column):
 
     def weights(galaxies):
         if column == "log_mass_err":
-            dark = HostEmission(relation=MAIN_SEQUENCE_A17.with_values(a=20))
-            return rate_apertures(galaxies, dark).ln_weights(np.arange(-5, 0, 0.2))
+            dark = xcore.HostEmission(relation=MAIN_SEQUENCE_A17.with_values(a=20))
+            return rate_apertures(galaxies.assuming(xcore.Assumptions(host=dark))).ln_weights(
+                np.arange(-5, 0, 0.2)
+            )
         return luminosity_apertures(galaxies).ln_weights(np.arange(38, 45, 0.2))
 
     ours, exact = np.exp(weights(xcore.read_galaxies(table))), averaged(plain, *arguments, weights)

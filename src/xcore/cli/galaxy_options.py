@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from xcore.cli.console import say
-from xcore.cli.options import name_map, number_pair
+from xcore.cli.options import file_option, name_map, number_pair
 from xcore.errors import InputError
 
 GalaxyTable = Annotated[
@@ -20,6 +20,9 @@ TableBand = Annotated[
     Option(metavar="LOW,HIGH", help="Observed band, keV.  [default: the table's, or 0.5,2]"),
 ]
 TablePhotonIndex = Annotated[float | None, Option(help="[default: the table's, or 1.9]")]
+MassMapFile = Annotated[
+    Path | None, file_option("Joint maps of redshift and mass, as from `xcore sed --maps`.")
+]
 UseFlag = Annotated[
     bool, Option("--flag/--ignore-flag", help="Leave out rows whose flag is not 0.")
 ]
@@ -35,6 +38,7 @@ MassLimits = Annotated[
         help="Completeness limit, in dex above UltraVISTA's; '*' for the rest. Repeatable.",
     ),
 ]
+_PASSED_ON = ("ecf", "eef", "photon_index", "cosmology", "h0", "omega_m", "mass_maps", "use_flag")
 
 
 def read(path: Path, options: Mapping[str, Any]) -> Any:
@@ -45,10 +49,7 @@ def read(path: Path, options: Mapping[str, Any]) -> Any:
         path,
         columns=name_map("--column", options["column"]),
         band=number_pair("--band", options["band"]) if options["band"] else None,
-        **{
-            name: options[name]
-            for name in ("ecf", "eef", "photon_index", "h0", "omega_m", "use_flag")
-        },
+        **{name: options[name] for name in _PASSED_ON},
     )
 
 

@@ -1,7 +1,7 @@
 """Options that several commands share, and their parsers."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -32,6 +32,13 @@ CosmologyName = Annotated[
 ]
 H0 = Annotated[float | None, Option("--h0", help="Hubble constant, km/s/Mpc.  [default: 70]")]
 OmegaM = Annotated[float | None, Option(help="Matter density of a flat universe.  [default: 0.3]")]
+Bolometric = Annotated[
+    Literal["constant", "marconi"],
+    Option(help="For lambda: L_bol is 25 L_X, or by the correction of Marconi et al. 2004."),
+]
+Scatter = Annotated[
+    float, Option(help="For lambda: of black-hole mass at fixed stellar mass, dex.")
+]
 
 
 def file_option(text: str) -> Any:

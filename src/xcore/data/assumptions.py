@@ -1,55 +1,142 @@
-"""What a fit takes as known of the population."""
+"""What a fit takes as known."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Self
+from os import PathLike as OsPath
+from typing import Any, Literal
 
 import numpy as np
 
+from xcore.arrays import TableLike
 from xcore.errors import InputError
 from xcore.io.files import PathLike
 from xcore.io.tables import read_table
 from xcore.physics.accretion import AccretionRate
 from xcore.physics.cells import MASS_RANGE
-from xcore.physics.cosmology import Cosmology
+from xcore.physics.cosmology import Cosmology, CosmologyLike
+from xcore.physics.host_emission import HostEmission
 from xcore.physics.published.mass_functions import PUBLISHED, MassFunction, published_mass_function
+from xcore.physics.spectrum import Spectrum
 
 NormalGalaxies = Literal["hosts", "paper", "none"]
+Recorded = float | str | list[float]
+
+# Each assumption's default, its kinds, and an example of one.
+_KNOWN: dict[str, tuple[Any, Any, str]] = {
+    "cosmology": (Cosmology(), Cosmology, "'Planck18'"),
+    "photon_index": (None, int | float | np.number, "1.9"),
+    "host": (HostEmission(), HostEmission, "xcore.HostEmission(scatter=0.3)"),
+    "accretion_rate": (AccretionRate(), AccretionRate, "xcore.AccretionRate(bolometric='marconi')"),
+    "mass_function": ("ilbert13", MassFunction | str | OsPath, "'weaver23', or a file"),
+    "normal_galaxies": ("hosts", str, "'hosts'"),
+}
+_DEFAULT_RELATION = "A17 Model 5, eq. 24 or eq. 3"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Assumptions:
-    """What a fit takes as known.
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Assumptions(Mapping[str, Recorded]):
+    """What a fit takes as known. Every fit takes one as ``assumptions=``, and keeps one.
+
+    What is left out is taken from the data if they were read with it, and otherwise has its
+    default. To give one thing in two different ways is an error.
+
+    It is also a mapping of the plain values that tables record, as ``fit.assumptions["h0"]``.
+    That of a fit to galaxies has only what the fit used, and its ``band``.
 
     Parameters
     ----------
-    mass_function
-        A `MassFunction`, the name of a published one, or a file for `read_mass_function`.
+    cosmology
+        A `Cosmology`, one of astropy's, or its name. By default flat, with H0 = 70 and Ωm = 0.3.
+    photon_index
+        Γ of the power law that turns luminosities into fluxes. By default each table's own.
     accretion_rate
-        The definition of λ.
+        The definition of λ. By default L_bol = 25 L_X, with no scatter in black-hole mass.
+    host
+        For fits of λ to galaxies, their own emission.
+    mass_function
+        For surveys: a `MassFunction`, a file for `read_mass_function`, or the name of a published
+        one, which alone is rescaled to the cosmology. By default ``"ilbert13"``.
     normal_galaxies
-        The term for sources that are not AGN (G17 eqs. 8, 11 and 12). ``"hosts"`` fits how many of
-        them each catalogue holds, from none upwards, and gives them the masses that the X-ray main
-        sequence implies. ``"paper"`` is eq. 8 as printed, with all of them, which biases P low
-        near λ = 10⁻⁴. ``"none"`` takes every source to be an AGN.
+        For surveys, the term for sources that are not AGN (G17 eqs. 8, 11 and 12). ``"hosts"``, the
+        default, fits how many of them each catalogue holds, from none upwards, and gives them the
+        masses that the X-ray main sequence implies. ``"paper"`` is eq. 8 as printed, with all of
+        them, which biases P low near λ = 10⁻⁴. ``"none"`` takes every source to be an AGN.
+
+    Examples
+    --------
+    >>> marconi = xcore.AccretionRate(bolometric="marconi", scatter=0.38)
+    >>> assumptions = xcore.Assumptions(cosmology="Planck18", accretion_rate=marconi)
+    >>> assumptions.cosmology.h0, assumptions["bolometric"]
+    (67.66, 'marconi')
     """
 
-    cosmology: Cosmology = field(default_factory=Cosmology)
-    mass_function: MassFunction | PathLike = "ilbert13"
-    accretion_rate: AccretionRate = field(default_factory=AccretionRate)
-    normal_galaxies: NormalGalaxies = "hosts"
+    cosmology: Cosmology
+    photon_index: float | None
+    accretion_rate: AccretionRate
+    host: HostEmission
+    mass_function: MassFunction | PathLike
+    normal_galaxies: NormalGalaxies
+    #: The names of those that were given, and not left to their defaults.
+    stated: tuple[str, ...] = field(init=False)
+    #: The observed band of a fit to galaxies. It is a record, which no other fit takes over.
+    band: tuple[float, float] | None = field(init=False, default=None)
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        *,
+        cosmology: CosmologyLike | None = None,
+        photon_index: float | None = None,
+        accretion_rate: AccretionRate | None = None,
+        host: HostEmission | None = None,
+        mass_function: MassFunction | PathLike | None = None,
+        normal_galaxies: NormalGalaxies | None = None,
+    ) -> None:
+        given = {
+            "cosmology": None if cosmology is None else Cosmology.of(cosmology),
+            "photon_index": photon_index,
+            "host": host,
+            "accretion_rate": accretion_rate,
+            "mass_function": mass_function,
+            "normal_galaxies": normal_galaxies,
+        }
+        given = {name: value for name, value in given.items() if value is not None}
+        for name, (default, kinds, example) in _KNOWN.items():
+            if name in given and not isinstance(given[name], kinds):
+                raise InputError(f"{name} is {given[name]!r}: give one such as {example}.")
+            object.__setattr__(self, name, given.get(name, default))
+        object.__setattr__(self, "stated", tuple(given))
+        if photon_index is not None:
+            Spectrum(photon_index=photon_index)
         if self.normal_galaxies not in ("hosts", "paper", "none"):
             raise InputError(
                 f"normal_galaxies is {self.normal_galaxies!r}: choose 'hosts', 'paper' or 'none'."
             )
-        low, high = self.mass_range
-        if not (low <= 10 and high >= 11.5):
-            raise InputError(
-                f"{self.psi.name}: covers log M = {low:g} to {high:g}, but must reach from 10 or "
-                "less to 11.5 or more."
-            )
+        if mass_function is not None:
+            low, high = self.mass_range
+            if not (low <= 10 and high >= 11.5):
+                raise InputError(
+                    f"{self.psi.name}: covers log M = {low:g} to {high:g}, but must reach from 10 "
+                    "or less to 11.5 or more."
+                )
+
+    @staticmethod
+    def of(*given: "Assumptions | None") -> "Assumptions":
+        """All that any of these states. They must agree."""
+        stated: dict[str, Any] = {}
+        for each in (each for each in given if each is not None):
+            if not isinstance(each, Assumptions):
+                raise InputError(
+                    f"assumptions is a {type(each).__name__}: give an xcore.Assumptions, such as "
+                    "xcore.Assumptions(cosmology=Planck18, accretion_rate=xcore.AccretionRate())."
+                )
+            for name in each.stated:
+                if stated.setdefault(name, value := getattr(each, name)) != value:
+                    raise InputError(
+                        f"{name} is given both as {stated[name]!r} and as {value!r}. Give it once: "
+                        "where the table is read, or to the fit."
+                    )
+        return Assumptions(**stated)
 
     @cached_property
     def psi(self) -> MassFunction:
@@ -58,7 +145,7 @@ class Assumptions:
         if isinstance(given, MassFunction):
             return given
         if isinstance(given, str) and (given in PUBLISHED or "." not in given):
-            return published_mass_function(given)
+            return published_mass_function(given, self.cosmology)
         return read_mass_function(given)
 
     @property
@@ -72,25 +159,92 @@ class Assumptions:
         low, high = np.clip(self.psi.log_mass[[0, -1]], *MASS_RANGE)
         return float(low), float(high)
 
+    def __getitem__(self, name: str) -> Recorded:
+        return self._recorded()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._recorded())
+
+    def __len__(self) -> int:
+        return len(self._recorded())
+
+    def __hash__(self) -> int:
+        return hash((self.cosmology.h0, self.cosmology.omega_m))
+
+    def __repr__(self) -> str:
+        return f"<Assumptions: {', '.join(f'{name} = {value}' for name, value in self.items())}>"
+
+    def _recorded(self) -> dict[str, Recorded]:
+        parts: dict[str, Mapping[str, Any]] = {
+            "photon_index": {
+                "band": self.band and list(self.band),
+                "photon_index": self.photon_index,
+            },
+            "cosmology": self.cosmology.recorded(),
+            "host": {
+                "host_relation": str(self.host.relation or _DEFAULT_RELATION),
+                "host_scatter": self.host.scatter,
+            },
+            "accretion_rate": asdict(self.accretion_rate),
+        }
+        if self.band:
+            parts = {name: part for name, part in parts.items() if name in self.stated}
+        else:
+            parts["surveys"] = {
+                "mass_function": self.psi.name,
+                "normal_galaxies": self.normal_galaxies,
+            }
+        return {key: v for part in parts.values() for key, v in part.items() if v is not None}
+
+    def used_with(self, spectrum: Spectrum, quantity: Literal["lx", "lambda"]) -> "Assumptions":
+        """What a fit of this quantity to galaxies keeps."""
+        names = ["cosmology", *(["host", "accretion_rate"] if quantity == "lambda" else [])]
+        used = Assumptions(
+            photon_index=spectrum.photon_index, **{n: getattr(self, n) for n in names}
+        )
+        object.__setattr__(used, "band", spectrum.band)
+        return used
+
     def to_settings(self) -> dict[str, Any]:
+        """As a result file holds them. That of a fit to surveys has the whole mass function."""
+        cosmology = {name: value for name, value in asdict(self.cosmology).items() if value}
+        if self.band:
+            return {**self, **cosmology}
         return {
-            "cosmology": asdict(self.cosmology),
+            "cosmology": cosmology,
+            "photon_index": self.photon_index,
             "mass_function": asdict(self.psi),
             "accretion_rate": asdict(self.accretion_rate),
             "normal_galaxies": self.normal_galaxies,
         }
 
     @classmethod
-    def from_settings(cls, settings: dict[str, Any]) -> Self:
+    def from_settings(cls, settings: dict[str, Any]) -> "Assumptions":
+        """The inverse of `to_settings`."""
+        if "band" not in settings:
+            return cls(
+                cosmology=Cosmology(**settings["cosmology"]),
+                photon_index=settings.get("photon_index"),
+                mass_function=MassFunction(**settings["mass_function"]),
+                accretion_rate=AccretionRate(**settings["accretion_rate"]),
+                normal_galaxies=settings["normal_galaxies"],
+            )
+
+        def among(*names: str) -> dict[str, Any]:
+            return {name: settings[name] for name in names if name in settings}
+
+        host = None
+        if relation := settings.get("host_relation"):
+            relation = None if relation == _DEFAULT_RELATION else relation
+            host = HostEmission(relation=relation, scatter=settings["host_scatter"])
         return cls(
-            cosmology=Cosmology(**settings["cosmology"]),
-            mass_function=MassFunction(**settings["mass_function"]),
-            accretion_rate=AccretionRate(**settings["accretion_rate"]),
-            normal_galaxies=settings["normal_galaxies"],
-        )
+            cosmology=Cosmology(**among("h0", "omega_m", "definition")),
+            accretion_rate=AccretionRate(**among("bolometric", "scatter")),
+            host=host,
+        ).used_with(Spectrum(**among("band", "photon_index")), "lambda" if host else "lx")
 
 
-def read_mass_function(source: Any) -> MassFunction:
+def read_mass_function(source: TableLike) -> MassFunction:
     """Read rows of ``z_min``, ``z_max``, ``log_mass`` and ``phi`` (Mpc⁻³ dex⁻¹).
 
     The redshift bins must adjoin. The result covers the masses that every bin covers.

@@ -3,16 +3,20 @@
 import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 
-from xcore.arrays import Booleans, Floats, Integers
+from xcore.arrays import Booleans, Floats, Integers, TableLike
+from xcore.data.assumptions import Assumptions
 from xcore.data.counts import COUNT_COLUMNS, read_counts, recorded_spectrum
-from xcore.data.redshifts import RedshiftPdfs, read_redshift_pdfs
+from xcore.data.host_columns import GALAXY_SENTINELS, read_hosts
+from xcore.data.hosts import Hosts
 from xcore.errors import InputError
+from xcore.io.files import PathLike
+from xcore.io.mass_maps import MassMaps
 from xcore.io.tables import SENTINELS, Columns, read_table
-from xcore.physics.cosmology import MAX_REDSHIFT, Cosmology
+from xcore.physics.cosmology import Cosmology, CosmologyLike
 from xcore.physics.relations import SFR_SEQUENCE_A17
 from xcore.physics.spectrum import Spectrum
 
@@ -20,16 +24,9 @@ MAX_GALAXIES = 50_000_000
 
 _EXPECTED = (*COUNT_COLUMNS, "z", "log_mass")
 _LEAST_TYPICAL_LOG_MASS = 5.0  # masses in units of 1e10 M☉ have a median below it
-_UNITS = {"log_mass": "dex(Msun)", "log_sfr": "dex(Msun / yr)", "ra": "deg", "dec": "deg"}
-_SENTINELS = (*SENTINELS, 99.0, 99.9, 99.99, 999.0, 9999.0)
-_NEVER_99 = {"z", "z_err", "log_mass", "log_mass_err", "log_sfr", "u_v", "v_j"}
-# Column: the largest plausible value, and the remedy for a larger one.
-_CEILINGS = {
-    "z": (MAX_REDSHIFT, "Give redshifts, not velocities or distances."),
-    "log_mass": (14.0, "Give log10 of the mass in solar masses, not the mass."),
-    "log_sfr": (6.0, "Give log10 of the rate in solar masses per year, not the rate."),
-    "log_mass_err": (3.0, "Give the error in dex."),
-}
+_LARGEST_LOG_SFR = 6.0
+_UNITS = {"log_sfr": "dex(Msun / yr)", "ra": "deg", "dec": "deg"}
+_NEVER_99 = {"z_err", "log_mass_err", "log_sfr", "u_v", "v_j"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +34,14 @@ class Galaxies:
     """The usable rows of a galaxy table. Make one with `read_galaxies`.
 
     ``galaxies["z"]`` is a column, NaN where blank. ``galaxies[mask]`` is a subsample, in the
-    table's order.
+    table's order. ``"z"`` and ``"log_mass"`` are the values that `hosts` adopts.
 
     Attributes
     ----------
     rows
         Where each galaxy is in the table, counted from 0.
+    assumptions
+        Those that they were read with, which every fit to them takes over.
     left_out
         How many rows were left out, by reason.
     """
@@ -50,8 +49,9 @@ class Galaxies:
     table: Columns
     rows: Integers
     spectrum: Spectrum
-    cosmology: Cosmology
+    assumptions: Assumptions
     left_out: dict[str, int]
+    _whole_hosts: Hosts
     _whole_columns: dict[str, Any]
 
     def __len__(self) -> int:
@@ -60,6 +60,10 @@ class Galaxies:
     def __contains__(self, name: str) -> bool:
         return name in self._whole_columns or name in self.table
 
+    @overload
+    def __getitem__(self, key: str) -> np.ndarray: ...
+    @overload
+    def __getitem__(self, key: int | slice | list[int] | Integers | Booleans) -> Self: ...
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
             return replace(self, rows=np.sort(np.atleast_1d(self.rows[key]), kind="stable"))
@@ -76,6 +80,22 @@ class Galaxies:
     def __repr__(self) -> str:
         left_out = "".join(f"; left out {n:,}: {reason}" for reason, n in self.left_out.items())
         return f"<{len(self):,} galaxies from {self.table.origin}{left_out}>"
+
+    @property
+    def hosts(self) -> Hosts:
+        """Their redshifts and masses, with the errors, PDFs, samples or maps."""
+        return self._whole_hosts[self.rows]
+
+    @property
+    def cosmology(self) -> Cosmology:
+        return self.assumptions.cosmology
+
+    def assuming(self, assumptions: Assumptions | None) -> Self:
+        """With further assumptions, which must agree with any that they were read with."""
+        joined, spectrum = Assumptions.of(self.assumptions, assumptions), self.spectrum
+        if joined.photon_index is not None:
+            spectrum = replace(spectrum, photon_index=float(joined.photon_index))
+        return replace(self, assumptions=joined, spectrum=spectrum)
 
     def without(self, unwanted: Booleans, reason: str) -> Self:
         """Leave some galaxies out, and count them under ``reason``."""
@@ -108,14 +128,8 @@ class Galaxies:
             self._whole_columns[name][usable] = values
         return self._whole_columns[name][self.rows]
 
-    def redshift_pdfs(self) -> RedshiftPdfs | None:
-        """The whole table's tabulated redshift probabilities, if it has any."""
-        if "z_pdf" in self.table and "z_pdf" not in self._whole_columns:
-            # An error of zero marks a spectroscopic redshift, which goes before any PDF.
-            exact = self.table.numbers("z_err") == 0 if "z_err" in self.table else None
-            pdfs = read_redshift_pdfs(self.table, skip=exact, as_likelihood=False)
-            self._whole_columns["z_pdf"] = pdfs
-        return self._whole_columns.get("z_pdf")
+    def log_flux_per_luminosity(self, z: Floats) -> Floats:
+        return np.log10(self.spectrum.flux_per_luminosity(z, self.cosmology))
 
     def counts_per_luminosity(self) -> Floats:
         """k of A17 eq. 12: expected counts per erg/s of rest-frame 2–10 keV luminosity."""
@@ -123,25 +137,28 @@ class Galaxies:
             self["z"], self.cosmology
         )
 
-    def assumptions(self) -> dict[str, Any]:
-        """What a result records of how luminosities became counts."""
-        return {
-            **vars(self.spectrum),
-            **self.cosmology.recorded(),
-            "band": list(self.spectrum.band),
-        }
+    def assumed(self, quantity: Literal["lx", "lambda"] = "lx") -> Assumptions:
+        """What a fit of this quantity keeps, of how it became counts."""
+        return self.assumptions.used_with(self.spectrum, quantity)
+
+
+#: Galaxies that are read, or a table that `read_galaxies` reads without options.
+GalaxiesLike = Galaxies | TableLike
 
 
 def read_galaxies(
-    source: Any,
+    source: TableLike,
     *,
     columns: Mapping[str, str] | None = None,
     ecf: float | None = None,
     eef: float | None = None,
     band: tuple[float, float] | None = None,
     photon_index: float | None = None,
-    h0: float = 70.0,
-    omega_m: float = 0.3,
+    cosmology: CosmologyLike | None = None,
+    h0: float | None = None,
+    omega_m: float | None = None,
+    assumptions: Assumptions | None = None,
+    mass_maps: MassMaps | PathLike | None = None,
     use_flag: bool = True,
 ) -> Galaxies:
     """Read a table with one row per galaxy, detected or not.
@@ -150,7 +167,8 @@ def read_galaxies(
     ----------
     source
         A file, ``Table``, DataFrame or dict with ``counts``, ``background`` (or
-        ``background_counts`` and ``background_ratio``), ``exposure``, ``z`` and ``log_mass``.
+        ``background_counts`` and ``background_ratio``), ``exposure``, and a redshift and stellar
+        mass in any form, such as ``z`` and ``log_mass``.
     columns
         Your names for our columns, as ``{"counts": "CTS_SOFT"}``.
     ecf, eef
@@ -159,17 +177,43 @@ def read_galaxies(
     band, photon_index
         The observed band (keV) and the assumed Γ. By default the table's metadata, else 0.5–2 keV
         and 1.9.
-    h0, omega_m
-        The flat cosmology.
+    cosmology, h0, omega_m
+        A cosmology of any kind, or else the parameters of a flat one. By default 70 and 0.3.
+    assumptions
+        For every fit to these galaxies.
+    mass_maps
+        Joint maps of redshift and mass, matched by the column ``id``.
     use_flag
         Leave out rows whose ``flag`` column is not 0, as `xcore extract` marks them.
+
+    Returns
+    -------
+    Galaxies
+        The usable rows.
 
     Raises
     ------
     InputError
         For a missing column or an impossible value. Rows that merely lack a value are left out,
         and counted in ``left_out``.
+
+    Examples
+    --------
+    >>> table = xcore.simulate_galaxies(100)
+    >>> table["z"][0] = -99
+    >>> xcore.read_galaxies(table, cosmology="Planck18")
+    <99 galaxies from the table; left out 1: blank z>
     """
+    if any(hasattr(s, "area_curve") for s in (source if isinstance(source, list) else [source])):
+        raise InputError(
+            "A Survey holds detected sources, for fit_accretion or fit_xlf. Give this a table of "
+            "galaxies, detected or not, or what read_galaxies returns."
+        )
+    if h0 is not None or omega_m is not None:
+        cosmology = Cosmology.of(cosmology, h0, omega_m)
+    stated = Assumptions.of(
+        Assumptions(cosmology=cosmology, photon_index=photon_index), assumptions
+    )
     table = read_table(source, columns=columns, expect=_EXPECTED, lazy=True)
     if len(table) > MAX_GALAXIES:
         raise InputError(f"{table.origin}: has over {MAX_GALAXIES:,} rows; split it.")
@@ -178,7 +222,8 @@ def read_galaxies(
     flagged = table.numbers("flag") != 0 if use_flag and "flag" in table else None
     counts = read_counts(table, ecf=ecf, eef=eef, skip=flagged)
     whole = {name: column for name, column in vars(counts).items() if name != "unusable"}
-    whole |= {name: _numbers(table, name) for name in ("z", "log_mass")}
+    hosts = read_hosts(table, mass_maps, of="galaxies")
+    whole |= {"z": hosts.adopted_z, "log_mass": hosts.adopted_log_mass}
     unusable = {
         "flag is not 0": flagged,
         **counts.unusable,
@@ -194,37 +239,39 @@ def read_galaxies(
     _refuse_repeats(table)
     _refuse_scaled_masses(table, whole["log_mass"])
     _refuse_respelled_fields(table)
-    spectrum = Spectrum(**recorded_spectrum(table, band=band, photon_index=photon_index))
-    cosmology = Cosmology(h0=h0, omega_m=omega_m)
+    spectrum = Spectrum(**recorded_spectrum(table, band=band, photon_index=stated.photon_index))
     rows = whole["usable rows"] = np.flatnonzero(~dropped)
-    return Galaxies(table, rows, spectrum, cosmology, left_out, whole).require_some()
+    return Galaxies(table, rows, spectrum, stated, left_out, hosts, whole).require_some()
 
 
-def as_galaxies(source: Any, like: Galaxies | None = None) -> Galaxies:
-    """``source`` if it is already read, else `read_galaxies` of it.
+def as_galaxies(
+    source: GalaxiesLike, assumptions: Assumptions | None = None, *, like: Galaxies | None = None
+) -> Galaxies:
+    """``source``, read if need be, under ``assumptions``.
 
-    One that will be compared with ``like`` takes its cosmology and, unless the table records
+    A table that will be compared with ``like`` takes its assumptions and, unless it records
     another, its spectrum. They must agree.
     """
     if not isinstance(source, Galaxies):
         source = read_galaxies(source)
         if like:
             spectrum = replace(like.spectrum, **recorded_spectrum(source.table))
-            source = replace(source, spectrum=spectrum, cosmology=like.cosmology)
-    if like and source.assumptions() != like.assumptions():
+            source = replace(source, spectrum=spectrum, assumptions=like.assumptions)
+    source = source.assuming(assumptions)
+    if like and source.assumed() != like.assumed():
         raise InputError(
-            f"{source.table.origin}: assumes {source.assumptions()}, but {like.table.origin} "
-            f"assumes {like.assumptions()}. Read both with the same band and cosmology."
+            f"{source.table.origin}: assumes {dict(source.assumed())}, but {like.table.origin} "
+            f"assumes {dict(like.assumed())}. Read both with the same band and cosmology."
         )
     return source.require_some()
 
 
 def _numbers(table: Columns, name: str) -> Floats:
-    sentinels = _SENTINELS if name in _NEVER_99 else SENTINELS
+    sentinels = GALAXY_SENTINELS if name in _NEVER_99 else SENTINELS
     values = table.numbers(name, _UNITS.get(name), sentinels=sentinels)
-    if name in _CEILINGS:
-        ceiling, remedy = _CEILINGS[name]
-        table.refuse(name, values > ceiling, f"is above {ceiling:g}", remedy)
+    if name == "log_sfr":
+        remedy = "Give log10 of the rate in solar masses per year, not the rate."
+        table.refuse(name, values > _LARGEST_LOG_SFR, f"is above {_LARGEST_LOG_SFR:g}", remedy)
     return values
 
 
@@ -250,7 +297,7 @@ def _refuse_repeats(table: Columns) -> None:
 
 def _refuse_scaled_masses(table: Columns, log_mass: Floats) -> None:
     low = (log_mass > 0) & (log_mass < _LEAST_TYPICAL_LOG_MASS)
-    if 2 * np.count_nonzero(low) > np.count_nonzero(log_mass > 0):
+    if "log_mass" in table and 2 * np.count_nonzero(low) > np.count_nonzero(log_mass > 0):
         remedy = "Give log10 of the mass in solar masses, not the mass in larger units."
         table.refuse("log_mass", low, f"is below {_LEAST_TYPICAL_LOG_MASS:g}", remedy)
 

@@ -1,7 +1,6 @@
 """Tabulated redshift probability densities: the vector column ``z_pdf`` and its ``z_grid``."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -79,7 +78,9 @@ def divide_by_prior(table: Columns, name: str, values: Floats) -> Floats:
     return np.divide(values, prior, out=np.zeros_like(values), where=values > 0)
 
 
-def refuse_rows(table: Columns, name: str, bad: Any, problem: str, remedy: str) -> None:
+def refuse_rows(
+    table: Columns, name: str, bad: Booleans | np.bool_, problem: str, remedy: str
+) -> None:
     """`Columns.refuse` for a vector column, whose cells are too long to show."""
     if bad.any():
         more = f" and {bad.sum() - 1:,} more" if bad.sum() > 1 else ""

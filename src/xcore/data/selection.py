@@ -1,13 +1,13 @@
 """Choosing a complete sample of star-forming or quiescent galaxies (A17 §2.4)."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from xcore.arrays import Booleans, Floats
-from xcore.data.galaxies import Galaxies, as_galaxies
+from xcore.data.galaxies import Galaxies, GalaxiesLike, as_galaxies
 from xcore.errors import InputError
 from xcore.physics.published.completeness import ultravista_mass_limit
 
@@ -34,7 +34,7 @@ def default_population(galaxies: Galaxies) -> Population:
 
 
 def select_galaxies(
-    galaxies: Any,
+    galaxies: GalaxiesLike,
     population: Population = "star-forming",
     *,
     mass_limits: MassLimit | Mapping[str, MassLimit] | None = None,
@@ -54,6 +54,18 @@ def select_galaxies(
         ``{"UltraVISTA": 0, "*": -1}``.
     keep_agn_dominated
         Keep AGN-dominated hosts, as a count of AGN must.
+
+    Returns
+    -------
+    Galaxies
+        Those that pass.
+
+    Examples
+    --------
+    >>> table = xcore.simulate_galaxies(100)
+    >>> table["star"] = np.arange(100) < 3
+    >>> xcore.select_galaxies(table, "all").left_out
+    {'flagged as a star': 3}
     """
     if population not in ("star-forming", "quiescent", "all"):
         raise InputError(f"population is {population!r}: choose star-forming, quiescent or all.")

@@ -8,7 +8,8 @@ from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.arrays import Booleans, Floats
-from xcore.data.galaxies import as_galaxies
+from xcore.data.assumptions import Assumptions
+from xcore.data.galaxies import GalaxiesLike, as_galaxies
 from xcore.errors import InputError
 from xcore.galaxies.mixture import Method, MixtureFit
 from xcore.galaxies.peaks.balance import imbalance
@@ -195,15 +196,16 @@ def _refit_modes(job: tuple[DistributionFit, np.ndarray, str, int | None]) -> Fl
 
 
 def fit_distribution(
-    galaxies: Any,
+    galaxies: GalaxiesLike,
     *,
+    assumptions: Assumptions | None = None,
     seed: int = 0,
     grid: tuple[float, float] | None = None,
     alpha: float = 3.0,
     smoothness: float = 0.3,
     sampler: Sampler = "hmc",
     ess: float = 400,
-    shifted: Any = None,
+    shifted: GalaxiesLike | None = None,
     jobs: int | None = None,
 ) -> DistributionFit:
     """Fit p(log L_X) to the counts of every galaxy in a sample (A17 Appendix B).
@@ -215,6 +217,8 @@ def fit_distribution(
     ----------
     galaxies
         From `read_galaxies`, or anything that it reads without options.
+    assumptions
+        The cosmology and photon index, unless the galaxies were read with them.
     grid, alpha, smoothness, sampler, ess
         See `xcore.galaxies.mixture.Method`. The defaults are A17's.
     shifted
@@ -223,15 +227,28 @@ def fit_distribution(
         takes the band and cosmology of ``galaxies``.
     jobs
         Threads, for a sample of over 130,000 galaxies. By default one for each usable core.
+
+    Returns
+    -------
+    DistributionFit
+        The posterior, with its `peak`.
+
+    Examples
+    --------
+    >>> table = xcore.simulate_galaxies(2000, z_range=(0.5, 1), mass_range=(10, 10.5))
+    >>> fit = xcore.fit_distribution(table, assumptions=xcore.Assumptions(photon_index=1.7))
+    >>> fit.n_galaxies, fit.assumptions["photon_index"]
+    (2000, 1.7)
     """
     method = Method(grid=grid, alpha=alpha, smoothness=smoothness, sampler=sampler, ess=ess)
-    galaxies = as_galaxies(galaxies)
+    galaxies = as_galaxies(galaxies, assumptions)
+    blanks = None if shifted is None else as_galaxies(shifted, assumptions, like=galaxies)
     return DistributionFit.of(
         luminosity_apertures(galaxies),
         method,
         seed,
         jobs,
-        assumptions=galaxies.assumptions(),
+        assumptions=galaxies.assumed(),
         expected=sequence_luminosities(galaxies),
-        shifted=None if shifted is None else luminosity_apertures(as_galaxies(shifted, galaxies)),
+        shifted=luminosity_apertures(blanks) if blanks else None,
     )

@@ -62,7 +62,7 @@ class Grid:
                 f"{np.count_nonzero(above):,} of the galaxies lie above the grid, the brightest at "
                 f"over 10^{np.log10(least.max()):.1f}. Raise its top, or leave `grid` out."
             )
-        fewest = apertures.background + apertures.gain * 10 ** self.log_peaks[0]
+        fewest = apertures.background + apertures.signal(10 ** self.log_peaks[0])
         variance = fewest + (fewest - apertures.background) ** 2 / self.alpha
         missing = fewest.sum() - apertures.counts.clip(max=fewest + 5 * variance**0.5 + 5).sum()
         if missing > max(6 * np.sqrt(variance.sum()), 0.3 * fewest.sum()):
@@ -97,15 +97,15 @@ class Grid:
 
 
 def _least_brightness(apertures: Apertures) -> Floats:
-    """The luminosity that each source has at least, at about 3σ; negative for most."""
+    """The luminosity that each source has at least, at about 3σ; not positive for most."""
     noise = np.sqrt(apertures.counts + apertures.background_variance)
     net = apertures.counts - apertures.background - 2 * noise - 3
-    return net / apertures.gain
+    return apertures.value_of(net)
 
 
 def significance(apertures: Apertures, luminosity: float) -> float:
     """Signal to noise of the whole sample, were each galaxy this luminous."""
-    signal = apertures.gain * luminosity
+    signal = apertures.signal(luminosity)
     noise = apertures.background_variance + signal
     if apertures.host is not None:
         noise += apertures.host + apertures.host**2

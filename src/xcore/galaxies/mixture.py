@@ -9,6 +9,7 @@ from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.arrays import Booleans, Floats
+from xcore.data.assumptions import Assumptions
 from xcore.errors import InputError
 from xcore.galaxies.grid import Grid
 from xcore.galaxies.individuals import galaxy_posteriors
@@ -21,6 +22,7 @@ from xcore.io.files import PathLike
 from xcore.io.result import Result
 from xcore.io.store import Stored
 from xcore.response.counts.apertures import Apertures
+from xcore.response.counts.bolometric import MarconiApertures
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +93,7 @@ class MixtureFit(Sampled, Result):
     log_scales
         log L_j of the components.
     assumptions
-        The band, photon index and cosmology that turned luminosities into counts.
+        Those that turned the fitted quantity into counts.
     apertures
         The data that were fitted.
     """
@@ -105,7 +107,7 @@ class MixtureFit(Sampled, Result):
     diagnostics: Diagnostics
     method: Method
     seed: int
-    assumptions: dict[str, Any]
+    assumptions: Assumptions
     apertures: Apertures
 
     @classmethod
@@ -202,7 +204,7 @@ class MixtureFit(Sampled, Result):
             "diagnostics": asdict(self.diagnostics),
             "method": asdict(self.method),
             "seed": self.seed,
-            "assumptions": self.assumptions,
+            "assumptions": self.assumptions.to_settings(),
         }
         arrays = {"weights": self.weights, "log_scales": self.log_scales}
         data = Stored(self.KIND, {}, self.apertures.columns())
@@ -210,13 +212,14 @@ class MixtureFit(Sampled, Result):
 
     @classmethod
     def from_stored(cls, stored: Stored, **fields: Any) -> Self:
+        data = stored.part("data").arrays
         return cls(
             weights=stored.arrays["weights"],
             log_scales=stored.arrays["log_scales"],
             diagnostics=Diagnostics(**stored.settings["diagnostics"]),
             method=Method(**stored.settings["method"]),
             seed=stored.settings["seed"],
-            assumptions=stored.settings["assumptions"],
-            apertures=Apertures(**stored.part("data").arrays),
+            assumptions=Assumptions.from_settings(stored.settings["assumptions"]),
+            apertures=(MarconiApertures if "log_mass" in data else Apertures)(**data),
             **fields,
         )

@@ -8,17 +8,19 @@ import numpy as np
 from scipy.special import ndtr
 
 from xcore.arrays import Booleans, Floats
-from xcore.data.galaxies import as_galaxies
+from xcore.data.assumptions import Assumptions
+from xcore.data.galaxies import GalaxiesLike, as_galaxies
 from xcore.galaxies.grid import significance
 from xcore.galaxies.mixture import Method, MixtureFit
-from xcore.response.counts.conversion import HostEmission, rate_apertures
-
-DUTY_THRESHOLD = 0.01
+from xcore.inference.sampling import Sampler
+from xcore.physics.accretion import DUTY_THRESHOLD
+from xcore.physics.host_emission import HostEmission
+from xcore.response.counts.conversion import rate_apertures
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RateFit(MixtureFit):
-    """The posterior of p(log λ), with λ = 25 L_X / (1.26e38 × 0.002 M) for the AGN alone."""
+    """The posterior of p(log λ), for the AGN alone, with the λ of its `assumptions`."""
 
     KIND = "rates"
     QUANTITY = "log_lambda"
@@ -44,14 +46,14 @@ class RateFit(MixtureFit):
         data = self.apertures
         if data.host is None or data.host_scatter is None:
             return np.nan
-        return float(np.median(np.log10(data.host / data.gain) + 2 * data.host_scatter))
+        return float(np.median(np.log10(data.value_of(data.host * 100**data.host_scatter))))
 
     def host_confusion(self, threshold: float = DUTY_THRESHOLD) -> float:
         """The duty cycle that hosts would mimic, were their scatter half as large again."""
         data = self.apertures
         if data.host is None or data.host_scatter is None:
             return np.nan
-        sigmas = np.log10(data.host / data.gain / threshold) / data.host_scatter.clip(min=1e-3)
+        sigmas = np.log10(data.host / data.signal(threshold)) / data.host_scatter.clip(min=1e-3)
         return float(np.mean(ndtr(sigmas / 1.5) - ndtr(sigmas)))
 
     @property
@@ -79,27 +81,49 @@ class RateFit(MixtureFit):
 
 
 def fit_rates(
-    galaxies: Any,
+    galaxies: GalaxiesLike,
     *,
+    assumptions: Assumptions | None = None,
     seed: int = 0,
     host: HostEmission | None = None,
+    grid: tuple[float, float] | None = None,
+    alpha: float = 3.0,
+    smoothness: float = 0.3,
+    sampler: Sampler = "hmc",
+    ess: float = 400,
     jobs: int | None = None,
-    **method: Any,
 ) -> RateFit:
     """Fit p(log λ) to the counts of every galaxy in a sample.
 
     Parameters
     ----------
+    galaxies
+        From `read_galaxies`, or anything that it reads without options.
+    assumptions
+        The definition of λ, the galaxies' own emission, the cosmology and the photon index.
     host
-        How each galaxy's own emission is predicted. By default `HostEmission()`.
+        Short for ``assumptions=Assumptions(host=host)``.
+    grid, alpha, smoothness, sampler, ess
+        As for `fit_distribution`, with ``grid`` in log λ.
     jobs
         Threads, for a sample of over 130,000 galaxies. By default one for each usable core.
-    **method
-        ``grid`` (in log λ), ``alpha``, ``smoothness``, ``sampler`` and ``ess``, as for
-        `fit_distribution`.
+
+    Returns
+    -------
+    RateFit
+        The posterior, with its `duty_cycle`.
+
+    Examples
+    --------
+    >>> table = xcore.simulate_galaxies(2000, z_range=(0.5, 1), mass_range=(10, 10.5))
+    >>> rate = xcore.AccretionRate(bolometric="marconi", scatter=0.38)
+    >>> fit = xcore.fit_rates(table, assumptions=xcore.Assumptions(accretion_rate=rate))
+    >>> low, median, high = np.percentile(fit.duty_cycle(), [5, 50, 95])
+    >>> fit.assumptions["bolometric"]
+    'marconi'
     """
-    galaxies, host = as_galaxies(galaxies), host or HostEmission()
-    assumptions = galaxies.assumptions() | host.assumptions()
+    method = Method(grid=grid, alpha=alpha, smoothness=smoothness, sampler=sampler, ess=ess)
+    galaxies = as_galaxies(galaxies, Assumptions.of(assumptions, Assumptions(host=host)))
     return RateFit.of(
-        rate_apertures(galaxies, host), Method(**method), seed, jobs, assumptions=assumptions
+        rate_apertures(galaxies), method, seed, jobs, assumptions=galaxies.assumed("lambda")
     )

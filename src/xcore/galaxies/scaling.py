@@ -8,7 +8,7 @@ from astropy.table import Table
 from scipy.optimize import least_squares
 from scipy.special import fdtrc
 
-from xcore.arrays import Floats
+from xcore.arrays import Floats, TableLike
 from xcore.errors import InputError
 from xcore.galaxies.bins.summaries import at_effective
 from xcore.inference.nested import nested_in_box
@@ -78,7 +78,7 @@ def parameter_table(relation: Relation) -> Table:
 
 
 def fit_relation(
-    peaks: Any,
+    peaks: TableLike,
     relation: Relation = MAIN_SEQUENCE_A17,
     *,
     method: Literal["chi2", "ultranest"] = "chi2",
@@ -95,6 +95,18 @@ def fit_relation(
         mean of its two.
     method
         Least squares, or nested sampling within the relation's bounds, which gives the evidence.
+
+    Returns
+    -------
+    RelationFit
+        The relation with its fitted values and covariance, and χ².
+
+    Examples
+    --------
+    >>> peaks = {"log_mass": [9.2, 10.2, 11.2, 10.2], "z": [1, 1, 1, 3], "err_lo": [0.1] * 4}
+    >>> peaks |= {"err_hi": [0.1] * 4, "log_lx_mode": [39.8, 40.5, 41.2, 41.6]}
+    >>> round(xcore.fit_relation(peaks).relation["b"], 2)
+    0.7
     """
     if method not in ("chi2", "ultranest"):
         raise InputError(f"method is {method!r}: choose 'chi2' or 'ultranest'.")
@@ -131,7 +143,9 @@ def fit_relation(
     )
 
 
-def measured_peaks(peaks: Any, names: tuple[str, ...]) -> tuple[Floats, Floats, dict[str, Floats]]:
+def measured_peaks(
+    peaks: TableLike, names: tuple[str, ...]
+) -> tuple[Floats, Floats, dict[str, Floats]]:
     """The modes, their errors and the named columns, of the rows that have them all."""
     table = read_table(peaks, expect=("log_lx_mode", "err_lo", "err_hi"))
     table = replace(table, table=at_effective(table.table))

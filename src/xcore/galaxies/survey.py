@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from astropy.table import Table
 
-from xcore.data.galaxies import Galaxies, as_galaxies
+from xcore.data.assumptions import Assumptions
+from xcore.data.galaxies import Galaxies, GalaxiesLike, as_galaxies
 from xcore.data.selection import MassLimit, Population, default_population, select_galaxies
 from xcore.errors import InputError
 from xcore.galaxies.bins.binned import BinnedFits, fit_bins
@@ -17,7 +18,8 @@ from xcore.galaxies.relation_tables import fit_across_bins, lines_by_redshift, r
 from xcore.galaxies.scaling import RelationFit, parameter_table
 from xcore.galaxies.sfr import sfr_sequence, with_sfr
 from xcore.galaxies.unbinned.sequence import FEWEST_GALAXIES, SequenceFit, fit_sequence
-from xcore.inference.executors import Jobs, local_threads
+from xcore.inference.executors import Jobs, Progress, local_threads
+from xcore.inference.sampling import Sampler
 from xcore.inference.seeds import stream
 from xcore.io.files import PathLike
 from xcore.io.latex import write_tables
@@ -61,6 +63,11 @@ class SurveyAnalysis(Result):
 
     def __repr__(self) -> str:
         return f"<{self.population} galaxies: {self.binned!r} {self.main_sequence!r}>"
+
+    @property
+    def assumptions(self) -> Assumptions:
+        """Those of every fit."""
+        return self.binned.assumptions
 
     @property
     def main_sequence(self) -> Relation | None:
@@ -119,18 +126,25 @@ class SurveyAnalysis(Result):
 
 
 def analyse_survey(
-    galaxies: Any,
+    galaxies: GalaxiesLike,
     bins: Edges | None = None,
     *,
+    assumptions: Assumptions | None = None,
     population: Population | None = None,
     mass_limits: MassLimit | Mapping[str, MassLimit] | None = None,
-    shifted: Any = None,
+    shifted: GalaxiesLike | None = None,
     full: bool = False,
     relation_method: Literal["chi2", "ultranest"] = "chi2",
     seed: int = 0,
     keep: PathLike | None = None,
     jobs: Jobs = None,
-    **options: Any,
+    progress: Progress | None = None,
+    jackknife: bool = True,
+    grid: tuple[float, float] | None = None,
+    alpha: float = 3.0,
+    smoothness: float = 0.3,
+    sampler: Sampler = "hmc",
+    ess: float = 400,
 ) -> SurveyAnalysis:
     """Select a sample, fit its bins, and fit the main sequence and the L_X–SFR relations.
 
@@ -143,19 +157,34 @@ def analyse_survey(
         Model 5, both in mass bins twice as wide and without the jack-knife.
     relation_method
         How relations are fitted to the peaks; see `fit_relation`.
-    bins, shifted, seed, keep, jobs, **options
+    bins, assumptions, shifted, seed, keep, jobs, progress, jackknife
         See `fit_bins`.
+    grid, alpha, smoothness, sampler, ess
+        See `fit_distribution`.
+
+    Returns
+    -------
+    SurveyAnalysis
+        The fits and relations, with `tables` of them.
+
+    Examples
+    --------
+    >>> table = xcore.simulate_galaxies(2000, z_range=(0.5, 1), mass_range=(10, 11))
+    >>> analysis = xcore.analyse_survey(table, {"z": [0.5, 1], "log_mass": [10, 10.5, 11]})
+    >>> len(analysis.tables()["peaks"])
+    2
     """
-    galaxies = as_galaxies(galaxies)
+    galaxies = as_galaxies(galaxies, assumptions)
     catalogue = select_galaxies(galaxies, "all", mass_limits=mass_limits)
     population = population or default_population(catalogue)
     if shifted is not None:
-        shifted = select_galaxies(as_galaxies(shifted, galaxies), "all", mass_limits=mass_limits)
+        shifted = as_galaxies(shifted, assumptions, like=galaxies)
+        shifted = select_galaxies(shifted, "all", mass_limits=mass_limits)
     edges = with_defaults(bins)
     fitted: dict[str, RelationFit] = {}
     notes: list[str] = []
 
-    def fit(kind: Population, edges: Edges, folder: str = "", **changes: Any) -> BinnedFits:
+    def fit(kind: Population, edges: Edges, folder: str = "") -> BinnedFits:
         return fit_bins(
             select_galaxies(catalogue, kind),
             edges,
@@ -164,7 +193,13 @@ def analyse_survey(
             seed=seed,
             keep=keep and Path(keep, folder),
             jobs=jobs,
-            **options | changes,
+            progress=progress,
+            jackknife=jackknife and not folder,
+            grid=grid,
+            alpha=alpha,
+            smoothness=smoothness,
+            sampler=sampler,
+            ess=ess,
         )
 
     def relate(run: BinnedFits, *forms: Relation) -> None:
@@ -193,11 +228,11 @@ def analyse_survey(
     wide = {"z": edges["z"], "log_mass": [*edges["log_mass"][:-1:2], edges["log_mass"][-1]]}
     forming = population == "star-forming"
     if full and forming and split(select_galaxies(catalogue, "quiescent"), wide)[0]:
-        quiescent = fit("quiescent", wide, "quiescent", jackknife=False)
+        quiescent = fit("quiescent", wide, "quiescent")
         relate(quiescent, QUIESCENT_A17)
     wide["log_sfr"] = _SFR_EDGES
     if full and "log_sfr" in catalogue and "log_sfr" not in edges and split(catalogue, wide)[0]:
-        by_sfr = fit("all", wide, "by_sfr", jackknife=False)
+        by_sfr = fit("all", wide, "by_sfr")
         relate(by_sfr, LX_SFR_A17[5])
     return SurveyAnalysis(catalogue, population, binned, quiescent, by_sfr, sequence, fitted, notes)
 

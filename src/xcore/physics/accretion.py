@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from xcore.arrays import Floats
 from xcore.errors import InputError
 
+#: The λ above which a galaxy counts towards the duty cycle.
+DUTY_THRESHOLD = 0.01
 #: M_BH / M (Marconi & Hunt 2003).
 MASS_RATIO = 0.002
 #: log of the Eddington luminosity per solar mass of stars, erg/s.
@@ -31,6 +33,11 @@ class AccretionRate:
     scatter
         Of log M_BH at fixed stellar mass, dex; the paper tries 0.38. The conversions here are
         for the median black hole.
+
+    Examples
+    --------
+    >>> print(xcore.AccretionRate().log_lambda(log_lx=43.0, log_mass=11.0).round(2))
+    -2.0
     """
 
     bolometric: Literal["constant", "marconi"] = "constant"

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,7 @@ _NODES = 2048  # linear interpolation in ln(1 + z) is then good to 2e-7
 _STEP = np.log1p(MAX_REDSHIFT) / (_NODES - 1)
 
 #: Ours, one of astropy's such as ``Planck18``, or the name of one that astropy has built in.
-CosmologyLike: TypeAlias = "Cosmology | FLRW | str"
+CosmologyLike: TypeAlias = Union["Cosmology", "FLRW", str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,9 +57,14 @@ class Cosmology:
         if not 0 < self.omega_m <= 1:
             raise InputError(f"omega_m is {self.omega_m}: give a fraction, such as 0.3.")
 
+    def __repr__(self) -> str:
+        return str(
+            self.recorded().get("cosmology", f"Cosmology(h0={self.h0}, omega_m={self.omega_m})")
+        )
+
     @staticmethod
     def of(
-        cosmology: "CosmologyLike | None" = None,
+        cosmology: CosmologyLike | None = None,
         h0: float | None = None,
         omega_m: float | None = None,
     ) -> "Cosmology":
@@ -131,6 +136,8 @@ def _from_astropy(given: "FLRW | str") -> Cosmology:
             f"names {', '.join(names.values())}."
         )
     values = {n: np.asarray(getattr(v, "value", v)).tolist() for n, v in given.parameters.items()}
+    if kind == "FlatLambdaCDM" and values["Tcmb0"] == 0:
+        return Cosmology(h0=values["H0"], omega_m=values["Om0"])
     definition = json.dumps([kind, {"name": given.name, **values}])
     return Cosmology(h0=values["H0"], omega_m=values["Om0"], definition=definition)
 

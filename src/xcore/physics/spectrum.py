@@ -7,14 +7,21 @@ from numpy.typing import ArrayLike
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.physics.cosmology import CM_PER_MPC, Cosmology
+from xcore.physics.cosmology import CM_PER_MPC, Cosmology, CosmologyLike
 
 LUMINOSITY_BAND = (2.0, 10.0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Spectrum:
-    """A power law of ``photon_index`` Γ, observed in ``band`` (keV)."""
+    """A power law of ``photon_index`` Γ, observed in ``band`` (keV).
+
+    Examples
+    --------
+    >>> spectrum = xcore.Spectrum(band=(2, 7), photon_index=1.4)
+    >>> print(f"{1e43 * spectrum.flux_per_luminosity(1.0, xcore.Cosmology()):.1e}")
+    2.0e-15
+    """
 
     band: tuple[float, float] = (0.5, 2.0)
     photon_index: float = 1.9
@@ -34,9 +41,9 @@ class Spectrum:
         width = np.log(band[1] / band[0])
         return float(band[0] ** slope * (np.expm1(slope * width) / slope if slope else width))
 
-    def flux_per_luminosity(self, z: ArrayLike, cosmology: Cosmology) -> Floats:
+    def flux_per_luminosity(self, z: ArrayLike, cosmology: CosmologyLike) -> Floats:
         """Observed-band flux (erg/cm²/s) per unit rest-frame 2–10 keV luminosity (erg/s)."""
         band_ratio = self.energy_flux(self.band) / self.energy_flux(LUMINOSITY_BAND)
         k_correction = np.add(1.0, z) ** (2.0 - self.photon_index)
-        sphere = 4 * np.pi * (cosmology.luminosity_distance(z) * CM_PER_MPC) ** 2
+        sphere = 4 * np.pi * (Cosmology.of(cosmology).luminosity_distance(z) * CM_PER_MPC) ** 2
         return band_ratio * k_correction / sphere

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from astropy.table import Table
@@ -93,6 +93,17 @@ def simulate_galaxies(
     quiescent
         The share of quiescent galaxies at log M = 10.5 and z = 1. If above zero, the table also
         has rest-frame colours.
+
+    Returns
+    -------
+    Table
+        One row per galaxy, as `read_galaxies` reads it, for the default spectrum and cosmology.
+
+    Examples
+    --------
+    >>> table = xcore.simulate_galaxies(1000, z_range=(0.5, 1), scatter=0.3)
+    >>> len(table), table.colnames[:3]
+    (1000, ['field', 'z', 'log_mass'])
     """
     rng = stream(seed, "galaxies")
     table = _observed_positions(count, z_range, mass_range, rng)
@@ -119,7 +130,7 @@ def simulate_galaxies(
     return table
 
 
-def observe(table: Any, log_lx: Floats, rng: np.random.Generator) -> np.ndarray:
+def observe(table: Table, log_lx: Floats, rng: np.random.Generator) -> np.ndarray:
     """Poisson counts from sources of luminosity ``log_lx`` in a simulated table's apertures."""
     flux = 10**log_lx * Spectrum().flux_per_luminosity(np.asarray(table["z"]), Cosmology())
     return rng.poisson(flux * table["exposure"] * table["eef"] / table["ecf"] + table["background"])

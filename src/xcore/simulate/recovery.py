@@ -14,6 +14,7 @@ from xcore.galaxies.peaks.peak import Peak
 from xcore.galaxies.stacking import detected
 from xcore.inference.executors import Jobs, Progress, run_jobs
 from xcore.inference.seeds import derived_seed, stream
+from xcore.response.counts.apertures import Apertures
 
 _WIDTH = 0.25  # dex
 _AGN_ABOVE = 1e41
@@ -68,7 +69,7 @@ def _fit_shape(trial: _Trial) -> DistributionFit:
     return _refit(trial, apertures.observing(values, rng))
 
 
-def _refit(trial: _Trial, apertures: Any, **fields: Any) -> DistributionFit:
+def _refit(trial: _Trial, apertures: Apertures, **fields: Any) -> DistributionFit:
     method = replace(trial.fit.method, grid=None, sampler="hmc")
     return DistributionFit.of(
         apertures, method, trial.seed, assumptions=trial.fit.assumptions, **fields

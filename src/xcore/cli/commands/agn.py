@@ -46,10 +46,8 @@ def accretion(
             help="ilbert13, muzzin13, weaver23, or a table of z_min, z_max, log_mass and phi.",
         ),
     ] = "ilbert13",
-    bolometric: Annotated[
-        Literal["constant", "marconi"], Option(help="25, or the correction of Marconi et al. 2004.")
-    ] = "constant",
-    scatter: Annotated[float, Option(help="Of black-hole mass at fixed stellar mass, dex.")] = 0.0,
+    bolometric: options.Bolometric = "constant",
+    scatter: options.Scatter = 0.0,
     model: Annotated[
         Literal["broken"] | None, Option(help="Also fit a broken power law, with UltraNest.")
     ] = None,
@@ -57,8 +55,9 @@ def accretion(
     normal_galaxies: Galaxies = "hosts",
     prior: CellPrior = "walk",
     ess: Ess = 400,
-    h0: options.H0 = 70.0,
-    omega_m: options.OmegaM = 0.3,
+    cosmology: options.CosmologyName = None,
+    h0: options.H0 = None,
+    omega_m: options.OmegaM = None,
     seed: options.Seed = 0,
     jobs: options.JobCount = None,
     report: options.WantReport = True,
@@ -85,8 +84,9 @@ def xlf(
     normal_galaxies: Galaxies = "hosts",
     prior: CellPrior = "walk",
     ess: Ess = 400,
-    h0: options.H0 = 70.0,
-    omega_m: options.OmegaM = 0.3,
+    cosmology: options.CosmologyName = None,
+    h0: options.H0 = None,
+    omega_m: options.OmegaM = None,
     seed: options.Seed = 0,
     jobs: options.JobCount = None,
     report: options.WantReport = True,

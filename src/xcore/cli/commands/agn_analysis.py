@@ -78,7 +78,7 @@ class AgnAnalysis:
     def opened(cls, given: dict[str, Any]) -> Iterator[Self]:
         """With the surveys read, and the output folder known to hold no other analysis."""
         assumptions = Assumptions(
-            cosmology=Cosmology(**_among(given, "h0", "omega_m")),
+            cosmology=Cosmology.of(given["cosmology"], given["h0"], given["omega_m"]),
             accretion_rate=AccretionRate(**_among(given, "bolometric", "scatter")),
             **_among(given, "mass_function", "normal_galaxies"),
         )

@@ -56,13 +56,17 @@ def fit(
     ] = "hmc",
     ess: Annotated[float, Option(help="Effective sample size to run to.")] = 400,
     host_scatter: Annotated[float, Option(help="For lambda: of a galaxy's own L_X, dex.")] = 0.3,
+    bolometric: options.Bolometric = "constant",
+    scatter: options.Scatter = 0.0,
     column: options.ColumnNames = None,
+    mass_maps: galaxy.MassMapFile = None,
     ecf: galaxy.Ecf = None,
     eef: galaxy.Eef = None,
     band: galaxy.TableBand = None,
     photon_index: galaxy.TablePhotonIndex = None,
-    h0: options.H0 = 70.0,
-    omega_m: options.OmegaM = 0.3,
+    cosmology: options.CosmologyName = None,
+    h0: options.H0 = None,
+    omega_m: options.OmegaM = None,
     use_flag: galaxy.UseFlag = True,
     seed: options.Seed = 0,
     jobs: options.JobCount = None,
@@ -78,6 +82,8 @@ def fit(
     given = dict(locals())
     if quantity == "lambda" and (full or evidence or shifted):
         raise InputError("--full, --evidence and --shifted apply to --quantity lx only.")
+    if quantity == "lx" and (bolometric != "constant" or scatter):
+        raise InputError("--bolometric and --scatter apply to --quantity lambda only.")
     texts = {"z": z_bins, "log_mass": mass_bins, "log_sfr": sfr_bins, "sfr_offset": offset_bins}
     texts |= options.name_map("--bins", bins)
     edges = {name: options.number_list(f"The {name} bins", t) for name, t in texts.items() if t}

@@ -10,6 +10,7 @@ import numpy as np
 
 from xcore.cli import galaxy_options as galaxy
 from xcore.cli.console import say, show_table
+from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import Galaxies
 from xcore.data.selection import select_galaxies
 from xcore.errors import InputError
@@ -19,8 +20,9 @@ from xcore.galaxies.bins.summaries import rate_density_table
 from xcore.galaxies.survey import analyse_survey
 from xcore.io.files import replacing, write_table
 from xcore.io.latex import write_tables
+from xcore.physics.accretion import AccretionRate
+from xcore.physics.host_emission import HostEmission
 from xcore.physics.relations import Relation
-from xcore.response.counts.conversion import HostEmission
 from xcore.simulate.recovery import recover_peaks, recover_shapes
 
 Failures = list[tuple[str, Exception]]
@@ -74,8 +76,11 @@ def rates(
     galaxies = select_galaxies(
         galaxies, population, mass_limits=mass_limits, keep_agn_dominated=population == "all"
     )
-    host = HostEmission(scatter=given["host_scatter"])
-    binned = fit_bins(galaxies, edges, quantity="lambda", host=host, **settings)
+    assumptions = Assumptions(
+        accretion_rate=AccretionRate(bolometric=given["bolometric"], scatter=given["scatter"]),
+        host=HostEmission(scatter=given["host_scatter"]),
+    )
+    binned = fit_bins(galaxies, edges, quantity="lambda", assumptions=assumptions, **settings)
     _require_a_fit(binned)
     write_tables({"duty_cycles": binned.to_table()}, out)
     with replacing(out / "p_lambda.dat") as scratch:

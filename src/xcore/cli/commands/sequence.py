@@ -31,12 +31,14 @@ def sequence(
     population: galaxy.WhichPopulation = None,
     mass_limit: galaxy.MassLimits = None,
     column: options.ColumnNames = None,
+    mass_maps: galaxy.MassMapFile = None,
     ecf: galaxy.Ecf = None,
     eef: galaxy.Eef = None,
     band: galaxy.TableBand = None,
     photon_index: galaxy.TablePhotonIndex = None,
-    h0: options.H0 = 70.0,
-    omega_m: options.OmegaM = 0.3,
+    cosmology: options.CosmologyName = None,
+    h0: options.H0 = None,
+    omega_m: options.OmegaM = None,
     use_flag: galaxy.UseFlag = True,
     seed: options.Seed = 0,
     jobs: options.JobCount = None,
@@ -63,7 +65,7 @@ def sequence(
     galaxies = galaxies.having(*(column for name in names for column in BY_NAME[name].inputs))
     sampler: Any = "ultranest" if ultranest else "importance"
     with claimed(out, {"command": "sequence", **given}):
-        how = {"seed": seed, "sampler": sampler, "jobs": jobs}
+        how: dict[str, Any] = {"seed": seed, "sampler": sampler, "jobs": jobs}
         fits = [fit_sequence(galaxies, BY_NAME[n], check=n == relation, **how) for n in names]
         fit = fits[0]
         tables = {"main_sequence": fit.to_table()}

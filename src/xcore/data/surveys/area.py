@@ -7,7 +7,7 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from xcore.arrays import Floats
+from xcore.arrays import Floats, TableLike
 from xcore.errors import InputError
 from xcore.io.result import Result
 from xcore.io.tables import Columns, read_table
@@ -70,7 +70,7 @@ class AreaCurve(Result):
         )
 
 
-def read_area_curve(source: Any) -> AreaCurve:
+def read_area_curve(source: TableLike) -> AreaCurve:
     """Read and check a table of ``flux`` or ``log_flux`` (erg/cm²/s) and ``area`` (deg²).
 
     A table of two columns with other names, or with no header, is read in that order. Negative

@@ -1,16 +1,21 @@
 """The TOML file that lists the surveys."""
 
 import difflib
+import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.survey import Survey, read_survey
 from xcore.errors import InputError
 from xcore.io.files import PathLike
+
+#: One survey, several, or their TOML file.
+SurveysLike = Survey | Sequence[Survey] | PathLike
 
 _NUMBER = ((int, float), "a number")
 _TEXT = ((str,), "text in quotes")
@@ -28,6 +33,17 @@ def read_surveys(path: PathLike) -> list[Survey]:
     """Read each ``[[survey]]`` of a TOML file, whose keys are the arguments of `read_survey`.
 
     Paths are relative to the file. The surveys must not overlap on the sky.
+
+    Returns
+    -------
+    list of Survey
+        In the file's order.
+
+    Examples
+    --------
+    >>> from xcore.simulate.agn import simulate_surveys
+    >>> len(xcore.read_surveys(simulate_surveys().write("surveys")))
+    4
     """
     try:
         document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
@@ -60,14 +76,18 @@ def survey_files(path: PathLike) -> list[Path]:
     return [Path(path).parent / entry[key] for entry in entries for key in _PATHS if key in entry]
 
 
-def as_surveys(surveys: Any) -> list[Survey]:
-    """A list of surveys, from one, several or their TOML file."""
-    if isinstance(surveys, Survey):
-        return [surveys]
-    listed = list(surveys) if isinstance(surveys, list | tuple) else read_surveys(surveys)
+def as_surveys(surveys: SurveysLike, assumptions: Assumptions | None = None) -> list[Survey]:
+    """A list of surveys, with the photon index of ``assumptions`` if they have one."""
+    assumptions = Assumptions.of(assumptions)
+    if isinstance(surveys, str | os.PathLike):
+        surveys = read_surveys(surveys)
+    listed: list[Survey] = list(surveys) if isinstance(surveys, Sequence) else [surveys]
     if not listed or not all(isinstance(survey, Survey) for survey in listed):
-        raise InputError("Give surveys from read_survey or read_surveys, or their TOML file.")
-    return _distinct(listed)
+        raise InputError(
+            "Give surveys from read_survey or read_surveys, or their TOML file. A table of "
+            "galaxies, detected or not, is for fit_rates, fit_distribution or fit_bins."
+        )
+    return _distinct([survey.assuming(assumptions) for survey in listed])
 
 
 def _distinct(surveys: list[Survey]) -> list[Survey]:

@@ -1,13 +1,14 @@
 """One X-ray survey: its detected sources, its band and its area curve."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal, Self
 
 import numpy as np
 
-from xcore.arrays import Floats
+from xcore.arrays import Floats, TableLike
+from xcore.data.assumptions import Assumptions
 from xcore.data.counts import COUNT_COLUMNS
 from xcore.data.host_columns import HOST_COLUMNS, read_hosts
 from xcore.data.hosts import Hosts
@@ -36,9 +37,10 @@ class Survey:
     ----------
     area_curve
         As it was given.
-    selection
-        The area against true flux that the fits use. Its first node is the faintest true flux
-        that any source may have.
+    against_measured
+        Whether ``area_curve`` is against measured flux.
+    assumptions
+        Those that it was read with: its photon index, if one was given.
     """
 
     name: str
@@ -47,13 +49,32 @@ class Survey:
     fluxes: Fluxes
     hosts: Hosts
     area_curve: AreaCurve
-    selection: AreaCurve
+    against_measured: bool
+    assumptions: Assumptions
 
     def __len__(self) -> int:
         return len(self.fluxes.flux)
 
     def __repr__(self) -> str:
         return f"<Survey {self.name}: {len(self):,} sources, {self.area_curve.area[-1]:.4g} deg²>"
+
+    def assuming(self, assumptions: Assumptions) -> Self:
+        """With the assumed photon index, which must agree with one that it was read with."""
+        try:
+            index = Assumptions.of(self.assumptions, assumptions).photon_index
+        except InputError as error:
+            raise InputError(f"survey {self.name!r}: {error}") from None
+        if index is None or index == self.spectrum.photon_index:
+            return self
+        return replace(self, spectrum=replace(self.spectrum, photon_index=float(index)))
+
+    @cached_property
+    def selection(self) -> AreaCurve:
+        """The area against true flux that the fits use.
+
+        Its first node is the faintest true flux that any source may have.
+        """
+        return selection_curve(self.area_curve, self.fluxes, self.spectrum, self.against_measured)
 
     @cached_property
     def sky_numbers(self) -> tuple[float, float]:
@@ -69,12 +90,12 @@ class Survey:
 
 
 def read_survey(
-    sources: Any,
-    area_curve: Any = None,
+    sources: TableLike,
+    area_curve: TableLike | None = None,
     *,
     band: tuple[float, float],
     name: str = "survey",
-    photon_index: float = 1.9,
+    photon_index: float | None = None,
     ecf: float | None = None,
     eef: float | None = None,
     columns: Mapping[str, str] | None = None,
@@ -93,7 +114,8 @@ def read_survey(
     area_curve
         A file or table of flux (erg/cm²/s in ``band``) and area (deg²).
     band, photon_index
-        The observed band of the fluxes, keV, and the power law that converts them.
+        The observed band of the fluxes, keV, and the power law that converts them. Unless it or
+        the fit's `Assumptions` give another, Γ is 1.9.
     ecf, eef
         For counts: the flux per count rate, and the aperture's share of a source's counts.
     columns
@@ -107,10 +129,22 @@ def read_survey(
         In place of ``area_curve``, for a shallow survey: the deg² within which it detects every
         source above a flux (erg/cm²/s). The curve then follows from Euclidean counts.
 
+    Returns
+    -------
+    Survey
+        For `fit_accretion`, `fit_xlf` and `fit_parametric`.
+
     Raises
     ------
     InputError
         Also if the sources are implausibly many or few for the area, or are listed twice.
+
+    Examples
+    --------
+    >>> sources = {"flux": np.geomspace(3e-15, 3e-14, 30), "z": np.linspace(0.3, 2.5, 30)}
+    >>> curve = {"flux": [1e-15, 1e-14, 1e-11], "area": [0, 0.05, 0.05]}
+    >>> xcore.read_survey(sources, curve, band=(0.5, 2), name="deep")
+    <Survey deep: 30 sources, 0.05 deg²>
     """
     if unknown := sorted(set(columns or ()) - set(COLUMNS)):
         raise InputError(
@@ -118,7 +152,7 @@ def read_survey(
         )
     if area_flux not in (None, "true", "measured"):
         raise InputError(f"area_flux is {area_flux!r}: choose 'true' or 'measured'.")
-    spectrum = Spectrum(band=band, photon_index=photon_index)
+    spectrum, stated = Spectrum(band=band), Assumptions(photon_index=photon_index)
     table = read_table(sources, columns=columns, expect=COLUMNS)
     if len(table) > MAX_SOURCES:
         raise InputError(f"{table.origin}: has over {MAX_SOURCES:,} sources, which is the limit.")
@@ -136,8 +170,6 @@ def read_survey(
         )
     measured = area_flux == "measured" or (area_flux is None and fluxes.counts is None)
     check_fluxes(table, fluxes, curve, measured)
-    if not (mass_maps is None or isinstance(mass_maps, MassMaps)):
-        mass_maps = MassMaps.read(mass_maps)
     survey = Survey(
         name=name,
         origin=table.origin,
@@ -145,8 +177,9 @@ def read_survey(
         fluxes=fluxes,
         hosts=read_hosts(table, mass_maps),
         area_curve=curve,
-        selection=selection_curve(curve, fluxes, spectrum, measured),
-    )
+        against_measured=measured,
+        assumptions=stated,
+    ).assuming(stated)
     refuse_repeats(table, fluxes, survey.hosts)
     check_number(table, curve, survey.sky_numbers)
     return survey

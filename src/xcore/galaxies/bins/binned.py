@@ -9,7 +9,8 @@ import numpy as np
 from astropy.table import Table, vstack
 
 from xcore.arrays import Integers
-from xcore.data.galaxies import Galaxies, as_galaxies
+from xcore.data.assumptions import Assumptions
+from xcore.data.galaxies import Galaxies, GalaxiesLike, as_galaxies
 from xcore.errors import InputError
 from xcore.galaxies.bins.edges import Bin, Edges, split, with_defaults
 from xcore.galaxies.bins.summaries import summary_table
@@ -19,13 +20,14 @@ from xcore.galaxies.peaks.jackknife import jackknife_parts
 from xcore.galaxies.peaks.peak import FEWEST_GALAXIES
 from xcore.galaxies.rates import RateFit
 from xcore.inference.executors import Jobs, Progress, run_jobs
+from xcore.inference.sampling import Sampler
 from xcore.inference.seeds import derived_seed
 from xcore.io.cache import fingerprint, kept_result
 from xcore.io.files import PathLike
 from xcore.io.result import Result
+from xcore.physics.host_emission import HostEmission
 from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.conversion import (
-    HostEmission,
     luminosity_apertures,
     rate_apertures,
     sequence_luminosities,
@@ -48,7 +50,7 @@ class BinnedFits(Result):
         How many fits were read back instead of run.
     """
 
-    quantity: str
+    quantity: Literal["lx", "lambda"]
     galaxies: Galaxies
     bins: list[Bin]
     samples: list[Galaxies]
@@ -60,6 +62,11 @@ class BinnedFits(Result):
     def __repr__(self) -> str:
         fitted = sum(fit is not None for fit in self.fits)
         return f"<{fitted} of {len(self.bins)} bins fitted, {len(self.failures)} failed>"
+
+    @property
+    def assumptions(self) -> Assumptions:
+        """Those of every bin's fit."""
+        return self.galaxies.assumed(self.quantity)
 
     @property
     def errors(self) -> list[tuple[str, Exception]]:
@@ -131,18 +138,23 @@ def _run(task: _Task) -> MixtureFit | Exception:
 
 
 def fit_bins(
-    galaxies: Any,
+    galaxies: GalaxiesLike,
     bins: Edges | None = None,
     *,
     quantity: Literal["lx", "lambda"] = "lx",
+    assumptions: Assumptions | None = None,
     seed: int = 0,
     jackknife: bool = True,
-    shifted: Any = None,
+    shifted: GalaxiesLike | None = None,
     host: HostEmission | None = None,
     keep: PathLike | None = None,
     jobs: Jobs = None,
     progress: Progress | None = None,
-    **method: Any,
+    grid: tuple[float, float] | None = None,
+    alpha: float = 3.0,
+    smoothness: float = 0.3,
+    sampler: Sampler = "hmc",
+    ess: float = 400,
 ) -> BinnedFits:
     """Fit p(log L_X) or p(log λ) in every bin.
 
@@ -152,38 +164,53 @@ def fit_bins(
         Edges by column, as ``{"z": [0.5, 1, 2], "log_sfr": [0, 1, 2]}``. Any numeric column will
         do, and so will ``sfr_offset``, the dex above A17 eq. 6. ``z`` and ``log_mass`` default to
         A17's edges, with every second mass edge for λ.
+    assumptions
+        The cosmology and photon index and, for λ, its definition and the galaxies' own emission.
     jackknife
         Take each peak from refits that leave out one field at a time, if there are several.
     shifted
         A galaxy table of counts at shifted positions, for the background-only limit.
     host
-        For λ, how each galaxy's own emission is predicted.
+        Short for ``assumptions=Assumptions(host=host)``.
     keep
         A folder in which each fit is saved as it finishes. A fit that is already there, of the
         same data and settings and by the same version, is read back instead of run.
     jobs
         Threads, a ``concurrent.futures`` executor or a Dask ``Client``. It changes no result.
-    **method
-        ``grid``, ``alpha``, ``smoothness``, ``sampler`` and ``ess``, as for `fit_distribution`.
+    grid, alpha, smoothness, sampler, ess
+        As for `fit_distribution`.
+
+    Returns
+    -------
+    BinnedFits
+        Each bin's fit, and a table of them.
+
+    Examples
+    --------
+    >>> table = xcore.simulate_galaxies(2000, z_range=(0.5, 1), mass_range=(10, 11))
+    >>> xcore.fit_bins(table, {"z": [0.5, 1], "log_mass": [10, 10.5, 11]}, quantity="lambda")
+    <2 of 2 bins fitted, 0 failed>
     """
     if quantity not in ("lx", "lambda"):
         raise InputError(f"quantity is {quantity!r}: choose 'lx' or 'lambda'.")
     if quantity == "lambda" and shifted is not None:
         raise InputError("Shifted positions serve the peak in L_X; leave them out for lambda.")
-    options, host = Method(**method), host or HostEmission()
+    options = Method(grid=grid, alpha=alpha, smoothness=smoothness, sampler=sampler, ess=ess)
+    assumptions = Assumptions.of(assumptions, Assumptions(host=host))
     edges = with_defaults(bins, quantity)
-    galaxies, members = split(as_galaxies(galaxies), edges)
-    assumptions = galaxies.require_some().assumptions()
-    assumptions |= host.assumptions() if quantity == "lambda" else {}
+    galaxies, members = split(as_galaxies(galaxies, assumptions), edges)
+    assumed = galaxies.require_some().assumed(quantity)
     parts = jackknife_parts(galaxies) if jackknife and quantity == "lx" else None
-    blanks = split(as_galaxies(shifted, galaxies), edges)[1] if shifted is not None else None
+    blanks = None
+    if shifted is not None:
+        blanks = split(as_galaxies(shifted, assumptions, like=galaxies), edges)[1]
 
     def task(index: int) -> _Task:
         bin, sample = members[index]
         own_seed = derived_seed(seed, bin)
-        fields: dict[str, Any] = {"assumptions": assumptions}
+        fields: dict[str, Any] = {"assumptions": assumed}
         if quantity == "lambda":
-            return _Task(RateFit, rate_apertures(sample, host), options, own_seed, fields, None)
+            return _Task(RateFit, rate_apertures(sample), options, own_seed, fields, None)
         fields["expected"] = sequence_luminosities(sample)
         if blanks:
             fields["shifted"] = _shifted_apertures(bin, blanks[index][1], len(sample))
@@ -203,7 +230,7 @@ def fit_bins(
         samples=[sample for _, sample in members],
         fits=[None if i in failures else outcomes.get(i) for i in range(len(members))],
         failures=failures,
-        settings={**assumptions, **asdict(options), "seed": seed},
+        settings={**assumed, **asdict(options), "seed": seed},
         reused=reused,
     )
 

@@ -10,8 +10,9 @@ from xcore.galaxies.bins.edges import Bin
 from xcore.galaxies.distribution import DistributionFit
 from xcore.galaxies.peaks.balance import information
 from xcore.galaxies.peaks.peak import FEWEST_GALAXIES
-from xcore.galaxies.rates import DUTY_THRESHOLD, RateFit
+from xcore.galaxies.rates import RateFit
 from xcore.galaxies.stacking import Stack
+from xcore.physics.accretion import DUTY_THRESHOLD
 
 EFFECTIVE = ("z", "log_mass", "log_sfr")
 _LEVELS = ("05", "50", "95")

@@ -9,7 +9,8 @@ import numpy as np
 from astropy.table import Table
 
 from xcore.arrays import Floats
-from xcore.data.galaxies import Galaxies, as_galaxies
+from xcore.data.assumptions import Assumptions
+from xcore.data.galaxies import Galaxies, GalaxiesLike, as_galaxies
 from xcore.errors import InputError
 from xcore.galaxies.unbinned.overview import Overview
 from xcore.galaxies.unbinned.predictive import PredictiveCheck, check_counts
@@ -64,7 +65,7 @@ class SequenceFit(Sampled, Result):
     problems: tuple[str, ...]
     check: PredictiveCheck | None
     seed: int
-    assumptions: dict[str, Any]
+    assumptions: Assumptions
     left_out: dict[str, int]
     overview: Overview | None
 
@@ -111,7 +112,7 @@ class SequenceFit(Sampled, Result):
             "problems": list(self.problems),
         }
         meta |= {"n_galaxies": self.n_galaxies, "ln_evidence": self.ln_evidence, "seed": self.seed}
-        return Table(columns, meta=meta | self.assumptions)
+        return Table(columns, meta={**meta, **self.assumptions})
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the relation at some of the galaxies, under those detected one by one."""
@@ -132,6 +133,7 @@ class SequenceFit(Sampled, Result):
         skipped = ("form", "draws", "systematic", "check", "overview")
         settings = {name: value for name, value in vars(self).items() if name not in skipped}
         settings["diagnostics"] = asdict(self.diagnostics)
+        settings["assumptions"] = self.assumptions.to_settings()
         known = [
             key
             for key, form in BY_NAME.items()
@@ -153,6 +155,7 @@ class SequenceFit(Sampled, Result):
             parameters=tuple(settings["parameters"]),
             problems=tuple(settings["problems"]),
             diagnostics=Diagnostics(**settings["diagnostics"]),
+            assumptions=Assumptions.from_settings(settings["assumptions"]),
             check=PredictiveCheck(**check) if check else None,
             overview=Overview.from_stored(stored.part("overview")),
         )
@@ -160,9 +163,10 @@ class SequenceFit(Sampled, Result):
 
 
 def fit_sequence(
-    galaxies: Any,
+    galaxies: GalaxiesLike,
     relation: Relation = MAIN_SEQUENCE_A17,
     *,
+    assumptions: Assumptions | None = None,
     seed: int = 0,
     sampler: Literal["importance", "ultranest"] = "importance",
     check: bool = True,
@@ -174,15 +178,28 @@ def fit_sequence(
     ----------
     relation
         Any `Relation` with bounds: one of `xcore.physics.relations`, or your own.
+    assumptions
+        The cosmology and photon index, unless the galaxies were read with them.
     sampler
         Both give draws and the evidence. ``"importance"`` is far faster, and in a small
         sample hands over to UltraNest by itself if the posterior is too far from normal.
     check
         Whether to run the posterior predictive check.
+
+    Returns
+    -------
+    SequenceFit
+        The posterior and its evidence. Quote it only if it has no ``problems``.
+
+    Examples
+    --------
+    >>> fit = xcore.fit_sequence(xcore.simulate_galaxies(10_000), check=False)
+    >>> fit.parameters[:4]
+    ('a', 'b', 'c', 'scatter')
     """
     if sampler not in ("importance", "ultranest"):
         raise InputError(f"sampler is {sampler!r}: choose 'importance' or 'ultranest'.")
-    galaxies = as_galaxies(galaxies).having(*relation.inputs).require_some()
+    galaxies = as_galaxies(galaxies, assumptions).having(*relation.inputs).require_some()
     _check_size(galaxies)
     apertures = luminosity_apertures(galaxies)
     columns = {name: galaxies[name] for name in ("log_mass", "z", *relation.inputs)}
@@ -205,7 +222,7 @@ def fit_sequence(
         problems=_problems(model, posterior, tail_share),
         check=check_counts(apertures, columns, replicate, seed, jobs) if check else None,
         seed=seed,
-        assumptions=galaxies.assumptions(),
+        assumptions=galaxies.assumed(),
         left_out=galaxies.left_out,
         overview=Overview.of(apertures, columns, fitted),
     )

@@ -1,7 +1,7 @@
-"""Galaxy stellar mass functions ψ(M, z), for H0 = 70 and Ωm = 0.3 and a Chabrier IMF."""
+"""Galaxy stellar mass functions ψ(M, z), for a Chabrier IMF."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
+from xcore.physics.cosmology import Cosmology
 
+_AS_PUBLISHED = Cosmology(h0=70.0, omega_m=0.3)
 _LN10 = np.log(10.0)
 _LOG_MASS = np.linspace(6.0, 13.5, 751)
 
@@ -24,6 +26,12 @@ class MassFunction:
     ----------
     z_edges, log_mass : ndarray, shapes (bins + 1,) and (nodes,)
     log_density : ndarray, shape (bins, nodes)
+
+    Examples
+    --------
+    >>> psi = xcore.MassFunction.from_schechter("mine", [0, 4], [[10.8, 1e-3, -1.2, 0, 0]])
+    >>> print(f"{psi(10.8, 1.0):.2e}")
+    8.47e-04
     """
 
     name: str
@@ -112,9 +120,19 @@ _PUBLISHED = {
 PUBLISHED = tuple(_PUBLISHED)
 
 
-@cache
-def published_mass_function(name: str = "ilbert13") -> MassFunction:
-    """``"ilbert13"``, ``"muzzin13"`` or ``"weaver23"``, for all galaxies."""
+@lru_cache(maxsize=16)
+def published_mass_function(
+    name: str = "ilbert13", cosmology: Cosmology = _AS_PUBLISHED
+) -> MassFunction:
+    """``"ilbert13"``, ``"muzzin13"`` or ``"weaver23"``, for all galaxies.
+
+    They were measured for H0 = 70 and Ωm = 0.3. In another cosmology, each redshift bin's masses
+    scale as D_L² at its middle, and its densities inversely as its volume.
+    """
     if name not in _PUBLISHED:
         raise InputError(f"mass_function is {name!r}: choose one of {', '.join(PUBLISHED)}.")
-    return MassFunction.from_schechter(name, _PUBLISHED[name][0], _PUBLISHED[name][1:])
+    edges, rows = np.array(_PUBLISHED[name][0]), np.array(_PUBLISHED[name][1:])
+    middles, both = (edges[1:] + edges[:-1]) / 2, (cosmology, _AS_PUBLISHED)
+    rows[:, 0] += 2 * np.log10(np.divide(*(c.luminosity_distance(middles) for c in both)))
+    rows[:, [1, 3]] /= np.divide(*(np.diff(c.comoving_volume(edges)) for c in both))[:, None]
+    return MassFunction.from_schechter(name, edges, rows)

@@ -1,14 +1,15 @@
 """What the X-rays say of each galaxy, and the weights w_ij that follow (A17 eq. 21)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any, Self
+from functools import partial, reduce
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from xcore import _kernels
-from xcore.arrays import Floats
+from xcore.arrays import Booleans, Floats, Integers
 from xcore.data.counts import MAX_COUNTS
 from xcore.inference.likelihood import LN_WEIGHT_DEPTH, LinearLikelihood
 
@@ -57,7 +58,7 @@ class Apertures:
     def __len__(self) -> int:
         return len(self.counts)
 
-    def __getitem__(self, rows: Any) -> Self:
+    def __getitem__(self, rows: slice | Integers | Booleans) -> Self:
         return replace(self, **{name: column[rows] for name, column in self.columns().items()})
 
     def columns(self) -> dict[str, Floats]:
@@ -67,6 +68,14 @@ class Apertures:
         """For a fit of each galaxy's value over its factor."""
         lowest = None if self.lowest_gain is None else self.lowest_gain * factors
         return replace(self, gain=self.gain * factors, lowest_gain=lowest)
+
+    def signal(self, values: Floats | float) -> Floats:
+        """The counts expected of sources whose fitted quantity is ``values``, errors aside."""
+        return self.gain * values
+
+    def value_of(self, signal: Floats) -> Floats:
+        """The inverse of `signal`. It is not positive where that is not."""
+        return signal / self.gain
 
     @property
     def background_variance(self) -> Floats:
@@ -112,36 +121,30 @@ class Apertures:
         log_scales = np.asarray(log_scales, dtype=float)
         if self.gain_shares is None or self.lowest_gain is None:
             return self._with_host(self.gain, log_scales, alpha, depth)
-        # w depends on k L_j alone, so one longer grid serves every value of k.
-        step = log_scales[1] - log_scales[0]
-        stride = round(step / GAIN_STEP)
-        width = len(log_scales) + (self.gain_shares.shape[1] - 1) // stride
-        nodes = log_scales[0] + GAIN_STEP * np.arange(stride)[:, None] + step * np.arange(width)
-        sharp = self._with_host(self.lowest_gain, nodes.ravel(), alpha, depth)
-        out = np.empty((len(self), len(log_scales)))
-        shares = np.ascontiguousarray(self.gain_shares, dtype=np.float32)
-        _kernels.blur(sharp.reshape(len(self), stride, width), shares, out)
-        return out
+        weights = partial(self._with_host, self.lowest_gain, alpha=alpha, depth=depth)
+        return averaged(weights, log_scales, self.gain_shares)
 
     def observing(self, values: Floats | float, rng: np.random.Generator) -> Self:
         """The same apertures with new counts, from sources whose fitted quantity is ``values``.
 
         Measured backgrounds are drawn afresh too, about a draw of their true level.
         """
-        gain = self.gain
-        if self.gain_shares is not None and self.lowest_gain is not None:
-            node = (self.gain_shares.cumsum(axis=1) < rng.random((len(self), 1))).sum(axis=1)
-            gain = self.lowest_gain * 10 ** (GAIN_STEP * node)
+        signal = self._drawn_signal(values, rng)
         level = background = self.background
         if self.background_prior is not None:
             level, rate = self.background_posterior(pooled_below=np.inf)
             level = rng.gamma(level * rate) / rate
             background = rng.poisson(level * self.background_ratio) / self.background_ratio
-        mean = level + gain * values
+        mean = level + signal
         if self.host is not None and self.host_scatter is not None:
             mean += self.host * 10 ** rng.normal(0.0, self.host_scatter)
         counts = rng.poisson(mean.clip(max=MAX_COUNTS)).astype(float)
         return replace(self, counts=counts, background=background)
+
+    def _drawn_signal(self, values: Floats | float, rng: np.random.Generator) -> Floats:
+        if self.gain_shares is None or self.lowest_gain is None:
+            return self.gain * values
+        return self.lowest_gain * 10 ** drawn_offsets(self.gain_shares, rng) * values
 
     def _with_host(self, gain: Floats, log_scales: Floats, alpha: float, depth: float) -> Floats:
         """The host's log-normal is a sum of narrower ones, each of which joins the background.
@@ -162,6 +165,26 @@ class Apertures:
             terms.append(np.log(share) + _integrate(self.counts, mean, ratio, *arguments))
         largest = reduce(np.maximum, terms)
         return largest + np.log(sum(np.exp(np.maximum(term - largest, -99)) for term in terms))
+
+
+def averaged(ln_weights: Callable[[Floats], Floats], log_scales: Floats, shares: Floats) -> Floats:
+    """ln w at ``log_scales``, averaged over factors of 10^(0.1 m) that have these ``shares``.
+
+    w depends only on the product of factor and scale, so one longer grid serves every factor.
+    """
+    step = log_scales[1] - log_scales[0]
+    stride = round(step / GAIN_STEP)
+    width = len(log_scales) + (shares.shape[1] - 1) // stride
+    nodes = log_scales[0] + GAIN_STEP * np.arange(stride)[:, None] + step * np.arange(width)
+    sharp = ln_weights(nodes.ravel()).reshape(len(shares), stride, width)
+    out = np.empty((len(shares), len(log_scales)))
+    _kernels.blur(sharp, np.ascontiguousarray(shares, dtype=np.float32), out)
+    return out
+
+
+def drawn_offsets(shares: Floats, rng: np.random.Generator) -> Floats:
+    """One draw of 0.1 m for each row of ``shares``."""
+    return GAIN_STEP * (shares.cumsum(axis=1) < rng.random((len(shares), 1))).sum(axis=1)
 
 
 def _integrate(
