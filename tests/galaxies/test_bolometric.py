@@ -12,7 +12,7 @@ import xcore
 from xcore.physics.relations import MAIN_SEQUENCE_A17
 from xcore.response.counts.conversion import rate_apertures
 
-SCALES = np.arange(-5, 0.5, 0.2)
+SCALES = np.arange(-5, 2.5, 0.2)  # past the brightest source, as a fit's grid is
 DARK = xcore.HostEmission(relation=MAIN_SEQUENCE_A17.with_values(a=20))
 
 
@@ -86,7 +86,6 @@ def test_weights_against_quadrature(table, bolometric, scatter, z_err, alpha):
         components(SCALES, alpha) @ likelihoods(table, LOG_LAMBDA, bolometric, scatter, z_err)
     ).T
     largest = exact.max(axis=1, keepdims=True)
-    print(abs((ours - exact) / largest).max())
     assert_allclose(ours / largest, exact / largest, atol=0.03)
 
 
@@ -135,7 +134,6 @@ def test_the_injected_duty_cycle_is_recovered(bolometric):
 
     def sigmas(fit):
         draws = fit.duty_cycle(np.array([0.01, 0.1]))
-        print(draws.mean(axis=0), draws.std(axis=0))
         return abs(draws.mean(axis=0) - stats.norm.sf([-2, -1], -3.0, 0.8)) / draws.std(axis=0)
 
     assert sigmas(right).max() < 3 < 5 < sigmas(wrong).max()

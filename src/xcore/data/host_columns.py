@@ -52,6 +52,8 @@ def read_hosts(
         table.column("log_mass")
     z, spectroscopic = reader.redshifts()
     log_mass, virial = reader.masses()
+    if reader.galaxies and not (maps or reader.has("z_pdf", "z_samples", "log_mass_samples")):
+        return Hosts.of(z, log_mass, [])
     groups: list[Group] = []
     free = ~(z.value <= 0)
 
@@ -139,7 +141,7 @@ class _Reader:
         both, low, high = (f"{name}_err{end}" for end in ("", "_lo", "_hi"))
         if not self.has(both, low, high):
             none = np.broadcast_to(0.0, len(value))
-            return Measured(value, none, none), np.zeros(len(value), bool)
+            return Measured(value, none, none), np.broadcast_to(False, len(value))
         if self.has(low) != self.has(high):
             raise InputError(
                 f"{self.table.origin}: has only one of {low!r} and {high!r}; add the other."
@@ -166,7 +168,7 @@ class _Reader:
         """The log masses, and which stand for a virial black-hole mass."""
         log_mass = self.measured("log_mass", self.mass("log_mass"))[0]
         if self.galaxies:
-            return log_mass, np.zeros(len(self.table), bool)
+            return log_mass, np.broadcast_to(False, len(self.table))
         implied = self.mass("log_bh_mass") - np.log10(MASS_RATIO)
         virial = np.isfinite(implied)
         return log_mass.having(virial, implied[virial], VIRIAL_SCATTER), virial
