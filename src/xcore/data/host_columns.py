@@ -122,10 +122,11 @@ class _Reader:
 
     def mass(self, name: str) -> Floats:
         values = self.numbers(name, "dex(Msun)")
-        bad = values > _PLAUSIBLE_MASS[1]
+        low, high = _PLAUSIBLE_MASS
+        remedy = f"That is not a log mass: give log10 of solar masses. {_BLANK}"
+        self.table.refuse(name, values > high, f"is above {high:g}", remedy)
         if not self.galaxies:
-            bad |= values < _PLAUSIBLE_MASS[0]
-        self.table.refuse(name, bad, "is not a log mass", f"Give log10 of solar masses. {_BLANK}")
+            self.table.refuse(name, values < low, f"is below {low:g}", remedy)
         return values
 
     def error(self, name: str) -> Floats:

@@ -79,9 +79,8 @@ def survey_files(path: PathLike) -> list[Path]:
 def as_surveys(surveys: SurveysLike, assumptions: Assumptions | None = None) -> list[Survey]:
     """A list of surveys, with the photon index of ``assumptions`` if they have one."""
     assumptions = Assumptions.of(assumptions)
-    if isinstance(surveys, str | os.PathLike):
-        surveys = read_surveys(surveys)
-    listed: list[Survey] = list(surveys) if isinstance(surveys, Sequence) else [surveys]
+    given = read_surveys(surveys) if isinstance(surveys, str | os.PathLike) else surveys
+    listed = list(given) if isinstance(given, Sequence) else [given]
     if not listed or not all(isinstance(survey, Survey) for survey in listed):
         raise InputError(
             "Give surveys from read_survey or read_surveys, or their TOML file. A table of "

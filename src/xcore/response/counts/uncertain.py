@@ -105,19 +105,17 @@ def redshift_spread(hosts: Hosts, log_flux: Callable[[Floats], Floats], slope: F
             continue
         for some in _chunks(masses or cells):
             rows, chances = group.rows[some], cells.probability[some, 0, :, None]
-            logs: Floats = log_flux(_values(cells, some).clip(_NEAREST, MAX_REDSHIFT)).transpose(
-                0, 2, 1
-            )
+            logs = log_flux(_values(cells, some).clip(_NEAREST, MAX_REDSHIFT)).transpose(0, 2, 1)
             if masses:
                 errors = _values(masses, some) - hosts.adopted_log_mass[rows, None, None]
                 logs = logs + slope[rows, None, None] * errors
                 chances = chances * masses.probability[some]
             parts.append((rows, _tabulated(logs, chances)))
     if len(rows := np.flatnonzero(uncertain)):
-        errors, chances = _split_normal(hosts.z.below[rows], hosts.z.above[rows])
-        redshifts, nearest = z[rows, None] + errors, np.minimum(z[rows], _NEAREST)[:, None]
-        logs = log_flux(redshifts.clip(nearest, MAX_REDSHIFT))
-        parts.append((rows, Spread.of(logs, chances * (redshifts >= nearest))))
+        offsets, chances = _split_normal(hosts.z.below[rows], hosts.z.above[rows])
+        redshifts, nearest = z[rows, None] + offsets, np.minimum(z[rows], _NEAREST)[:, None]
+        points = log_flux(redshifts.clip(nearest, MAX_REDSHIFT))
+        parts.append((rows, Spread.of(points, chances * (redshifts >= nearest))))
     return spread.replacing(parts)
 
 
