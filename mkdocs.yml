@@ -32,6 +32,7 @@ nav:
       - agn.md
       - images.md
       - hosts.md
+      - models.md
       - large-runs.md
       - api.md
   - Methods:

@@ -8,8 +8,11 @@ from peers import run_numpyro, smallest_ess
 
 import xcore
 from xcore.agn import Assumptions
-from xcore.agn.priors import cell_prior, starting_point
-from xcore.agn.problem import pose
+from xcore.agn.fitting import cell_response
+from xcore.inference.model import joined
+from xcore.inference.sampling import sample_posterior
+from xcore.models.amplitudes import galaxy_amplitudes
+from xcore.models.cells import STRETCH, free_cells, rough_weights
 from xcore.response.sources.expected import Population
 from xcore.simulate.agn import FIELDS, MockField, simulate_surveys
 
@@ -22,7 +25,7 @@ def surveys():
 @pytest.fixture(scope="module")
 def problem(surveys):
     population = Population(xcore.fit_accretion(surveys).grid, Assumptions())
-    return pose(surveys, population, np.random.default_rng(0))
+    return cell_response(surveys, population, np.random.default_rng(0))[0]
 
 
 def add_sources(ln_theta, weights, galaxy_terms, expected, galaxies):
@@ -101,16 +104,19 @@ def run_peer(problem, model=our_coordinates, **options):
     """Seconds and draws of ln θ. NumPyro is handed the finished matrix and our starting point."""
     from numpyro.infer import init_to_value
 
-    values, prior = problem.values.toarray(), cell_prior(problem.grid, "walk")
-    theta = starting_point(problem.grid)
+    values, prior = problem.values.toarray(), free_cells(problem.grid, "walk").prior
+    theta = rough_weights(problem.grid)
     steps = np.diff(np.log(theta).reshape(7, 17))
-    logits = prior.coordinates(theta).reshape(7, 16)
+    logits = prior.coordinates(np.log(theta)).reshape(7, 16)
     start = {"logits": logits, "steps": steps, "levels": steps.cumsum(axis=1)}
     start["amplitudes"] = np.ones(4)
     options["init_strategy"] = init_to_value(values=start)
     weights = (values[:, :119] / problem.widths).astype(np.float32)
     data = weights, values[:, 119:], problem.reach.sum(axis=0) / problem.widths, problem.galaxies
-    seconds, draws = run_numpyro(model, prior.link, prior.drift, *data, **options)
+    link = 0.5 / np.diff(problem.grid.centres) / (0.7 * np.log(10)) ** 2
+    seconds, draws = run_numpyro(
+        model, link, np.diff(np.log(problem.grid.widths)), *data, **options
+    )
     return seconds, draws["ln_theta"]
 
 
@@ -140,8 +146,11 @@ def test_effective_draws_per_second(benchmark, report, surveys, peer_rates, opti
 
 def test_the_posterior_is_numpyros(benchmark, report, problem):
     theirs = run_peer(problem, dense_mass=False, draws=4000)[1]
-    posterior = benchmark.pedantic(problem.sample, ("walk", np.random.default_rng(0), 10_000))
-    ours, flat = np.log(posterior.draws[:, :119] * problem.widths), theirs.reshape(-1, 119)
+    model = joined(galaxy_amplitudes(4), free_cells(problem.grid, "walk"))
+    arguments = problem.likelihood(), model, np.random.default_rng(0)
+    options = {"ess": 10_000, "stretch": STRETCH["walk"]}
+    posterior = benchmark.pedantic(sample_posterior, arguments, options)
+    ours, flat = posterior.draws[:, 4:], theirs.reshape(-1, 119)
     shifts = np.abs(ours.mean(axis=0) - flat.mean(axis=0)) / flat.std(axis=0)
     widths = np.abs(ours.std(axis=0) / flat.std(axis=0) - 1)
     report("largest shift of a mean", shifts.max(), "sigma")
@@ -163,3 +172,13 @@ def test_growth_with_the_number_of_sources(benchmark, report, scale):
     report("xcore", benchmark.stats.stats.median, "s")
     report("peak memory of the fit", peak / 1e6, "MB")
     assert fit.diagnostics.converged
+
+
+@pytest.mark.parametrize(
+    "line", [("xlf", "lade"), ("xlf", "ldde"), ("accretion", "broken")], ids=str
+)
+def test_a_law_with_its_evidence(command, report, numpyro_seconds, tmp_path, line):
+    """The whole command on 5,000 sources: the binned fit, the law and the report."""
+    path = simulate_surveys(seed=1, scale=1.17).write(tmp_path)
+    seconds = command(line[0], path, "--model", line[1], "--out", "out")
+    report("over NumPyro's 7,000-galaxy bin", seconds / numpyro_seconds, "x")

@@ -1,24 +1,40 @@
 """The scripts and the manual's examples run, and imports point one way."""
 
 import ast
+import doctest
+import inspect
 import os
 import re
 import shlex
 import subprocess
 import sys
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pytest
 
 import xcore
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "docs/quickstart.md", *sorted(ROOT.glob("docs/tutorial-*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "docs/quickstart.md", ROOT / "docs/models.md"]
+PAGES += sorted(ROOT.glob("docs/tutorial-*.md"))
+PACKAGE = Path(xcore.__file__).parent
+# Imports point down this list, and the packages on one line do not import each other.
 LAYERS = [
-    {"cli", "__main__"},
-    {"plots", "simulate", "results"},
+    {"__main__"},
+    {"cli"},
+    {"reports"},
+    {"simulate", "results"},
     {"galaxies", "agn", "imaging", "sed"},
-    {"inference", "physics", "io"},
+    {"response", "models", "answers"},
+    {"data"},
+    {"inference", "io", "plots"},
+    {"physics"},
+    {"kernels", "_kernels"},
+    {"arrays", "errors", ""},
 ]
 
 
@@ -54,27 +70,59 @@ def test_examples_run(page, tmp_path):
     run(["-c", "\n".join(program)], tmp_path)
 
 
-def layer(part):
-    return next((index for index, names in enumerate(LAYERS) if part in names), len(LAYERS))
+def module_imports():
+    """Every module of ours that each one imports, anywhere in its source."""
+    paths = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+        for path in [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("_[!_]*.pyi")]
+    }
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    graph = {name: set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                graph[name] |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{name} has a relative import"
+                whole = (f"{node.module}.{alias.name}" for alias in node.names)
+                graph[name] |= {each if each in paths else node.module for each in whole}
+    # The top level only chooses the kernels' build; its other names are loaded when asked for.
+    return {name: found & paths.keys() for name, found in graph.items()} | {"xcore": set()}
 
 
-def test_imports_point_one_way():
-    """Within a function a result may reach up to `plots`, to draw itself."""
-    package = Path(xcore.__file__).parent
+def test_imports_point_down_the_layers():
+    layers = {name: index for index, names in enumerate(LAYERS) for name in names}
     wrong = []
-    for path in package.rglob("*.py"):
-        own = path.relative_to(package).parts[0].removesuffix(".py")
-        tree = ast.parse(path.read_text())
-        for node in ast.walk(tree):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("xcore."):
-                other = node.module.split(".")[1]
-                sideways = layer(other) == layer(own) == 2 and other != own
-                if (layer(other) < layer(own) or sideways) and (
-                    other != "plots" or node in tree.body
-                ):
-                    wrong.append(f"{path.name} imports {node.module}")
+    for module, imported in module_imports().items():
+        for other in imported:
+            ours, theirs = ([*name.split("."), ""][1] for name in (module, other))
+            if ours != theirs and layers[theirs] <= layers[ours]:
+                wrong.append(f"{module} imports {other}")
     assert not wrong
 
 
-def test_every_public_name_has_a_docstring():
-    assert all(getattr(xcore, name).__doc__ for name in xcore.__all__)
+def test_no_modules_form_a_circle():
+    TopologicalSorter(module_imports()).prepare()
+
+
+def test_no_folder_holds_over_a_dozen_modules():
+    folders = Counter(path.parent for path in PACKAGE.rglob("*.py") if path.stem != "__init__")
+    assert max(folders.values()) <= 12
+
+
+PUBLIC = [name for name in xcore.__all__ if name != "agn"]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_public_names_are_documented_and_typed(name, tmp_path, monkeypatch):
+    public = getattr(xcore, name)
+    assert f"::: xcore.{name}\n" in (ROOT / "docs/api.md").read_text()
+    assert public.__doc__
+    if inspect.isfunction(public):
+        assert "Returns\n" in public.__doc__
+        assert "Examples\n" in public.__doc__
+        assert Any not in public.__annotations__.values()
+        assert len(public.__annotations__) == len(inspect.signature(public).parameters) + 1
+    monkeypatch.chdir(tmp_path)
+    for example in doctest.DocTestFinder().find(public, globs={"xcore": xcore, "np": np}):
+        assert not doctest.DocTestRunner().run(example).failed

@@ -1,6 +1,6 @@
 from xcore.arrays import Floats, Integers
 
-_Blocks = tuple[Floats, Floats, Integers]
+_Blocks = tuple[Floats, Floats, Integers, *tuple[object, ...]]
 
 BLOCK_ROWS: int
 LN_WEIGHT_DEPTH: float

@@ -6,9 +6,13 @@ from scipy import sparse
 
 import xcore
 from xcore.agn import AccretionRate, Assumptions
-from xcore.agn.problem import pose
+from xcore.inference.model import joined
+from xcore.inference.sampling import sample_posterior
 from xcore.kernels import _accretion
+from xcore.models.amplitudes import galaxy_amplitudes
+from xcore.models.cells import STRETCH, free_cells
 from xcore.physics.cells import CellGrid
+from xcore.response.sources.detections import Detections
 from xcore.response.sources.expected import Population
 from xcore.response.sources.integrals import integrate
 
@@ -108,24 +112,25 @@ def test_the_error_in_widths_is_the_scatter_of_the_posterior_mean(surveys, fit):
     """By reweighting one set of draws to the likelihoods of other seeds."""
     population = Population(fit.grid, fit.assumptions)
     problems = [
-        pose(surveys, population, np.random.default_rng(seed), within_cells="constant")
-        for seed in range(16)
+        Detections.of(surveys, population, np.random.default_rng(seed)) for seed in range(16)
     ]
     # With fewer draws, their own noise would pass for a shift in the best-integrated cells.
-    groups = problems[0].groups("walk")
-    draws = problems[0].sample("walk", np.random.default_rng(0), 3000).draws
-    draws = draws[:: len(draws) // 5000]
-    thetas = np.tile(groups.start(np.ones(119)), (len(draws), 1))
-    thetas[:, -119:] = draws[:, :119] * problems[0].widths
-    thetas[:, groups.columns] *= draws[:, 119:]
-    ln_l = np.array([p.likelihood(groups)(thetas) for p in problems])
+    model, rng = (
+        joined(galaxy_amplitudes(4), free_cells(fit.grid, "walk")),
+        np.random.default_rng(0),
+    )
+    found = sample_posterior(
+        problems[0].likelihood(), model, rng, ess=3000, stretch=STRETCH["walk"]
+    )
+    thetas = model.theta(found.draws[:: len(found.draws) // 5000])
+    ln_l = np.array([p.likelihood()(thetas) for p in problems])
     ln_l -= ln_l.mean(axis=0)
-    logs = np.log(draws[:, :119])
+    logs = np.log(thetas[:, 4:])
     logs = (logs - logs.mean(axis=0)) / logs.std(axis=0)
     shifts = (ln_l - ln_l.mean(axis=1, keepdims=True)) @ logs / len(logs)
     firm = fit.constrained.ravel()
     # One seed's estimate is noisy in a cell of few sources, and its inverse square has no mean.
-    reported = np.sqrt(np.mean([p.error_in_widths(draws[::4]) ** 2 for p in problems], 0))[firm]
+    reported = np.sqrt(np.mean([p.error_in_widths(thetas[::4]) ** 2 for p in problems], 0))[firm]
     assert np.sqrt(np.mean(shifts.var(axis=0, ddof=1)[firm] / reported**2)) == pytest.approx(
         1, abs=0.2
     )

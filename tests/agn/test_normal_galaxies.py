@@ -6,10 +6,9 @@ from scipy import integrate, stats
 
 import xcore
 from xcore.agn import Assumptions, fit_parametric
-from xcore.agn.normal_galaxies import AmplitudeGroups, AmplitudeIntegral
 from xcore.inference.likelihood import LinearLikelihood
-from xcore.inference.priors import Prior
 from xcore.inference.sampling import sample_posterior
+from xcore.models.amplitudes import galaxy_amplitudes
 from xcore.physics.published.luminosity_functions import BROKEN_POWER_LAW
 from xcore.physics.relations import Relation
 from xcore.simulate.agn import FIELDS, simulate_surveys
@@ -28,30 +27,18 @@ def posterior(shares, galaxies):
     return np.log(below[-1]) + ln_ratio.max(), lambda a: np.interp(a, AMPLITUDES, below / below[-1])
 
 
-@pytest.mark.parametrize(
-    ("count", "galaxies"), [(0, 0.3), (5, 4), (300, 80), (3, 2000), (900, 500)]
-)
-def test_the_integral_over_an_amplitude(count, galaxies):
-    rng = np.random.default_rng(0)
-    shares, integral = rng.random(count), AmplitudeIntegral(galaxies)
-    ln_ratio, below = posterior(shares, galaxies)
-    assert integral.ln_ratio(shares[:, None])[0] == pytest.approx(ln_ratio, abs=0.01)
-    draws = integral.draws(np.tile(shares[:, None], 1000), rng)
-    assert stats.kstest(draws, below).statistic < 0.08
-
-
-@pytest.mark.parametrize("simplex", [True, False])
-def test_sampled_amplitudes_follow_their_own_sources(simplex):
-    """Five surveys, which need two or three groups, with sources that can only be galaxies."""
+@pytest.mark.parametrize("sampler", ["hmc", "importance"])
+def test_amplitudes_follow_their_own_sources(sampler):
+    """Five surveys, with sources that can only be galaxies."""
     counts, galaxies = np.array([0, 0, 3, 40, 10]), np.array([0.01, 50, 2, 20, 30])
-    groups = AmplitudeGroups(Prior(group_size=3, simplex=simplex, wall=1.0), 5)
-    weights = np.eye(groups.prior.size)[groups.columns.repeat(counts)]
-    likelihood = LinearLikelihood.from_weights(weights, 0, groups.expected(np.zeros(3), galaxies))
-    start, rng = groups.start(np.full(3, 1 / 3)), np.random.default_rng(0)
-    draws = sample_posterior(likelihood, groups.prior, rng, ess=3000, start=start).draws
-    for column, count, number in zip(groups.columns, counts, galaxies, strict=True):
-        below = posterior(np.ones(count), number)[1]
-        assert stats.kstest(draws[:, column] / groups.unit, below).statistic < 0.035
+    likelihood = LinearLikelihood.from_weights(np.eye(5).repeat(counts, axis=0), 0, galaxies)
+    rng, exact = np.random.default_rng(0), -galaxies.sum()
+    found = sample_posterior(likelihood, galaxy_amplitudes(5), rng, sampler=sampler, ess=3000)
+    for draws, count, number in zip(np.exp(found.draws.T), counts, galaxies, strict=True):
+        ln_ratio, below = posterior(np.ones(count), number)
+        exact += ln_ratio
+        assert stats.kstest(draws, below).statistic < 0.035
+    assert sampler == "hmc" or found.diagnostics.ln_evidence == pytest.approx(exact, abs=0.05)
 
 
 @pytest.fixture(scope="module")

@@ -91,7 +91,7 @@ def test_weights_against_quadrature(table, bolometric, scatter, z_err, alpha):
 
 def test_each_galaxy_s_posterior_against_quadrature(table):
     fit = xcore.fit_rates(read(table, "marconi", 0))
-    fit = replace(fit, weights=fit.weights.mean(axis=0, keepdims=True))
+    fit = replace(fit, draws=fit.weights.mean(axis=0, keepdims=True))
     prior = fit.weights @ components(fit.log_scales, 3)
     posterior = prior.T * likelihoods(table, LOG_LAMBDA, "marconi")
     mean = LOG_LAMBDA @ posterior / posterior.sum(axis=0)

@@ -239,7 +239,7 @@ def test_stack_and_detections_against_the_truth():
 
 
 def test_each_galaxy_has_the_posterior_of_direct_integration(bright):
-    fit = replace(bright, weights=bright.weights[:3], apertures=bright.apertures[:300])
+    fit = replace(bright, draws=bright.weights[:3], apertures=bright.apertures[:300])
     x, data = np.linspace(36, 46, 20_001), fit.apertures
     chance = stats.poisson.pmf(
         data.counts[:, None], data.background[:, None] + np.outer(data.gain, 10**x)

@@ -5,7 +5,7 @@ from scipy import stats
 from sequence import TAILS, TRUTHS, ln_bayes_factor, recovery
 
 import xcore
-from xcore.models.sequence import TAIL_MEAN, SequenceModel
+from xcore.models.sequence import GRID, TAIL_MEAN, SequenceModel
 from xcore.physics.relations import BROKEN_SEQUENCE, LX_SFR_A17, MAIN_SEQUENCE_A17
 from xcore.response.counts.conversion import luminosity_apertures
 from xcore.simulate.galaxies import observe
@@ -14,7 +14,10 @@ from xcore.simulate.galaxies import observe
 def test_the_kernel_matches_direct_integration():
     galaxies = xcore.read_galaxies(xcore.simulate_galaxies(400, seed=0))
     data = luminosity_apertures(galaxies)
-    model = SequenceModel(data, {n: galaxies[n] for n in ("z", "log_mass")}, MAIN_SEQUENCE_A17, 1)
+    weights, ln_scale = data.scaled_weights(GRID)
+    model = SequenceModel(
+        weights, {n: galaxies[n] for n in ("z", "log_mass")}, MAIN_SEQUENCE_A17, 1
+    )
     rng, x = np.random.default_rng(0), np.linspace(35, 47.5, 6251)
     chance = stats.poisson.pmf(
         data.counts[:, None], data.background[:, None] + np.outer(data.gain, 10**x)
@@ -39,7 +42,7 @@ def test_the_kernel_matches_direct_integration():
     )
     exact = np.log(np.trapezoid(chance * density, x)).sum()
     penalty = np.mean((bulk - 1) / total) / 0.03
-    ours = model.ln_posterior(point[None]) - model.ln_prior(point[None])
+    ours = model.ln_likelihood(point[None]) + ln_scale
     assert ours[0] + penalty == pytest.approx(exact, abs=0.1)
 
 

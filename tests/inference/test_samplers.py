@@ -9,9 +9,11 @@ from xcore.inference import compression, hmc
 from xcore.inference.diagnostics import convergence
 from xcore.inference.importance import importance_sample
 from xcore.inference.likelihood import LinearLikelihood
+from xcore.inference.model import LogWeights
 from xcore.inference.nested import nested_in_box, nested_near
-from xcore.inference.priors import Prior, smoothness_prior
+from xcore.inference.priors import Prior
 from xcore.inference.sampling import sample_posterior
+from xcore.models.mixture import smooth_mixture
 
 NUMBERS = np.array([3000, 700, 90, 12, 2, 0])
 DIRICHLET = NUMBERS + 1.5
@@ -21,12 +23,12 @@ def categorical():
     """With a Dirichlet prior, its posterior and evidence are known exactly."""
     rows = np.eye(len(NUMBERS)).repeat(NUMBERS, axis=0)
     ln_constant = special.gammaln(1.5 * len(NUMBERS)) - len(NUMBERS) * special.gammaln(1.5)
-    dirichlet = Prior(group_size=len(NUMBERS), power=1.5, ln_constant=ln_constant)
+    dirichlet = LogWeights(Prior.shares(len(NUMBERS), concentration=1.5).normalised(ln_constant))
     return LinearLikelihood.from_weights(rows), dirichlet
 
 
 def assert_is_the_dirichlet(draws, ess):
-    for column, shape in zip(draws.T, DIRICHLET, strict=True):
+    for column, shape in zip(np.exp(draws.T), DIRICHLET, strict=True):
         distance = stats.kstest(column, stats.beta(shape, DIRICHLET.sum() - shape).cdf).statistic
         assert distance < 2.0 / np.sqrt(ess)  # Kolmogorov's 99.9 % point
 
@@ -61,8 +63,8 @@ def test_ultranest_gives_the_exact_evidence_and_leaves_no_trace(capsys):
 def test_free_components_with_expected_counts_follow_their_gammas():
     numbers, expected = np.array([400, 30, 1]), np.array([2e7, 5e3, 0.2])
     likelihood = LinearLikelihood.from_weights(np.eye(3).repeat(numbers, axis=0), 0.0, expected)
-    prior = Prior(group_size=3, simplex=False, power=1.0)
-    draws = sample_posterior(likelihood, prior, np.random.default_rng(0), ess=5000).draws
+    model = LogWeights(Prior.flat(3, linear=1.0))
+    draws = np.exp(sample_posterior(likelihood, model, np.random.default_rng(0), ess=5000).draws)
     for column, number, rate in zip(draws.T, numbers, expected, strict=True):
         assert stats.kstest(column * rate, stats.gamma(number + 1).cdf).statistic < 2 / np.sqrt(
             5000
@@ -71,7 +73,9 @@ def test_free_components_with_expected_counts_follow_their_gammas():
 
 def test_without_information_the_smoothness_prior_comes_back():
     flat = LinearLikelihood.from_weights(np.ones((10, 12)))
-    draws = sample_posterior(flat, smoothness_prior(12), np.random.default_rng(0), ess=5000).draws
+    draws = np.exp(
+        sample_posterior(flat, smooth_mixture(12), np.random.default_rng(0), ess=5000).draws
+    )
     assert stats.kstest(draws[:, 0], stats.uniform.cdf).statistic < 2 / np.sqrt(5000)
     assert_allclose(np.diff(np.log10(draws[:, 1:])).std(axis=0), 0.3, rtol=0.05)
 
@@ -133,12 +137,11 @@ def test_importance_sampling_from_a_poor_start():
     target = stats.loggamma(4.0)
     posterior = importance_sample(
         lambda x: target.logpdf(x).sum(axis=1) + 7.0,
-        np.full(6, 0.8),
-        0.2 * np.eye(6),
-        np.random.default_rng(0),
+        [(np.full(6, 0.8), 0.2 * np.eye(6))],
+        rng := np.random.default_rng(0),
         ess=2000,
         rounds=30,
-    )
+    ).posterior(rng)
     assert posterior.diagnostics.converged
     assert posterior.diagnostics.ln_evidence == pytest.approx(7.0, abs=0.06)
     assert_allclose(posterior.draws.mean(axis=0), target.mean(), atol=0.05)

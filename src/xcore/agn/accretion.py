@@ -1,30 +1,29 @@
 """The specific accretion-rate distribution P(λ, z) of X-ray selected AGN (G17 section 3.1)."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from xcore.agn.derived import AccretionFit
 from xcore.agn.fitting import WithinCells, fit_cells, fitted_redshifts
 from xcore.data.assumptions import Assumptions
-from xcore.data.surveys.config import as_surveys
+from xcore.data.surveys.config import SurveysLike, as_surveys
 from xcore.data.surveys.survey import Survey
 from xcore.errors import InputError
+from xcore.inference.model import Model
 from xcore.models.cells import CellPrior
 from xcore.physics.cells import LAMBDA_EDGES, MAX_Z, Z_EDGES, CellGrid, checked_edges, extended
 from xcore.response.sources.expected import Population
 
 
 def fit_accretion(
-    surveys: Any,
+    surveys: SurveysLike,
     *,
     z_bins: ArrayLike = Z_EDGES,
     lambda_bins: ArrayLike = LAMBDA_EDGES,
     mass_bins: ArrayLike | None = None,
     within_cells: WithinCells = "smooth",
     assumptions: Assumptions | None = None,
-    prior: CellPrior = "walk",
+    prior: CellPrior | type[Model] = "walk",
     seed: int = 0,
     ess: float = 400,
     jobs: int | None = None,
@@ -47,6 +46,7 @@ def fit_accretion(
         The cosmology, the mass function, the definition of λ and the normal galaxies.
     prior
         ``"walk"`` in log P along λ, or ``"independent"`` log-uniform cells, which mix slowly.
+        Or a `Model` of your own, whose θ is each cell's density times its width.
     ess
         The effective sample size that every cell is sampled to.
     seed, jobs
@@ -56,8 +56,14 @@ def fit_accretion(
     -------
     AccretionFit
         Its ``density`` is P in dex⁻¹, as [redshift, λ] or [redshift, mass, λ].
+
+    Examples
+    --------
+    >>> fit = xcore.fit_accretion(xcore.simulate_surveys(scale=0.2).surveys(), z_bins=[0.5, 1, 2])
+    >>> fit.duty_cycle(log_lx_min=43, log_mass=[10.5, 11]).band.shape
+    (3, 2, 2)
     """
-    assumptions = assumptions or Assumptions()
+    assumptions = Assumptions.of(assumptions)
     masses = assumptions.mass_range
     bins = CellGrid(
         quantity="log_lambda",
@@ -65,7 +71,7 @@ def fit_accretion(
         z_edges=checked_edges("z_bins", z_bins, 0, MAX_Z),
         mass_edges=checked_edges("mass_bins", masses if mass_bins is None else mass_bins, *masses),
     )
-    listed = with_masses(as_surveys(surveys))
+    listed = with_masses(as_surveys(surveys, assumptions))
     grid = CellGrid(
         quantity="log_lambda",
         edges=extended(bins.edges, LAMBDA_EDGES),

@@ -1,30 +1,34 @@
 """The posterior of a density on a grid of cells: all that P(λ, z) and φ(L, z) share."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.agn.cuts import incomplete
-from xcore.agn.estimates import Estimate, bins_axis
 from xcore.agn.survey_fit import SurveyFit
+from xcore.answers.estimate import Estimate, bins_axis
+from xcore.answers.status import Doubt, free_of
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
 from xcore.inference.diagnostics import convergence
-from xcore.inference.posterior import to_arviz
-from xcore.io.files import PathLike
 from xcore.io.store import Stored
 from xcore.physics.cells import DOWNSIZING_EDGES, LX_EDGES, LX_RANGE, CellGrid, checked_edges
 from xcore.response.sources.expected import Population
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 #: The Monte Carlo error of the integrals, in posterior widths, above which they are redone.
 #: Added in quadrature, it would widen an interval by 3 %.
 TOLERATED_ERROR = 0.25
 _MOST_DERIVED = 1200  # draws, evenly thinned, behind a derived quantity
+_TOLERATED_SHARE = 0.1  # of a derived number, that may come from cells that are not constrained
 _FEWEST_SOURCES, _WIDEST = 3.0, 1.0  # of a constrained cell: detections, and dex of its 90 % band
 
 
@@ -37,7 +41,6 @@ class CellFit(SurveyFit):
     bins, grid
         The bins that were asked for, and the wider grid that was fitted.
     draws : ndarray, shape (draws, *grid.shape)
-        Equally weighted.
     fine_edges, profile : ndarray
         Edges that divide the cells of λ or L_X, and the density between them over its cell's
         mean, as [redshift, mass, fine cell]. Derived quantities follow this shape.
@@ -57,7 +60,6 @@ class CellFit(SurveyFit):
     integral_error: float
     settings: dict[str, Any]
 
-    kind: ClassVar[str]
     symbol: ClassVar[str]
     unit: ClassVar[str]
 
@@ -67,23 +69,33 @@ class CellFit(SurveyFit):
         return Population(replace(self.grid, edges=self.fine_edges), self.assumptions)
 
     @cached_property
-    def constrained(self) -> Booleans:
-        """Complete cells of ``grid`` with three detections and a 90 % interval under 1 dex."""
+    def _cell_doubts(self) -> tuple[Doubt, ...]:
         low, high = np.percentile(self.draws, [5, 95], axis=0)
-        good = (self.detections >= _FEWEST_SOURCES) & (high < low * 10**_WIDEST)
-        good &= ~incomplete(self.census, self.grid, self.assumptions)
+        unmixed = np.zeros(self.grid.size, bool)
         if not self.converged:
             chains = np.log(self.draws).reshape(self.diagnostics.chains, -1, self.grid.size)
             sizes, r_hats = convergence(chains)
-            good &= ((sizes >= 100) & (r_hats < 1.02)).reshape(good.shape)
-        return good
+            unmixed = (sizes < 100) | (r_hats >= 1.02)
+        cut = incomplete(self.census, self.grid, self.assumptions)
+        return (
+            Doubt("not_converged", "its chains did not mix", unmixed.reshape(cut.shape)),
+            Doubt("incomplete", "a catalogue is cut short of it", cut),
+            Doubt("too_few", "it holds under three sources", self.detections < _FEWEST_SOURCES),
+            Doubt("unconstrained", "its 90 % interval is over 1 dex", high >= low * 10**_WIDEST),
+        )
+
+    @property
+    def constrained(self) -> Booleans:
+        """Complete cells of ``grid`` with three detections and a 90 % interval under 1 dex."""
+        return free_of(self._cell_doubts, self.grid.shape)
 
     @cached_property
     def density(self) -> Estimate:
         """The density per dex in ``bins``, as [redshift, cell] or [redshift, mass, cell]."""
         cells, axes = self._shown
+        doubts = tuple(d._replace(where=np.asarray(d.where)[cells]) for d in self._cell_doubts)
         share = 1.0 - self.constrained[cells]
-        return Estimate(self.symbol, self.unit, axes, self.draws[:, *cells], share)
+        return Estimate(self.symbol, self.unit, axes, self.draws[:, *cells], doubts, 0.0, share)
 
     def space_density(self, lx_bins: ArrayLike = DOWNSIZING_EDGES) -> Estimate:
         """AGN per Mpc³ between edges of log L_X, as [redshift, luminosity] (G17 Fig. 15)."""
@@ -122,7 +134,7 @@ class CellFit(SurveyFit):
         share = 1 - np.divide(firm, total, out=np.zeros_like(total), where=total > 0)
         values = (draws.swapaxes(0, 1) @ matrix).swapaxes(0, 1).reshape(*draws.shape[:2], *extra)
         axes = (bins_axis("z", self.bins.z_edges), *axes)
-        return Estimate(name, unit, axes, values, share.reshape(values.shape[1:]).clip(0, 1))
+        return derived(name, unit, axes, values, share.reshape(values.shape[1:]).clip(0, 1))
 
     @property
     def _shown(self) -> tuple[tuple[Any, ...], tuple[dict[str, Floats], ...]]:
@@ -148,10 +160,10 @@ class CellFit(SurveyFit):
         return found
 
     def to_table(self) -> Table:
-        """One row per cell: its edges, percentiles, ``constrained`` and detections."""
+        """One row per cell: its edges, percentiles, ``constrained``, detections and ``status``."""
         table = self.density.to_table()
         del table["unconstrained_share"]
-        table["n_sources"] = self.detections[self._shown[0]].ravel().round(2)
+        table.add_column(self.detections[self._shown[0]].ravel().round(2), -1, "n_sources")
         table.meta.update(self.summary())
         return table
 
@@ -169,29 +181,27 @@ class CellFit(SurveyFit):
             "warnings": self.warnings,
         }
 
-    def plot(self, ax: Any = None) -> Any:
+    @property
+    def drawn_range(self) -> tuple[float, float]:
+        """The bins' range, without most of what lies below any survey's reach."""
+        low, high = self.bins.edges[[0, -1]]
+        return float(min(max(low, -5.0 if self.grid.with_mass else 40.0), high - 0.5)), float(high)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each redshift bin's median and 90 % band, faint where unconstrained."""
-        from xcore.plots.agn_bands import draw_cells
+        (ax := self.density.plot(ax)).set_xlim(self.drawn_range)
+        return ax
 
-        return draw_cells(self, ax)
-
-    def to_arviz(self) -> Any:
-        """The draws of `density` for ArviZ, or for corner, which reads the same."""
-        return to_arviz({self.symbol: self.density.draws}, self.diagnostics)
-
-    def write(self, path: PathLike) -> None:
-        """Save as FITS, for `xcore.read_result`."""
-        settings = {name: asdict(getattr(self, name)) for name in ("bins", "grid")}
-        settings |= {name: getattr(self, name) for name in ("integral_error", "settings")}
-        self._stored(self.kind, settings, "fine_edges", "profile", "detections").write(path)
+    def _named_draws(self) -> dict[str, Floats]:
+        return {self.symbol: self.density.draws}
 
     @classmethod
-    def from_stored(cls, stored: Stored) -> Self:
-        fields = cls._fields(stored)
+    def from_stored(cls, stored: Stored, **replaced: Any) -> Self:
         for name in ("bins", "grid"):
-            edges = {key: np.array(v) for key, v in fields[name].items() if key != "quantity"}
-            fields[name] = CellGrid(quantity=fields[name]["quantity"], **edges)
-        return cls(**fields)
+            saved = stored.settings[name]
+            edges = {key: np.array(values) for key, values in saved.items() if key != "quantity"}
+            replaced[name] = CellGrid(quantity=saved["quantity"], **edges)
+        return super().from_stored(stored, **replaced)
 
     def __repr__(self) -> str:
         sources = sum(survey["fitted"] for survey in self.census)
@@ -200,3 +210,12 @@ class CellFit(SurveyFit):
             f"<{type(self).__name__}: {sources:,} sources, {constrained.sum()} of "
             f"{constrained.size} cells constrained, {self.diagnostics}>"
         )
+
+
+def derived(
+    name: str, unit: str, axes: tuple[Mapping[str, Floats], ...], draws: Floats, share: Floats
+) -> Estimate:
+    """Numbers of which this ``share`` comes from cells that are not constrained."""
+    reason = "over a tenth of it comes from cells that are not constrained"
+    doubt = Doubt("extrapolated", reason, share > _TOLERATED_SHARE)
+    return Estimate(name, unit, axes, draws, (doubt,), unconstrained_share=share)

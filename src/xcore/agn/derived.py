@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from xcore.agn.cells import CellFit
-from xcore.agn.estimates import Estimate
+from xcore.agn.cells import CellFit, derived
+from xcore.answers.estimate import Estimate
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.physics.cells import DOWNSIZING_EDGES
+from xcore.physics.quantities import checked
 from xcore.response.sources.expected import bolometric_slope
 
 _PER_DEX = "1 / (dex Mpc3)"
@@ -23,28 +24,41 @@ class AccretionFit(CellFit):
     Luminosities are rest-frame 2–10 keV, in erg/s. ``log_mass`` defaults to steps of 0.1 dex.
     """
 
-    kind, symbol, unit = "accretion", "p", "1 / dex"
+    KIND, symbol, unit = "accretion", "p", "1 / dex"
 
     def mean_lambda(self, log_lambda_min: float = -3.0, log_lambda_max: float = np.inf) -> Estimate:
         """The mean λ of the galaxies between two limits (eq. 13, Fig. 10)."""
+        checked("log_lambda", [log_lambda_min, log_lambda_max], "A limit")
         if not max(log_lambda_min, self.fine_edges[0]) < min(log_lambda_max, self.fine_edges[-1]):
             raise InputError("mean_lambda needs rising limits of log λ that overlap the grid.")
         edges = self.fine_edges.clip(log_lambda_min, log_lambda_max)
         galaxies = self.population.galaxies
         number = self._integral("", "", (galaxies * np.diff(edges))[..., None])
         total = self._integral("", "", (galaxies * np.diff(10**edges) / np.log(10))[..., None])
-        share = np.maximum(number.unconstrained_share, total.unconstrained_share)[:, 0]
-        return Estimate("mean_lambda", "", number.axes, (total.draws / number.draws)[..., 0], share)
+        share = np.array([number.unconstrained_share, total.unconstrained_share]).max(axis=0)[:, 0]
+        return derived("mean_lambda", "", number.axes, (total.draws / number.draws)[..., 0], share)
 
     def duty_cycle(
         self,
-        log_lx_min: float = 42.0,
+        log_lx_min: float | None = None,
         log_lx_max: float = np.inf,
         log_mass: ArrayLike | None = None,
+        *,
+        threshold: float | None = None,
     ) -> Estimate:
-        """The fraction of galaxies between two luminosities, as [redshift, mass] (Fig. 14)."""
+        """The fraction of galaxies that are active, as [redshift, mass] (Fig. 14).
+
+        They lie between two log luminosities, by default above 42, or else have λ above
+        ``threshold``, as in `RateFit.duty_cycle`.
+        """
         masses = self._masses(log_mass)
-        weights = self._between(log_lx_min, log_lx_max, masses)
+        if threshold is None:
+            weights = self._between(42.0 if log_lx_min is None else log_lx_min, log_lx_max, masses)
+        elif log_lx_min is None and log_lx_max == np.inf:
+            edges = self.fine_edges.clip(min=np.log10(checked("lambda", threshold, "threshold")))
+            weights = self._in_mass_bins(np.diff(edges)[:, None], masses)
+        else:
+            raise InputError("Give either limits of luminosity or a threshold in λ, not both.")
         return self._integral("duty", "", weights, {"log_mass": masses})
 
     def host_mass_function(
@@ -67,7 +81,7 @@ class AccretionFit(CellFit):
         edges, rate = self.fine_edges, self.assumptions.accretion_rate
         if log_lambda is None:
             log_lambda = (edges[2:] + edges[1:-1]) / 2
-        log_lambda = np.array(log_lambda, float, ndmin=1)
+        log_lambda = np.atleast_1d(checked("log_lambda", log_lambda))
         limits = rate.log_lambda(np.array([[log_lx_min], [log_lx_max]]), log_lambda)
         hosts = self.population.by_bin(np.diff(self.population.galaxies_below(limits), axis=2))
         inside = (edges[:-1, None] <= log_lambda) & (log_lambda < edges[1:, None])
@@ -113,7 +127,8 @@ class AccretionFit(CellFit):
     ) -> Estimate:
         """AGN per Mpc³ and dex of both M and L_X, as [redshift, mass, luminosity] (Fig. 20)."""
         masses = self._masses(log_mass)
-        luminosities = np.arange(41.0, 46.01, 0.25) if log_lx is None else np.array(log_lx, ndmin=1)
+        luminosities = np.arange(41.0, 46.01, 0.25) if log_lx is None else log_lx
+        luminosities = np.atleast_1d(checked("log_lx", luminosities))
         log_lambda = self.assumptions.accretion_rate.log_lambda(luminosities[:, None], masses)
         inside = self._overlap(log_lambda - 1e-4, log_lambda + 1e-4) / 2e-4
         inside *= bolometric_slope(self.assumptions, luminosities)[:, None]
@@ -163,8 +178,8 @@ class AccretionFit(CellFit):
 
 
 def _check_luminosities(low: float, high: float) -> None:
-    if not (low < high and (low == -np.inf or 30 <= low <= 50)):
-        raise InputError(f"The limits {low:g} and {high:g} must be rising logs of erg/s, as 42.")
+    if not np.less(*checked("log_lx", [low, high], "A limit")):
+        raise InputError(f"The limits {low:g} and {high:g} must rise.")
 
 
 def _ramp(x: Floats, scatter: float) -> Floats:

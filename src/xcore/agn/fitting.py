@@ -11,7 +11,7 @@ from xcore.arrays import Floats
 from xcore.data.surveys.survey import Survey
 from xcore.errors import InputError
 from xcore.inference.executors import serial_blas, usable_cores
-from xcore.inference.model import joined
+from xcore.inference.model import Model, build, joined
 from xcore.inference.sampling import sample_posterior
 from xcore.inference.seeds import stream
 from xcore.models.amplitudes import galaxy_amplitudes
@@ -71,7 +71,7 @@ def fit_cells(
     bins: CellGrid,
     population: Population,
     within_cells: WithinCells,
-    prior: CellPrior,
+    prior: CellPrior | type[Model],
     seed: int,
     ess: float,
     jobs: int | None,
@@ -83,8 +83,10 @@ def fit_cells(
             f"These bins make {grid.size:,} cells, with those that are fitted around them, and "
             f"the limit is {MAX_CELLS:,}. Use fewer bins."
         )
-    rng, cells = stream(seed, grid.quantity), free_cells(grid, prior)
-    threads, stretch = jobs or usable_cores(), STRETCH[prior]
+    cells = free_cells(grid, prior) if isinstance(prior, str) else build(prior, grid)
+    cells.check(grid.size)
+    rng, name = stream(seed, grid.quantity), prior if isinstance(prior, str) else prior.__name__
+    threads, stretch = jobs or usable_cores(), STRETCH.get(name, STRETCH["walk"])
     with serial_blas():
         for points in _POINTS[grid.quantity]:
             sources, factors, fine_edges, profile = cell_response(
@@ -103,7 +105,7 @@ def fit_cells(
     # Where nothing is seen the slopes are not measured, and the prior alone sets the level.
     factors = np.where(detections.sum(axis=0) >= 1, factors, 1.0)
     draws = draws * factors[rng.integers(len(factors), size=len(draws))]
-    settings = {"within_cells": within_cells, "prior": prior, "seed": seed, "ess": ess}
+    settings = {"within_cells": within_cells, "prior": name, "seed": seed, "ess": ess}
     return kind(
         bins=bins,
         grid=grid,

@@ -1,13 +1,12 @@
 """The binned X-ray luminosity function of AGN (G17 section 3.3)."""
 
-from typing import Any
-
 from numpy.typing import ArrayLike
 
 from xcore.agn.cells import CellFit
 from xcore.agn.fitting import WithinCells, fit_cells, fitted_redshifts
 from xcore.data.assumptions import Assumptions
-from xcore.data.surveys.config import as_surveys
+from xcore.data.surveys.config import SurveysLike, as_surveys
+from xcore.inference.model import Model
 from xcore.models.cells import CellPrior
 from xcore.physics.cells import (
     LX_EDGES,
@@ -24,17 +23,17 @@ from xcore.response.sources.expected import Population
 class LuminosityFit(CellFit):
     """φ(L_X, z) in Mpc⁻³ dex⁻¹, for rest-frame 2–10 keV, uncorrected for absorption."""
 
-    kind, symbol, unit = "xlf", "phi", "1 / (dex Mpc3)"
+    KIND, symbol, unit = "xlf", "phi", "1 / (dex Mpc3)"
 
 
 def fit_xlf(
-    surveys: Any,
+    surveys: SurveysLike,
     *,
     z_bins: ArrayLike = Z_EDGES,
     lx_bins: ArrayLike = LX_EDGES,
     within_cells: WithinCells = "smooth",
     assumptions: Assumptions | None = None,
-    prior: CellPrior = "walk",
+    prior: CellPrior | type[Model] = "walk",
     seed: int = 0,
     ess: float = 400,
     jobs: int | None = None,
@@ -55,15 +54,21 @@ def fit_xlf(
     -------
     LuminosityFit
         Its ``density`` is φ in Mpc⁻³ dex⁻¹, as [redshift, luminosity].
+
+    Examples
+    --------
+    >>> surveys = xcore.simulate_surveys(scale=0.2).surveys()
+    >>> xcore.fit_xlf(surveys, z_bins=[0.5, 1, 2], lx_bins=[43, 44, 45]).density
+    <Estimate of phi: 2 × 2 values, 4 constrained>
     """
     z_edges = checked_edges("z_bins", z_bins, 0, MAX_Z)
     edges = checked_edges("lx_bins", lx_bins, *LX_RANGE)
     bins = CellGrid(quantity="log_lx", edges=edges, z_edges=z_edges)
-    listed = as_surveys(surveys)
+    listed, assumptions = as_surveys(surveys, assumptions), Assumptions.of(assumptions)
     grid = CellGrid(
         quantity="log_lx",
         edges=extended(edges, (*LX_EDGES, LX_RANGE[1])),
         z_edges=fitted_redshifts(z_edges, listed),
     )
-    population = Population(grid, assumptions or Assumptions())
+    population = Population(grid, assumptions)
     return fit_cells(LuminosityFit, listed, bins, population, within_cells, prior, seed, ess, jobs)

@@ -1,7 +1,7 @@
-"""Parametric luminosity functions and accretion-rate distributions, by nested sampling."""
+"""Parametric luminosity functions and accretion-rate distributions, with their evidence."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 from astropy.table import Table
@@ -11,26 +11,30 @@ from xcore.agn.accretion import with_masses
 from xcore.agn.census import take_census
 from xcore.agn.cuts import cut_warnings
 from xcore.agn.survey_fit import SurveyFit
+from xcore.answers.estimate import Estimate
+from xcore.answers.status import Doubt, near_bounds
 from xcore.arrays import Booleans, Floats
 from xcore.data.assumptions import Assumptions
-from xcore.data.surveys.config import as_surveys
+from xcore.data.surveys.config import SurveysLike, as_surveys
 from xcore.errors import InputError
 from xcore.inference.executors import serial_blas, usable_cores
 from xcore.inference.model import joined
-from xcore.inference.posterior import to_arviz
 from xcore.inference.sampling import Sampler, check_sampling, sample_posterior
 from xcore.inference.seeds import stream
-from xcore.io.files import PathLike
-from xcore.io.store import Stored
 from xcore.models.amplitudes import galaxy_amplitudes
 from xcore.models.laws import Law
 from xcore.physics.cells import LAMBDA_EDGES, LX_RANGE, Z_EDGES, CellGrid, divided
 from xcore.physics.published.luminosity_functions import BROKEN_POWER_LAW, LADE, LDDE
+from xcore.physics.quantities import checked
 from xcore.physics.relations import Relation
 from xcore.response.sources.detections import Detections
 from xcore.response.sources.expected import Population
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 MODELS = {"lade": LADE, "ldde": LDDE, "broken": BROKEN_POWER_LAW}
+MAX_SOURCES = 500_000  # about 3 kB each
 _WHOLE = CellGrid(quantity="log_lx", edges=np.array(LX_RANGE), z_edges=np.array(Z_EDGES))
 
 
@@ -49,19 +53,26 @@ class ParametricFit(SurveyFit):
         Of the uniform prior.
     """
 
+    KIND = "parametric"
+
     name: str
     quantity: str
-    parameters: tuple[str, ...]
     bounds: Floats
     seed: int
 
     @property
+    def doubts(self) -> tuple[Doubt, ...]:
+        cut = cut_warnings(self.census, _WHOLE, self.assumptions)
+        return super().doubts + (Doubt("incomplete", "a catalogue has been cut"),) * bool(cut)
+
+    def _parameter(self, index: int) -> Estimate:
+        doubt = near_bounds(self.draws[:, index], self.bounds[index])
+        return replace(super()._parameter(index), doubts=(*self.doubts, doubt))
+
+    @property
     def constrained(self) -> Booleans:
         """Parameters whose 90 % interval stays clear of the outer 5 % of their prior."""
-        places = (self.draws - self.bounds[:, 0]) / np.ptp(self.bounds, axis=1)
-        low, high = np.percentile(places, [5, 95], axis=0)
-        sound = self.converged and not cut_warnings(self.census, _WHOLE, self.assumptions)
-        return (low > 0.05) & (high < 0.95) & (high - low < 0.6) & sound
+        return np.array([self[name].constrained for name in self.parameters])
 
     @property
     def warnings(self) -> list[str]:
@@ -77,7 +88,7 @@ class ParametricFit(SurveyFit):
         model = model or next((m for m in MODELS.values() if m.name == self.name), None)
         if model is None or model.parameters != self.parameters:
             raise InputError(f"Only the draws of {self.name!r} are kept: pass it as model=.")
-        x, z = np.broadcast_arrays(x, z)
+        x, z = np.broadcast_arrays(checked(self.quantity, x, "x"), checked("z", z))
         values = self.draws.T.reshape(*self.draws.T.shape, *[1] * x.ndim)
         return model.function(*values, **{self.quantity: x, "z": z})
 
@@ -93,39 +104,28 @@ class ParametricFit(SurveyFit):
         table = Table(
             {"parameter": list(self.parameters), **columns, "constrained": self.constrained}
         )
+        table["status"] = [self[name].status for name in self.parameters]
         for name in columns:
             table[name].format = ".3f"
         table.meta.update(
             model=self.name, sampler=str(self.diagnostics), seed=self.seed, warnings=self.warnings
         )
+        table.meta.update(self.assumptions.cosmology.recorded())
         return table
 
     def plot(
         self,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         *,
         z: ArrayLike = (0.25, 0.75, 1.5, 3.0),
         model: Relation | None = None,
-    ) -> Any:
+    ) -> "Axes":
         """Draw the median and 90 % band at each ``z``. ``model`` is as in `log_density`."""
-        from xcore.plots.agn_bands import draw_model
-
-        return draw_model(self, np.array(z, float, ndmin=1), model, ax)
-
-    def to_arviz(self) -> Any:
-        """The draws of each parameter for ArviZ, or for corner, which reads the same."""
-        return to_arviz(dict(zip(self.parameters, self.draws.T, strict=True)), self.diagnostics)
-
-    def write(self, path: PathLike) -> None:
-        """Save as FITS, for `xcore.read_result`."""
-        settings = {key: getattr(self, key) for key in ("name", "quantity", "parameters", "seed")}
-        self._stored("parametric", settings, "bounds").write(path)
-
-    @classmethod
-    def from_stored(cls, stored: Stored) -> Self:
-        fields = cls._fields(stored)
-        fields["parameters"] = tuple(fields["parameters"])
-        return cls(**fields)
+        of_lambda, z = self.quantity == "log_lambda", np.array(z, float, ndmin=1)
+        x = np.linspace(-4.0, 1.0, 80) if of_lambda else np.linspace(41.0, 46.0, 80)
+        name, unit = ("p", "1 / dex") if of_lambda else ("phi", "1 / (dex Mpc3)")
+        draws = 10 ** self.log_density(x, z[:, None], model)
+        return Estimate(name, unit, ({"z": z}, {self.quantity: x}), draws, self.doubts).plot(ax)
 
     def __repr__(self) -> str:
         rows = [
@@ -137,7 +137,7 @@ class ParametricFit(SurveyFit):
 
 
 def fit_parametric(
-    surveys: Any,
+    surveys: SurveysLike,
     model: Relation | str = "lade",
     *,
     assumptions: Assumptions | None = None,
@@ -147,7 +147,7 @@ def fit_parametric(
     live_points: int | None = None,
     jobs: int | None = None,
 ) -> ParametricFit:
-    """Fit a model to the unbinned sources with UltraNest, under uniform priors.
+    """Fit a law to the unbinned sources, under uniform priors, and give its evidence.
 
     Parameters
     ----------
@@ -155,19 +155,35 @@ def fit_parametric(
         ``"lade"`` or ``"ldde"`` for the luminosity function, or ``"broken"`` for P(λ, z). Or a
         `Relation` with bounds that gives log φ from ``log_lx`` and ``z``, or log P from
         ``log_lambda`` and ``z``. What P leaves of 1 is put below λ = 10⁻⁶.
-
-    live_points
-        UltraNest's. More make ``ln_evidence`` more precise.
+    sampler
+        By default ``"importance"``, which hands over to UltraNest if it does not converge.
+        ``"ultranest"`` is the default if ``live_points`` is given. ``"hmc"`` gives no evidence.
+    ess, live_points
+        The effective sample size to run to, and UltraNest's live points: 200 unless given.
     surveys, assumptions, seed, jobs
         As in `fit_accretion`.
+
+    Returns
+    -------
+    ParametricFit
+        The draws of the parameters, and ``ln_evidence``.
+
+    Examples
+    --------
+    >>> fit = xcore.fit_parametric(xcore.simulate_surveys(scale=0.2).surveys(), "broken")
+    >>> fit["gamma1"].status
+    'measured'
     """
     sampler = sampler or ("importance" if live_points is None else "ultranest")
     live_points = 200 if live_points is None else live_points
     check_sampling(sampler, ess, live_points)
-    relation, listed = _relation(model), as_surveys(surveys)
-    assumptions, rng = assumptions or Assumptions(), stream(seed, relation.name)
+    relation, listed = _relation(model), as_surveys(surveys, assumptions)
+    if sum(map(len, listed)) > MAX_SOURCES:
+        raise InputError(f"Parametric fits take up to {MAX_SOURCES:,} sources; use the binned fit.")
+    assumptions, rng = Assumptions.of(assumptions), stream(seed, relation.name)
     population = Population(_fine_grid(relation, assumptions), assumptions)
     law = Law(relation, population.grid)
+    law.check(population.grid.size)
     if population.grid.with_mass:
         with_masses(listed)
     with serial_blas():
@@ -200,8 +216,8 @@ def fit_parametric(
 
 
 def _relation(model: Relation | str) -> Relation:
-    if isinstance(model, str) and model not in MODELS:
-        raise InputError(f"model is {model!r}: choose one of {', '.join(MODELS)}.")
+    if not (isinstance(model, Relation) or model in list(MODELS)):
+        raise InputError(f"model is {model!r}: give a Relation, or one of {', '.join(MODELS)}.")
     relation = MODELS[model] if isinstance(model, str) else model
     if set(relation.inputs) not in ({"log_lx", "z"}, {"log_lambda", "z"}):
         raise InputError(f"{relation.name} must take z and either log_lx or log_lambda.")

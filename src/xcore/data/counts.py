@@ -14,7 +14,13 @@ MAX_COUNTS = 10_000_000
 #: What eSASS apetool calls our columns.
 APETOOL = {"counts": "ape_cts", "background": "ape_bkg", "exposure": "ape_exp", "eef": "ape_eef"}
 #: Names to hand to `read_table` as `expect`.
-COUNT_COLUMNS = (*APETOOL, *APETOOL.values(), "background_counts", "background_ratio", "ecf")
+COUNT_COLUMNS: tuple[str, ...] = (
+    *APETOOL,
+    *APETOOL.values(),
+    "background_counts",
+    "background_ratio",
+    "ecf",
+)
 #: The metadata that say what `ecf` was worked out for, and their FITS keywords.
 SPECTRUM_KEYWORDS = {"band": "band", "photon_index": "phoindex"}
 

@@ -1,13 +1,14 @@
 """The distribution of X-ray luminosities in one sample of galaxies."""
 
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from xcore.arrays import Booleans, Floats
+from xcore.answers.status import Doubt
+from xcore.arrays import Floats
 from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import GalaxiesLike, as_galaxies
 from xcore.errors import InputError
@@ -17,11 +18,16 @@ from xcore.galaxies.peaks.median import MedianProfile
 from xcore.galaxies.peaks.peak import FEWEST_GALAXIES, Peak, disagreement, find_modes, objection
 from xcore.galaxies.stacking import Stack, detected_luminosities, stack
 from xcore.inference.executors import Jobs, local_threads, run_jobs, serial_blas
+from xcore.inference.model import Model
 from xcore.inference.sampling import Sampler
 from xcore.inference.seeds import derived_seed, stream
 from xcore.io.store import Stored
+from xcore.models.mixture import smooth_mixture
 from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.conversion import luminosity_apertures, sequence_luminosities
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _LARGE = 1_000_000  # galaxies
 _POOLED_DRAWS = 400  # from each jack-knife sample, so that all weigh the same
@@ -65,9 +71,9 @@ class DistributionFit(MixtureFit):
         return self._known["peak"]
 
     @property
-    def usable(self) -> bool:
-        """Whether it converged, and its sample is not ``"mixed"``."""
-        return self.converged and self.peak().status != "mixed"
+    def doubts(self) -> tuple[Doubt, ...]:
+        peak = self.peak()
+        return super().doubts + (Doubt("mixed", peak.reason),) * (peak.status == "mixed")
 
     def per_galaxy(self, agn_above: float | None = None) -> Table:
         """As `MixtureFit.per_galaxy`, unless the sample is ``"mixed"``."""
@@ -92,13 +98,14 @@ class DistributionFit(MixtureFit):
         """The top of the 90 % band of the density that background alone gives (A17 §3)."""
         return self.background().band(log_lx)[2]
 
-    def informed(self, log_values: Floats) -> Booleans:
-        """From the peak or its limit up, and over the background-only limit.
-
-        The prior cannot fall as steeply as a peak's faint side does, so that side comes out high.
-        """
-        seen = self.band(log_values)[1] > self.background_limit(log_values)
-        return seen & (log_values >= self.peak().level)
+    def _out_of_reach(self, log_values: Floats) -> tuple[Doubt, ...]:
+        """The prior cannot fall as steeply as a peak's faint side, which so comes out high."""
+        peak, unseen = self.peak(), self.band(log_values)[1] <= self.background_limit(log_values)
+        return (
+            Doubt(peak.status, peak.reason, bool(np.isnan(peak.level))),
+            Doubt("extrapolated", "it lies below the peak, or its limit", log_values < peak.level),
+            Doubt("contaminated", "background alone can give as much", unseen),
+        )
 
     def detections(self) -> Floats:
         """log L_X of the galaxies detected one by one, at a false probability under 4e-6."""
@@ -120,6 +127,8 @@ class DistributionFit(MixtureFit):
         refit shows no peak. Whether there is a peak at all is still judged on the whole sample.
         """
         labels = np.asarray(parts)
+        if self.values is not None:
+            raise InputError("The jack-knife refits A17's mixture, and this fit has another model.")
         if labels.shape != (self.n_galaxies,):
             raise InputError(f"parts has shape {labels.shape}: give one label for each galaxy.")
         if self.peak().status != "measured":
@@ -134,28 +143,32 @@ class DistributionFit(MixtureFit):
         known = {**self._known, "peak": Peak.from_modes(np.array(modes))}
         return replace(self, jackknife_modes=np.array(modes), _known=known)
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the density, its 90 % band, the detections and the background limit."""
-        from xcore.reports.galaxies.distributions import draw_distribution
+    def draw(self, ax: "Axes") -> None:
+        from xcore.plots import distributions as drawing
 
-        return draw_distribution(self, ax)
-
-    def to_stored(self) -> Stored:
-        stored = (
-            super().to_stored().including("background", MixtureFit.to_stored(self.background()))
+        super().draw(ax)
+        x, peak, stack = self.drawn_values, self.peak(), self.stack()
+        drawing.shade_below(ax, self.grid.sink_edge, "too faint to see")
+        drawing.draw_histogram(
+            ax, self.detections(), self.n_galaxies, "detections", color=drawing.GREY, lw=0.9
         )
-        stored.settings.update(peak=asdict(self.peak()), shifted=self.shifted is not None)
-        if self.jackknife_modes is not None:
-            stored.arrays["jackknife_modes"] = self.jackknife_modes
-        return stored
+        limit = drawing.log(self.background_limit(x))
+        ax.plot(x, limit, "k--", linewidth=0.8, label="background-only limit")
+        if stack.mean > 2 * stack.error:
+            drawing.mark(ax, np.log10(stack.mean), "stacked mean")
+        drawing.draw_peak(ax, peak.log_lx, peak.err_lo, peak.err_hi, peak.limit)
+
+    def to_stored(self, **replaced: Any) -> Stored:
+        private = {"expected": None, "_known": None, "shifted": self.shifted is not None}
+        background = MixtureFit.to_stored(self.background(), **private)
+        return super().to_stored(background=background, peak=self.peak(), **private)
 
     @classmethod
-    def from_stored(cls, stored: Stored, **fields: Any) -> Self:
-        background = super().from_stored(stored.part("background"))
+    def from_stored(cls, stored: Stored, **replaced: Any) -> Self:
+        background = super().from_stored(stored.part("background"), shifted=None)
         return super().from_stored(
             stored,
             shifted=background.apertures if stored.settings["shifted"] else None,
-            jackknife_modes=stored.arrays.get("jackknife_modes"),
             _known={"background": background, "peak": Peak(**stored.settings["peak"])},
         )
 
@@ -189,9 +202,10 @@ def _refit_modes(job: tuple[DistributionFit, np.ndarray, str, int | None]) -> Fl
         return None
     rng = stream(fit.seed, "jackknife", label)
     method = replace(fit.method, sampler="hmc", ess=_POOLED_DRAWS)
-    posterior = method.sample(fit.apertures[kept], fit.grid, rng, fit.weights.mean(axis=0), threads)
+    model = smooth_mixture(len(fit.log_scales), method.smoothness, fit.weights.mean(axis=0))
+    posterior = method.sample(fit.apertures[kept], fit.grid, rng, model, threads)
     chosen = np.linspace(0, len(posterior.draws) - 1, _POOLED_DRAWS).astype(int)
-    modes = find_modes(posterior.draws[chosen], fit.grid)
+    modes = find_modes(model.theta(posterior.draws[chosen]), fit.grid)
     return modes if posterior.diagnostics.converged and not disagreement(modes, fit.grid) else None
 
 
@@ -199,6 +213,7 @@ def fit_distribution(
     galaxies: GalaxiesLike,
     *,
     assumptions: Assumptions | None = None,
+    model: type[Model] | None = None,
     seed: int = 0,
     grid: tuple[float, float] | None = None,
     alpha: float = 3.0,
@@ -219,8 +234,10 @@ def fit_distribution(
         From `read_galaxies`, or anything that it reads without options.
     assumptions
         The cosmology and photon index, unless the galaxies were read with them.
+    model
+        A `Model` of your own for the components' weights, in place of A17's smooth mixture.
     grid, alpha, smoothness, sampler, ess
-        See `xcore.galaxies.mixture.Method`. The defaults are A17's.
+        See `Method`. The defaults are A17's.
     shifted
         The same galaxies with their counts taken at shifted positions, for the background-only
         comparison. Without it, that is simulated from the table's own backgrounds. A file or table
@@ -248,6 +265,7 @@ def fit_distribution(
         method,
         seed,
         jobs,
+        model,
         assumptions=galaxies.assumed(),
         expected=sequence_luminosities(galaxies),
         shifted=luminosity_apertures(blanks) if blanks else None,

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from xcore.arrays import Floats
-from xcore.galaxies.grid import Grid
+from xcore.physics.components import Grid
 from xcore.response.counts.apertures import Apertures
 
 _DRAWS = 64

@@ -1,28 +1,35 @@
 """A distribution as a mixture of Gamma components, fitted to counts (A17 Appendix B)."""
 
 from abc import abstractmethod
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
+from xcore.answers.estimate import LEVELS, Estimate
+from xcore.answers.fit import Fit
+from xcore.answers.status import Doubt, free_of, near_bounds
 from xcore.arrays import Booleans, Floats
-from xcore.data.assumptions import Assumptions
 from xcore.errors import InputError
-from xcore.galaxies.grid import Grid
 from xcore.galaxies.individuals import galaxy_posteriors
 from xcore.inference.executors import serial_blas
-from xcore.inference.posterior import Diagnostics, Posterior, Sampled, to_arviz
+from xcore.inference.model import Model, build
+from xcore.inference.posterior import Posterior
 from xcore.inference.sampling import Sampler, check_sampling, sample_posterior
 from xcore.inference.seeds import stream
-from xcore.io.files import PathLike
-from xcore.io.result import Result
 from xcore.io.store import Stored
 from xcore.models.mixture import smooth_mixture
+from xcore.physics.components import Grid
+from xcore.physics.quantities import checked
 from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.bolometric import MarconiApertures
+from xcore.response.counts.grid import check_holds, suitable_grid
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +46,8 @@ class Method:
     smoothness
         σ of A17 eq. 22: the typical step, in dex, between neighbouring weights.
     sampler
-        ``"hmc"``, or ``"ultranest"``, which is slower and also gives the evidence.
+        ``"hmc"``, or ``"ultranest"``, which is slower and also gives the evidence. So does
+        ``"importance"``, which suits a model of a few parameters.
     ess
         The effective sample size that HMC runs to.
     """
@@ -62,9 +70,9 @@ class Method:
 
     def grid_for(self, apertures: Apertures, default: tuple[float, float]) -> Grid:
         if self.grid is None:
-            return Grid.suiting(apertures, default, self.alpha)
+            return suitable_grid(apertures, default, self.alpha)
         grid = Grid.spanning(*self.grid, self.alpha)
-        grid.check_holds(apertures)
+        check_holds(grid, apertures)
         return grid
 
     def sample(
@@ -72,52 +80,58 @@ class Method:
         apertures: Apertures,
         grid: Grid,
         rng: np.random.Generator,
-        start: Floats | None = None,
+        model: Model,
         threads: int | None = 1,
     ) -> Posterior:
         likelihood = apertures.likelihood(grid.log_scales, grid.alpha, threads)
-        model = smooth_mixture(likelihood.size, self.smoothness, start)
-        posterior = sample_posterior(likelihood, model, rng, sampler=self.sampler, ess=self.ess)
-        return Posterior(model.theta(posterior.draws), posterior.diagnostics)
+        return sample_posterior(likelihood, model, rng, sampler=self.sampler, ess=self.ess)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class MixtureFit(Sampled, Result):
-    """The posterior of a distribution.
+class MixtureFit(Fit):
+    """The posterior of a distribution, whose ``draws`` are the components' `weights`.
 
     Attributes
     ----------
-    weights
-        Equally weighted draws × components: the A_j of A17 eq. 19.
     log_scales
         log L_j of the components.
-    assumptions
-        Those that turned the fitted quantity into counts.
     apertures
         The data that were fitted.
+    values, bounds
+        Of the parameters of a `Model` of your own: their draws, and their hard bounds.
     """
 
-    KIND: ClassVar[str]
     QUANTITY: ClassVar[str]
     DEFAULT_GRID: ClassVar[tuple[float, float]]
 
-    weights: Floats
     log_scales: Floats
-    diagnostics: Diagnostics
     method: Method
     seed: int
-    assumptions: Assumptions
     apertures: Apertures
+    values: Floats | None = None
+    bounds: Floats | None = None
 
     @classmethod
     def of(
-        cls, apertures: Apertures, method: Method, seed: int, threads: int | None = 1, **fields: Any
+        cls,
+        apertures: Apertures,
+        method: Method,
+        seed: int,
+        threads: int | None = 1,
+        model: type[Model] | None = None,
+        **fields: Any,
     ) -> Self:
-        """Fit ``apertures``."""
+        """Fit ``apertures``, by default with A17's smooth mixture."""
         grid = method.grid_for(apertures, cls.DEFAULT_GRID)
-        posterior = method.sample(apertures, grid, stream(seed, "fit"), None, threads)
+        size = len(grid.log_scales)
+        built = smooth_mixture(size, method.smoothness) if model is None else build(model, grid)
+        _check_sums(built.check(size)[None], built)
+        posterior = method.sample(apertures, grid, stream(seed, "fit"), built, threads)
+        if model is not None:
+            fields |= {"parameters": built.names, "values": posterior.draws}
+            fields["bounds"] = built.prior.hard_bounds
         return cls(
-            weights=posterior.draws,
+            draws=_check_sums(built.theta(posterior.draws), built),
             log_scales=grid.log_scales,
             diagnostics=posterior.diagnostics,
             method=method,
@@ -127,6 +141,11 @@ class MixtureFit(Sampled, Result):
         )
 
     @property
+    def weights(self) -> Floats:
+        """Equally weighted draws × components: the A_j of A17 eq. 19."""
+        return self.draws
+
+    @property
     def grid(self) -> Grid:
         return Grid(self.log_scales, self.method.alpha)
 
@@ -134,49 +153,69 @@ class MixtureFit(Sampled, Result):
     def n_galaxies(self) -> int:
         return len(self.apertures)
 
-    def density(self, log_values: ArrayLike) -> Floats:
-        """The probability per dex (A17 eq. 16): one row per draw."""
-        return np.tensordot(self.weights, self.grid.densities(log_values), axes=1)
+    def density(self, log_values: ArrayLike) -> Estimate:
+        """The probability per dex (A17 eq. 16) at each log L_X, or each log λ."""
+        return self._estimate("p", "1 / dex", self.grid.densities, log_values)
+
+    def fraction_above(self, log_value: ArrayLike) -> Estimate:
+        """The fraction of galaxies above each log L_X, or each log λ."""
+        return self._estimate("above", "", self.grid.shares_above, log_value)
 
     def band(self, log_values: ArrayLike, level: float = 0.9) -> Floats:
         """The lower edge, median and upper edge of the density's central interval."""
-        return np.quantile(
-            self.density(log_values), [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0
-        )
+        densities = self._sum(self.grid.densities(checked(self.QUANTITY, log_values)))
+        return np.quantile(densities, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
 
-    def fraction_above(self, log_value: ArrayLike) -> Floats:
-        """The fraction of galaxies above a value: one number per draw."""
-        return np.tensordot(self.weights, self.grid.shares_above(log_value), axes=1)
+    def _sum(self, by_component: Floats) -> Floats:
+        return np.tensordot(self.draws, by_component, axes=1)
+
+    def _estimate(
+        self, name: str, unit: str, by_component: Callable[[Floats], Floats], given: ArrayLike
+    ) -> Estimate:
+        x = checked(self.QUANTITY, given)
+        above = np.median(self._sum(self.grid.shares_above(x)), axis=0) * self.n_galaxies
+        few = Doubt("unconstrained", "under three galaxies lie above it", above < 3)
+        axes: tuple[dict[str, np.ndarray], ...] = tuple(
+            {"index": np.arange(length)} for length in x.shape
+        )
+        axes = ({self.QUANTITY: x},) if x.ndim == 1 else axes
+        doubts = (*self.doubts, *self._out_of_reach(x), few)
+        return Estimate(name, unit, axes, self._sum(by_component(x)), doubts)
 
     @abstractmethod
-    def informed(self, log_values: Floats) -> Booleans:
+    def _out_of_reach(self, log_values: Floats) -> tuple[Doubt, ...]:
+        """Why values are too faint for the counts, and not the prior, to set the density."""
+
+    def informed(self, log_values: ArrayLike) -> Booleans:
         """Which values are bright enough for the counts, not the prior, to set the density."""
+        x = checked(self.QUANTITY, log_values)
+        return free_of(self._out_of_reach(x), x.shape)
 
     @abstractmethod
     def agn_threshold(self) -> float:
         """The log value above which `per_galaxy` counts a component as AGN."""
 
-    @property
-    def usable(self) -> bool:
-        """Whether the fit describes its sample, so that its numbers may be quoted."""
-        return self.converged
+    def _parameter(self, index: int) -> Estimate:
+        draws, bounds = np.asarray(self.values)[:, index], np.asarray(self.bounds)[index]
+        doubts = self.doubts
+        doubts += (near_bounds(draws, bounds),) if np.isfinite(bounds).all() else ()
+        return Estimate(self.parameters[index], "", (), draws, doubts)
+
+    def _named_draws(self) -> dict[str, Floats]:
+        return super()._named_draws() or {"weights": self.draws}
 
     def to_table(self) -> Table:
         """The distribution in steps of 0.2 dex, with its 5, 50 and 95 % points.
 
-        ``p_05`` and so on are the probability per dex, and ``above_05`` the fraction of galaxies
-        above the value. Quote only rows that are ``constrained``: `informed`, with three or
-        more galaxies above them.
+        ``p_05`` and so on are the `density`, and ``above_05`` the `fraction_above`. Quote only the
+        rows that are ``constrained``; ``status`` says why the others are not.
         """
         values = self.log_scales[self.log_scales > self.grid.sink_edge]
-        above = np.percentile(self.fraction_above(values), [5, 50, 95], axis=0)
-        columns: dict[str, Any] = {self.QUANTITY: values}
-        for name, levels in [("p", self.band(values)), ("above", above)]:
-            columns |= dict(zip((f"{name}_05", f"{name}_50", f"{name}_95"), levels, strict=True))
-        reached = self.informed(values) & (above[1] * self.n_galaxies >= 3)
-        columns["constrained"] = reached & self.usable
-        meta = {"n_galaxies": self.n_galaxies, "seed": self.seed, **self.assumptions}
-        return Table(columns, meta=meta)
+        density, table = self.density(values).to_table(), self.fraction_above(values).to_table()
+        names = [f"p_{level}" for level in LEVELS]
+        table.add_columns([density[name].value for name in names], [1] * 3, names)
+        table.meta = {"n_galaxies": self.n_galaxies, "seed": self.seed, **self.assumptions}
+        return table
 
     def per_galaxy(self, agn_above: float | None = None) -> Table:
         """Each galaxy's posterior under the fitted population, in the order they were fitted.
@@ -184,41 +223,56 @@ class MixtureFit(Sampled, Result):
         The columns are the mean and standard deviation of its log value, and ``p_agn``: the chance
         that it belongs to a component that peaks above ``agn_above``, by default `agn_threshold`.
         """
-        threshold = self.agn_threshold() if agn_above is None else agn_above
+        given = self.agn_threshold() if agn_above is None else agn_above
+        threshold = float(checked(self.QUANTITY, given, "agn_above"))
         with serial_blas():
-            columns = galaxy_posteriors(self.apertures, self.grid, self.weights, threshold)
+            columns = galaxy_posteriors(self.apertures, self.grid, self.draws, threshold)
         names = [self.QUANTITY, f"{self.QUANTITY}_err", "p_agn", "agn_above"]
         return Table([*columns, np.full(self.n_galaxies, threshold)], names=names)
 
-    def to_arviz(self) -> Any:
-        """The draws of ``weights`` for ArviZ, or for corner, which reads the same."""
-        return to_arviz({"weights": self.weights}, self.diagnostics)
+    @property
+    def drawn_values(self) -> Floats:
+        """Where a figure evaluates the density."""
+        return np.arange(self.grid.log_peaks[0] - 0.5, self.grid.log_peaks[-1] + 0.3, 0.08)
 
-    def write(self, path: PathLike) -> None:
-        """Save as FITS, for `xcore.read_result`."""
-        self.to_stored().write(path)
+    def draw(self, ax: "Axes") -> None:
+        """The contents of `plot`, without its limits, labels and legend."""
+        from xcore.plots import distributions
 
-    def to_stored(self) -> Stored:
-        settings = {
-            "diagnostics": asdict(self.diagnostics),
-            "method": asdict(self.method),
-            "seed": self.seed,
-            "assumptions": self.assumptions.to_settings(),
-        }
-        arrays = {"weights": self.weights, "log_scales": self.log_scales}
+        distributions.draw_band(ax, self.drawn_values, self.band(self.drawn_values))
+        distributions.stamp(ax, [doubt.status for doubt in self.doubts])
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the density with its 90 % band, and where the counts stop setting it."""
+        from xcore.plots import distributions, style
+
+        self.draw(ax := style.axes_or_new(ax))
+        ax.set(xlim=self.drawn_values[[0, -1]], ylim=distributions.RANGE)
+        ax.set(xlabel=style.LABELS[self.QUANTITY], ylabel=distributions.DENSITY)
+        ax.legend(fontsize=8, frameon=False, loc="upper right")
+        return ax
+
+    def to_stored(self, **replaced: Any) -> Stored:
         data = Stored(self.KIND, {}, self.apertures.columns())
-        return Stored(self.KIND, settings, arrays).including("data", data)
+        own = {"draws": None, "weights": self.draws, "apertures": None, "data": data}
+        return super().to_stored(**own | replaced)
 
     @classmethod
-    def from_stored(cls, stored: Stored, **fields: Any) -> Self:
+    def from_stored(cls, stored: Stored, **replaced: Any) -> Self:
         data = stored.part("data").arrays
-        return cls(
-            weights=stored.arrays["weights"],
-            log_scales=stored.arrays["log_scales"],
-            diagnostics=Diagnostics(**stored.settings["diagnostics"]),
+        return super().from_stored(
+            stored,
+            draws=stored.arrays["weights"],
             method=Method(**stored.settings["method"]),
-            seed=stored.settings["seed"],
-            assumptions=Assumptions.from_settings(stored.settings["assumptions"]),
             apertures=(MarconiApertures if "log_mass" in data else Apertures)(**data),
-            **fields,
+            **replaced,
         )
+
+
+def _check_sums(weights: Floats, model: Model) -> Floats:
+    if not np.allclose(weights.sum(axis=1), 1, atol=1e-6):
+        raise InputError(
+            f"{type(model).__name__}.theta must give each component's share of the galaxies, so "
+            "divide each row by its sum. The first component holds those that are too faint to see."
+        )
+    return weights

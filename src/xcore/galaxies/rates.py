@@ -1,21 +1,29 @@
 """The distribution of specific accretion rates in one sample of galaxies."""
 
 from bisect import bisect
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import ndtr
 
-from xcore.arrays import Booleans, Floats
+from xcore.answers.estimate import Estimate
+from xcore.answers.status import Doubt
+from xcore.arrays import Floats
 from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import GalaxiesLike, as_galaxies
-from xcore.galaxies.grid import significance
 from xcore.galaxies.mixture import Method, MixtureFit
+from xcore.inference.model import Model
 from xcore.inference.sampling import Sampler
 from xcore.physics.accretion import DUTY_THRESHOLD
 from xcore.physics.host_emission import HostEmission
+from xcore.physics.quantities import checked
 from xcore.response.counts.conversion import rate_apertures
+from xcore.response.counts.grid import significance
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -29,15 +37,22 @@ class RateFit(MixtureFit):
     def __repr__(self) -> str:
         return f"<p(log λ) of {self.n_galaxies:,} galaxies: {self.diagnostics}>"
 
-    def duty_cycle(self, threshold: float = DUTY_THRESHOLD) -> Floats:
-        """The fraction of galaxies with λ above ``threshold``: one number per draw."""
-        return self.fraction_above(np.log10(threshold))
+    def duty_cycle(self, threshold: float = DUTY_THRESHOLD) -> Estimate:
+        """The fraction of galaxies with λ above ``threshold``: λ itself, and not its log."""
+        log_lambda = np.log10(checked("lambda", threshold, "threshold"))
+        above = self.fraction_above(log_lambda)
+        confusion = np.vectorize(self.host_confusion)(threshold)
+        contaminated, extrapolated = self._out_of_reach(log_lambda)
+        confused = contaminated.where | (confusion > (above.band[2] - above.band[0]) / 2)
+        doubts = (*self.doubts, contaminated._replace(where=confused), extrapolated)
+        return replace(above, name="duty", doubts=doubts)
 
-    def mean_rate(self) -> Floats:
-        """The mean λ of all the galaxies: one number per draw."""
-        return self.weights @ 10**self.grid.log_peaks
+    def mean_rate(self) -> Estimate:
+        """The mean λ of all the galaxies. It has the status of their duty cycle."""
+        draws = self.weights @ 10**self.grid.log_peaks
+        return replace(self.duty_cycle(), name="mean_lambda", draws=draws)
 
-    @property
+    @cached_property
     def contaminated_below(self) -> float:
         """log λ that the median galaxy's own emission mimics, at the top of its 95 % range.
 
@@ -56,7 +71,7 @@ class RateFit(MixtureFit):
         sigmas = np.log10(data.host / data.signal(threshold)) / data.host_scatter.clip(min=1e-3)
         return float(np.mean(ndtr(sigmas / 1.5) - ndtr(sigmas)))
 
-    @property
+    @cached_property
     def sensitive_above(self) -> float:
         """log λ from which the sample would show, at 3σ, a tenth of its galaxies accreting.
 
@@ -66,24 +81,30 @@ class RateFit(MixtureFit):
         seen = bisect(levels, 3.0, key=lambda x: 0.1 * significance(self.apertures, 10**x))
         return float(levels[min(seen, len(levels) - 1)])
 
-    def informed(self, log_values: Floats) -> Booleans:
-        """Above `contaminated_below` and `sensitive_above`."""
-        return log_values >= np.fmax(self.contaminated_below, self.sensitive_above)
+    def _out_of_reach(self, log_values: Floats) -> tuple[Doubt, ...]:
+        rate = f"λ = {10**log_values:.3g}" if np.ndim(log_values) == 0 else "that λ"
+        below = log_values < self.contaminated_below, log_values < self.sensitive_above
+        return (
+            Doubt("contaminated", f"the galaxies' own emission reaches {rate}", below[0]),
+            Doubt("extrapolated", f"the counts do not reach down to {rate}", below[1]),
+        )
 
     def agn_threshold(self) -> float:
         return float(np.log10(DUTY_THRESHOLD))
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the density with its 90 % band, and shade the contaminated range."""
-        from xcore.reports.galaxies.distributions import draw_rates
+    def draw(self, ax: "Axes") -> None:
+        from xcore.plots import distributions
 
-        return draw_rates(self, ax)
+        super().draw(ax)
+        distributions.shade_below(ax, self.contaminated_below, "may be star formation")
+        distributions.mark(ax, self.sensitive_above, "the counts reach down to here")
 
 
 def fit_rates(
     galaxies: GalaxiesLike,
     *,
     assumptions: Assumptions | None = None,
+    model: type[Model] | None = None,
     seed: int = 0,
     host: HostEmission | None = None,
     grid: tuple[float, float] | None = None,
@@ -103,7 +124,7 @@ def fit_rates(
         The definition of λ, the galaxies' own emission, the cosmology and the photon index.
     host
         Short for ``assumptions=Assumptions(host=host)``.
-    grid, alpha, smoothness, sampler, ess
+    model, grid, alpha, smoothness, sampler, ess
         As for `fit_distribution`, with ``grid`` in log λ.
     jobs
         Threads, for a sample of over 130,000 galaxies. By default one for each usable core.
@@ -125,5 +146,5 @@ def fit_rates(
     method = Method(grid=grid, alpha=alpha, smoothness=smoothness, sampler=sampler, ess=ess)
     galaxies = as_galaxies(galaxies, Assumptions.of(assumptions, Assumptions(host=host)))
     return RateFit.of(
-        rate_apertures(galaxies), method, seed, jobs, assumptions=galaxies.assumed("lambda")
+        rate_apertures(galaxies), method, seed, jobs, model, assumptions=galaxies.assumed("lambda")
     )

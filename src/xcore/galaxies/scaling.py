@@ -1,7 +1,7 @@
 """Fitting scaling relations to measured peaks, and comparing them (A17 §4 and §5)."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from astropy.table import Table
@@ -17,6 +17,10 @@ from xcore.inference.seeds import stream
 from xcore.io.result import Result
 from xcore.io.tables import read_table
 from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from xarray import Dataset
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -56,18 +60,19 @@ class RelationFit(Result):
         table.meta |= {"method": "binned", "chi_squared": self.chi_squared, "dof": self.dof}
         return table
 
-    def to_arviz(self) -> Any:
+    def to_arviz(self) -> "Dataset":
         """The draws of each parameter for ArviZ, or for corner, which reads the same."""
         if self.posterior is None:
             raise InputError("A χ² fit has no draws; fit with method='ultranest'.")
         draws = dict(zip(self.relation.parameters, self.posterior.draws.T, strict=True))
         return to_arviz(draws, self.posterior.diagnostics)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each peak against what the relation gives for it."""
-        from xcore.plots.sequences import draw_relation_fit
+        from xcore.plots.relations import draw_against
 
-        return draw_relation_fit(self, ax)
+        predicted = self.relation(**self.columns)
+        return draw_against(self.relation.name, predicted, self.log_lx, self.errors, ax)
 
 
 def parameter_table(relation: Relation) -> Table:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from astropy.table import Table
@@ -14,6 +14,7 @@ from xcore.data.selection import MassLimit, Population, default_population, sele
 from xcore.errors import InputError
 from xcore.galaxies.bins.binned import BinnedFits, fit_bins
 from xcore.galaxies.bins.edges import Edges, split, with_defaults
+from xcore.galaxies.bins.summaries import at_effective
 from xcore.galaxies.relation_tables import fit_across_bins, lines_by_redshift, relation_table
 from xcore.galaxies.scaling import RelationFit, parameter_table
 from xcore.galaxies.sfr import sfr_sequence, with_sfr
@@ -31,6 +32,9 @@ from xcore.physics.relations import (
     QUIESCENT_A17,
     Relation,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _UNBINNED_GALAXIES = 200_000  # beyond this, its errors are below what the AGN tail leaves uncertain
 _SFR_EDGES = (-np.inf, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 3.0)
@@ -86,12 +90,12 @@ class SurveyAnalysis(Result):
         peaks = self.binned.to_table()
         return peaks if self.population == "quiescent" else with_sfr(peaks)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the peaks against mass, with the main sequence."""
-        from xcore.plots.sequences import draw_main_sequence
+        from xcore.plots.relations import draw_main_sequence
 
         curves = {"main sequence": self.main_sequence} if self.main_sequence else {}
-        return draw_main_sequence(self.to_table(), curves, ax)
+        return draw_main_sequence(at_effective(self.to_table()), curves, ax)
 
     def tables(self) -> dict[str, Table]:
         """Every table, by the name of its file."""
@@ -120,7 +124,7 @@ class SurveyAnalysis(Result):
         return tables
 
     def _headline(self) -> SequenceFit | RelationFit | None:
-        if self.sequence and not self.sequence.problems:
+        if self.sequence and self.sequence.usable:
             return self.sequence
         return self.relations.get("main sequence")
 

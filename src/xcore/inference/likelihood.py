@@ -1,6 +1,6 @@
 """The one likelihood: ln L(θ) = Σ_i ln(o_i + Σ_j W_ij θ_j) − Σ_j m_j θ_j, for θ ≥ 0."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
@@ -94,7 +94,7 @@ class LinearLikelihood:
     def _pack(
         cls,
         make: Callable[[slice, Integers], tuple[Floats, Floats]],
-        parts: list[tuple[slice, Integers]],
+        parts: Sequence[tuple[slice, Integers]],
         expected: Floats,
         threads: int | None,
     ) -> Self:
@@ -130,7 +130,9 @@ class LinearLikelihood:
             len(p.components) > _NARROW and len(p.components) ** 2 > np.count_nonzero(p.weights) / 4
             for p in self.panels
         ]
-        return np.flatnonzero(np.repeat(wide, [p.offsets.size for p in self.panels])[: self.rows])
+        return np.flatnonzero(
+            np.repeat(np.array(wide), [p.offsets.size for p in self.panels])[: self.rows]
+        )
 
     def __call__(self, theta: ArrayLike) -> Floats:
         """ln L at one θ, or at each row of an array of them."""
@@ -177,7 +179,8 @@ class LinearLikelihood:
             _kernels.moments(panel, factors[panel.blocks], sums)
             return sums
 
-        slope, squares, panels = -self.expected, [], self._with_any(factors)
+        slope, panels = -self.expected, self._with_any(factors)
+        squares: list[Piece] = []
         for panel, sums in zip(panels, self._each(part, panels), strict=True):
             slope[panel.components] += sums[-1]
             upper = sums[:-1]
@@ -223,7 +226,9 @@ class LinearLikelihood:
         return _mapped(function, self.panels if panels is None else panels, self.rows, self.threads)
 
 
-def _mapped(function: Callable[..., Outcome], parts: list, rows: int, threads: int | None) -> list:
+def _mapped(
+    function: Callable[..., Outcome], parts: Sequence, rows: int, threads: int | None
+) -> list:
     return run_jobs(function, parts, jobs=threads) if rows > _SLAB else list(map(function, parts))
 
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,8 @@ _NUDGE = 1e-7  # of a parameter's size; near the square root of the rounding err
 
 class Model(ABC):
     """A population, as the weights θ ≥ 0 of a grid's components. Subclass it, and write `theta`.
+
+    A fit calls the class with its grid: a `Grid` of Gamma components, or a `CellGrid`.
 
     Attributes
     ----------
@@ -37,11 +40,8 @@ class Model(ABC):
     >>> class Bump(xcore.Model):
     ...     names, prior = ("centre",), xcore.Prior.uniform([39], [43])
     ...
-    ...     def __init__(self, grid):
-    ...         self.peaks = grid.log_peaks
-    ...
     ...     def theta(self, parameters):
-    ...         bump = np.exp(-8 * (self.peaks - parameters) ** 2) + 1e-3
+    ...         bump = np.exp(-8 * (self.grid.log_peaks - parameters) ** 2) + 1e-3
     ...         return bump / bump.sum(axis=1, keepdims=True)
     >>> table = xcore.simulate_galaxies(500, z_range=(1, 1.5), mass_range=(10, 10.5))
     >>> xcore.fit_distribution(table, model=Bump)["centre"].status
@@ -54,6 +54,9 @@ class Model(ABC):
     blocks: tuple[int, ...] = ()
     searches = 5
     compiled = False
+
+    def __init__(self, grid: Any) -> None:
+        self.grid = grid
 
     @abstractmethod
     def theta(self, parameters: Floats) -> Floats:
@@ -116,14 +119,21 @@ class Tangent(Model):
     """A model's linear approximation at some parameters, whose curvature is Fisher's."""
 
     def __init__(self, model: Model, parameters: Floats) -> None:
-        self.prior, self.start = model.prior, parameters
+        self.prior, self.point = model.prior, parameters
         self.value, self.slopes = model.theta(parameters[None]), model.jacobian(parameters)
 
     def theta(self, parameters: Floats) -> Floats:
-        return self.value + (parameters - self.start) @ self.slopes
+        return self.value + (parameters - self.point) @ self.slopes
 
     def jacobian(self, parameters: Floats) -> Floats:
         return self.slopes
+
+
+def build(model: type[Model], grid: object) -> Model:
+    """A user's model on a fit's grid."""
+    if not (isinstance(model, type) and issubclass(model, Model)):
+        raise InputError(f"model is {model!r}: give a subclass of xcore.Model, not an instance.")
+    return model(grid)
 
 
 def joined(*models: Model) -> Model:

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from xcore.arrays import Floats
+
+if TYPE_CHECKING:
+    from xarray import Dataset
 
 #: Takes points as rows and returns one log density for each.
 LnDensity = Callable[[Floats], Floats]
@@ -50,32 +53,6 @@ class Diagnostics:
         if self.sampler != "hmc":
             return f"{state}, ln Z = {self.ln_evidence:.2f} ± {self.ln_evidence_error:.2f}"
         return f"{state}, ESS {self.ess:.0f}, R-hat {self.r_hat:.3f}"
-
-
-class Sampled:
-    """A fit that has ``diagnostics``, and the most used of them by name."""
-
-    diagnostics: Diagnostics
-
-    @property
-    def converged(self) -> bool:
-        """Whether the sampler met its targets. If not, quote nothing from the draws."""
-        return self.diagnostics.converged
-
-    @property
-    def ess(self) -> float:
-        """The effective sample size: from HMC, the smallest over the log weights."""
-        return self.diagnostics.ess
-
-    @property
-    def r_hat(self) -> float:
-        """The largest split R-hat over the log weights. NaN unless the sampler was HMC."""
-        return self.diagnostics.r_hat
-
-    @property
-    def ln_evidence(self) -> float:
-        """ln Z, which compares models of the same data. NaN from HMC."""
-        return self.diagnostics.ln_evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +99,7 @@ class Weighted:
         return Posterior(self.points[chosen], diagnostics)
 
 
-def to_arviz(draws: Mapping[str, Floats], diagnostics: Diagnostics) -> Any:
+def to_arviz(draws: Mapping[str, Floats], diagnostics: Diagnostics) -> "Dataset":
     """Named draws, split back into their chains. It needs the ``notebook`` extra."""
     from arviz import convert_to_dataset
 

@@ -64,7 +64,9 @@ class Prior:
         """Uniform between hard bounds."""
         width = np.atleast_1d(np.subtract(high, low))
         if width.ndim != 1 or not ((width > 0) & (width < np.inf)).all():
-            raise InputError(f"The bounds {low} and {high} must be finite, the lower ones first.")
+            raise InputError(
+                f"The bounds {low!r} and {high!r} must be finite, the lower ones first."
+            )
         return Prior.flat(len(width), low=low, high=high, wall=np.inf, ln_constant=0.0)
 
     @staticmethod
@@ -176,6 +178,11 @@ class Prior:
     def dimension(self) -> int:
         """The number of the sampler's coordinates."""
         return self.size - len(self.groups)
+
+    @property
+    def hard_bounds(self) -> Floats:
+        """As [parameter, (low, high)], infinite where there are none."""
+        return np.where(np.isinf(self.wall), [self.low, self.high], [[-np.inf], [np.inf]]).T
 
     def coordinates(self, parameters: ArrayLike) -> Floats:
         """The sampler's coordinates of one set of parameters, moved off any hard bound."""

@@ -40,7 +40,7 @@ class Tiles(NamedTuple):
             place += _TILE * own.searchsorted(strip)
             wide = np.zeros((len(own), _TILE) * 2)
             wide.reshape(_TILE * len(own), -1)[place[:, None], place] = square
-            rows, columns = wide.any(axis=(1, 3)).nonzero()
+            rows, columns = np.nonzero(wide.any(axis=(1, 3)))
             used[key := own[rows] * strips + own[columns]] = True
             places.append((key, wide[columns, :, rows]))
         kept = np.append(used.nonzero(), 0).astype(np.intc)
@@ -69,7 +69,7 @@ class Listed(NamedTuple):
             used = blocks.any(axis=1)
             weights.append(blocks.swapaxes(1, 2)[used])
             offsets += [constants, np.ones(-len(rows) % _ROWS)]
-            components.append(indices[used.nonzero()[1]])
+            components.append(indices[np.nonzero(used)[1]])
             lengths.append(used.sum(axis=1))
         starts = np.concatenate(lengths).cumsum().astype(np.intc)
         out = aligned((starts[-1] + 1, _ROWS), np.float32)

@@ -12,17 +12,17 @@ from scipy.special import digamma, polygamma
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.inference.executors import run_jobs
-from xcore.inference.likelihood import LN_WEIGHT_DEPTH
+from xcore.inference.priors import Prior
 from xcore.kernels import _sequence
+from xcore.physics.components import Grid
 from xcore.physics.relations import Relation
-from xcore.response.counts.apertures import Apertures
 
 SCATTER_BOUNDS = (0.1, 0.8)
 
 # Luminosities are resolved by narrow Gamma components, whose mean logs are these nodes.
 _STEP, _ALPHA = 0.1, 50.0
 _NODES = 35.0 + _STEP * np.arange(126)
-_LOG_SCALES = _NODES - digamma(_ALPHA) / np.log(10)
+GRID = Grid(_NODES - digamma(_ALPHA) / np.log(10), _ALPHA)
 _OWN_VARIANCE = polygamma(1, _ALPHA) / np.log(10) ** 2 + _STEP**2 / 4  # a component and the spline
 
 # The tail is a row of log-normal bumps that moves with mass and redshift at rates of its own. Were
@@ -58,49 +58,36 @@ _LAYOUT = {
 # The prior is normal. The ln odds walk out from about 1 % at 10^42.5 erg/s, falling above it.
 _shared_dex = np.minimum.outer(abs(_TILT), abs(_TILT)) * (np.outer(_TILT, _TILT) > 0)
 TAIL_MEAN = np.append(np.log(0.01) - _TILT.clip(min=0), [0, 0, 0, 0, 0.5, 0.5])
-TAIL_COVARIANCE = block_diag(
-    1.5**2 + 1.2**2 * _shared_dex, np.diag(np.square([1.5, 4.0, 0.7, 2.0, 0.5, 2.0]))
-)
-TAIL_PRECISION = np.linalg.inv(TAIL_COVARIANCE)
+_variances = 1.5**2 + 1.2**2 * _shared_dex, np.diag(np.square([1.5, 4.0, 0.7, 2.0, 0.5, 2.0]))
+_TAIL_PRIOR = Prior.gaussian(TAIL_MEAN, np.linalg.inv(block_diag(*_variances)))
 
 _CHUNK = 4096  # galaxies per kernel call: their batch of positions stays in cache
 
 
 class SequenceModel:
-    """The posterior of the relation's parameters, the scatter, and `TAIL_PARAMETERS`, in order.
+    """The likelihood of the relation's parameters, the scatter, and `TAIL_PARAMETERS`, in order.
 
-    ``columns`` holds ``log_mass``, ``z`` and whatever else the relation needs.
+    Each galaxy has a θ of its own, so nothing can be compressed. ``sharp`` is W on `GRID`, with its
+    rows scaled, and ``columns`` holds ``log_mass``, ``z`` and whatever else the relation needs.
     """
 
     def __init__(
-        self, apertures: Apertures, columns: dict[str, Floats], relation: Relation, jobs: int | None
+        self, sharp: Floats, columns: dict[str, Floats], relation: Relation, jobs: int | None
     ) -> None:
         self.relation, self.jobs = relation, jobs
         self.box = np.vstack([relation.box(), SCATTER_BOUNDS])
+        self.prior = Prior.joining(Prior.uniform(*self.box.T), _TAIL_PRIOR)
         self.columns = {name: columns[name][:, None] for name in relation.inputs}
-        self.covariates = np.zeros((len(apertures), 3))
+        self.covariates = np.zeros((len(sharp), 3))
         self.covariates[:, 0], self.covariates[:, 1] = (
             columns["log_mass"],
             np.log10(1 + columns["z"]),
         )
         self.covariates -= self.covariates.mean(axis=0)
-        self.sharp, self.broad = np.empty((2, len(apertures), len(_NODES)), np.float32)
-        scales = run_jobs(partial(self._tabulate, apertures), self.chunks, jobs=jobs)
-        self.ln_scale = sum(scales) + len(apertures) * np.log1p(-_STRAYS)
-
-    def _tabulate(self, apertures: Apertures, rows: slice) -> float:
-        ln_weights = apertures[rows].ln_weights(_LOG_SCALES, _ALPHA, LN_WEIGHT_DEPTH)
-        largest = ln_weights.max(axis=1, keepdims=True)
-        ln_weights -= largest
-        sharp = np.exp(ln_weights.clip(min=-LN_WEIGHT_DEPTH).astype(np.float32))
-        bump = np.exp(
-            -0.5 * np.subtract.outer(_NODES, _NODES) ** 2 / (_BUMP_WIDTH**2 - _OWN_VARIANCE)
-        )
-        bump[bump < 1e-12] = 0.0
-        self.sharp[rows] = sharp
-        self.broad[rows] = sharp @ (bump / bump.sum(axis=0)).astype(np.float32)
-        self.covariates[rows, 2] = sharp.mean(axis=1) * _STRAYS / (1 - _STRAYS)
-        return float(largest.sum())
+        bump = np.subtract.outer(_NODES, _NODES) ** 2 / (_BUMP_WIDTH**2 - _OWN_VARIANCE)
+        bump = np.exp(-0.5 * bump) * (bump < 55)
+        self.sharp, self.broad = sharp, sharp @ (bump / bump.sum(axis=0)).astype(np.float32)
+        self.covariates[:, 2] = sharp.mean(axis=1) * _STRAYS / (1 - _STRAYS)
 
     def _batch(
         self, points: Floats, rows: slice
@@ -129,35 +116,19 @@ class SequenceModel:
         """The relation as [galaxy, point], for ``parameters`` [parameter, point]."""
         return self.relation.function(*parameters, **{n: c[rows] for n, c in self.columns.items()})
 
-    def ln_posterior(self, points: Floats) -> Floats:
-        """ln(prior × likelihood) at each row of ``points``, with every constant kept."""
-        values = self.ln_prior(points)
-        allowed = points[np.isfinite(values)]
-        if len(allowed):
-            sums = run_jobs(partial(self._sum, allowed), self.chunks, jobs=self.jobs)
-            values[np.isfinite(values)] += np.sum(sums, axis=0) + self.ln_scale
-        return np.where(np.isnan(values), -np.inf, values)
+    def ln_likelihood(self, points: Floats) -> Floats:
+        """At each row of parameters, without the scales of the rows of W."""
+        sums = run_jobs(partial(self._sum, points), self.chunks, jobs=self.jobs)
+        return np.fmax(np.sum(sums, axis=0) + len(self.sharp) * np.log1p(-_STRAYS), -np.inf)
 
     def _sum(self, points: Floats, rows: slice) -> Floats:
         batches = np.split(points, range(_sequence.BATCH, len(points), _sequence.BATCH))
         return np.concatenate([self.by_galaxy(batch, rows).sum(axis=0) for batch in batches])
 
-    def ln_prior(self, points: Floats) -> Floats:
-        boxed, tail = points[:, : len(self.box)], points[:, len(self.box) :] - TAIL_MEAN
-        inside = ((boxed >= self.box[:, 0]) & (boxed <= self.box[:, 1])).all(axis=1)
-        volume = (
-            np.log(np.diff(self.box)).sum() + np.linalg.slogdet(2 * np.pi * TAIL_COVARIANCE)[1] / 2
-        )
-        return np.where(inside, -0.5 * (tail @ TAIL_PRECISION * tail).sum(axis=1) - volume, -np.inf)
-
-    def newton(self, point: Floats) -> tuple[Floats, Floats]:
-        """The gradient of the log posterior, and its Fisher information."""
+    def derivatives(self, point: Floats) -> tuple[Floats, Floats]:
+        """The gradient of the log likelihood, and its Fisher information."""
         parts = run_jobs(partial(self._scores, point), self.chunks, jobs=self.jobs)
         gradient, information = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
-        count = len(self.box)
-        gradient[count:] -= TAIL_PRECISION @ (point[count:] - TAIL_MEAN)
-        information[count:, count:] += TAIL_PRECISION
-        information[:count, :count] += np.diag(12 / np.diff(self.box)[:, 0] ** 2)
         return gradient, information
 
     def _scores(self, point: Floats, rows: slice) -> tuple[Floats, Floats]:

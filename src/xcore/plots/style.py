@@ -13,6 +13,9 @@ GREY = "#777777"
 
 LOG_LX = r"log $L_\mathrm{X}$ [erg s$^{-1}$]"
 LOG_MASS = r"log $M_*$ [$M_\odot$]"
+LOG_LAMBDA = r"log $\lambda$"
+LABELS = {"log_lx": LOG_LX, "log_lambda": LOG_LAMBDA, "log_mass": LOG_MASS, "z": "redshift"}
+LOG_AREA, FLUX = r"log area [deg$^2$]", r"flux [erg cm$^{-2}$ s$^{-1}$]"
 LOG_SFR = r"log SFR [$M_\odot$ yr$^{-1}$]"
 
 

@@ -49,7 +49,7 @@ def accretion(
     bolometric: options.Bolometric = "constant",
     scatter: options.Scatter = 0.0,
     model: Annotated[
-        Literal["broken"] | None, Option(help="Also fit a broken power law, with UltraNest.")
+        Literal["broken"] | None, Option(help="Also fit a broken power law, with its evidence.")
     ] = None,
     within_cells: WithinCells = "smooth",
     normal_galaxies: Galaxies = "hosts",
@@ -78,7 +78,7 @@ def xlf(
     z_bins: RedshiftBins = None,
     lx_bins: Annotated[str | None, _edges("log L_X", "38,39,...,43,43.5,...,45,46")] = None,
     model: Annotated[
-        Literal["lade", "ldde"] | None, Option(help="Also fit this model, with UltraNest.")
+        Literal["lade", "ldde"] | None, Option(help="Also fit this model, with its evidence.")
     ] = None,
     within_cells: WithinCells = "smooth",
     normal_galaxies: Galaxies = "hosts",

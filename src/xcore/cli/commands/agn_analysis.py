@@ -116,14 +116,13 @@ class AgnAnalysis:
         say(
             f"Sampler: {fit.diagnostics}. Integrals' error: {fit.integral_error:.2f} of the widths."
         )
-        path, firm = self._write(fit, fit.kind), fit.density.constrained
+        path, firm = self._write(fit, fit.KIND), fit.density.constrained
         say(f"{path}: the data constrain {firm.sum()} of its {firm.size} cells.")
 
     def parametric(self) -> ParametricFit | None:
         """Fit and save the model that was asked for, if any."""
         if not (model := self.given.get("model")):
             return None
-        say(f"Fitting {model} with UltraNest...")
         shared = _among(self.given, "seed", "jobs")
         fit = fit_parametric(self.surveys, model, assumptions=self.assumptions, **shared)
         rows = [

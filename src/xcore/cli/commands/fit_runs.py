@@ -132,14 +132,12 @@ def _say_bins(binned: BinnedFits, population: str) -> None:
 
 
 def _results(fit: Any, row: Any, luminosity: bool) -> list[str]:
-    if not fit.converged:
-        return ["NOT CONVERGED", ""]
-    if row["status"] == "mixed":
-        return ["TOO WIDE A BIN", ""]
+    if not fit.usable:
+        return ["TOO WIDE A BIN" if fit.converged else "NOT CONVERGED", ""]
     if luminosity and fit.peak().level > 41:  # on a peak's faint side the share comes out low
         return [str(fit.peak()), "–"]
     if luminosity:
-        return [str(fit.peak()), _share(*np.percentile(fit.fraction_above(41), [5, 50, 95]))]
+        return [str(fit.peak()), _share(*fit.fraction_above(41).band)]
     return [_share(row["duty_05"], row["duty_50"], row["duty_95"]), row["status"]]
 
 

@@ -78,7 +78,7 @@ def sequence(
     galaxy.say_sample(len(galaxies), chosen, galaxies.left_out)
     for each in fits:
         galaxy.say_parameters(each.name, each.to_table())
-        if each is not fit and not (each.problems or fit.problems):
+        if each is not fit and each.usable and fit.usable:
             say(f"  ln Z is {each.ln_bayes_factor(fit):+.1f} against the {fit.name}.")
         for problem in each.problems:
             say(f"  NOT A MEASUREMENT: {problem}.")

@@ -1,7 +1,7 @@
 """Area curves: the solid angle within which a survey detects a source of each flux."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from astropy.table import Table
@@ -11,6 +11,9 @@ from xcore.arrays import Floats, TableLike
 from xcore.errors import InputError
 from xcore.io.result import Result
 from xcore.io.tables import Columns, read_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 WHOLE_SKY = 41_253.0  # deg²
 FLUX_UNIT = "erg / (cm2 s)"
@@ -58,11 +61,20 @@ class AreaCurve(Result):
         columns = {"flux": 10**self.log_flux, "area": self.area}
         return Table(columns, units={"flux": FLUX_UNIT, "area": "deg2"})
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw log area against log flux."""
-        from xcore.reports.agn.sample import draw_area_curve
+        from xcore.plots import style
 
-        return draw_area_curve(self, ax)
+        (ax := style.axes_or_new(ax)).plot(*self.traced(self.log_flux[-1]))
+        ax.set(xlabel=f"log {style.FLUX}", ylabel=style.LOG_AREA)
+        return ax
+
+    def traced(self, brightest: float) -> tuple[Floats, Floats]:
+        """Log flux and log area, where that is over a thousandth of the whole."""
+        log_flux = np.linspace(self.faintest, brightest, 400)
+        area = self(log_flux)
+        shown = area > 1e-3 * area.max()
+        return log_flux[shown], np.log10(area[shown])
 
     def __repr__(self) -> str:
         return (

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from astropy.table import Table, vstack
@@ -13,7 +13,7 @@ from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import Galaxies, GalaxiesLike, as_galaxies
 from xcore.errors import InputError
 from xcore.galaxies.bins.edges import Bin, Edges, split, with_defaults
-from xcore.galaxies.bins.summaries import summary_table
+from xcore.galaxies.bins.summaries import at_effective, summary_table
 from xcore.galaxies.distribution import DistributionFit
 from xcore.galaxies.mixture import Method, MixtureFit
 from xcore.galaxies.peaks.jackknife import jackknife_parts
@@ -32,6 +32,9 @@ from xcore.response.counts.conversion import (
     rate_apertures,
     sequence_luminosities,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,12 +80,12 @@ class BinnedFits(Result):
         """One row for each bin: its peak or, for λ, its duty cycle."""
         return self._table.copy()
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the peaks against mass or, for λ, the duty cycles against redshift."""
-        from xcore.plots.sequences import draw_duty_cycles, draw_main_sequence
+        from xcore.plots.relations import draw_duty_cycles, draw_main_sequence
 
         if self.quantity == "lx":
-            return draw_main_sequence(self._table, {}, ax)
+            return draw_main_sequence(at_effective(self._table), {}, ax)
         return draw_duty_cycles(self._table, "duty", ax)
 
     def per_galaxy(self, jobs: Jobs = None) -> Table:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
+from xcore.answers.estimate import LEVELS
 from xcore.data.galaxies import Galaxies
 from xcore.galaxies.bins.edges import Bin
 from xcore.galaxies.distribution import DistributionFit
@@ -12,10 +13,8 @@ from xcore.galaxies.peaks.balance import information
 from xcore.galaxies.peaks.peak import FEWEST_GALAXIES
 from xcore.galaxies.rates import RateFit
 from xcore.galaxies.stacking import Stack
-from xcore.physics.accretion import DUTY_THRESHOLD
 
 EFFECTIVE = ("z", "log_mass", "log_sfr")
-_LEVELS = ("05", "50", "95")
 # Each table's own columns, with what a bin that was not fitted has in them.
 _BLANK = {
     "lx": {
@@ -27,7 +26,7 @@ _BLANK = {
         "n_jackknife": 0,
     },
     "lambda": {
-        **{f"{name}_{level}": np.nan for name in ("duty", "mean_lambda") for level in _LEVELS},
+        **{f"{name}_{level}": np.nan for name in ("duty", "mean_lambda") for level in LEVELS},
         "log_lambda_contaminated": np.nan,
     },
 }
@@ -118,17 +117,13 @@ def _peak_columns(fit: DistributionFit) -> dict[str, Any]:
 
 
 def _rate_columns(fit: RateFit) -> dict[str, Any]:
-    if not fit.converged:
-        return {"status": "not_converged", "reason": "the sampler did not converge"}
-    row: dict[str, Any] = {"status": "measured", "reason": "-"}
-    for name, draws in [("duty", fit.duty_cycle()), ("mean_lambda", fit.mean_rate())]:
-        row |= {f"{name}_{level}": np.percentile(draws, int(level)) for level in _LEVELS}
-    confused = fit.host_confusion() > (row["duty_95"] - row["duty_05"]) / 2
-    if confused or fit.contaminated_below > np.log10(DUTY_THRESHOLD):
-        row.update(status="contaminated", reason="the galaxies' own emission reaches λ = 0.01")
-    elif fit.sensitive_above > np.log10(DUTY_THRESHOLD):
-        row.update(status="extrapolated", reason="the counts do not reach down to λ = 0.01")
-    return row | {"log_lambda_contaminated": fit.contaminated_below}
+    duty = fit.duty_cycle()
+    row: dict[str, Any] = {"status": duty.status, "reason": duty.reason or "-"}
+    if fit.usable:
+        for each in (duty, fit.mean_rate()):
+            row |= {f"{each.name}_{level}": v for level, v in zip(LEVELS, each.band, strict=True)}
+        row["log_lambda_contaminated"] = fit.contaminated_below
+    return row
 
 
 def rate_density_table(bins: list[Bin], fits: list[Any]) -> Table:
@@ -143,7 +138,7 @@ def rate_density_table(bins: list[Bin], fits: list[Any]) -> Table:
     names += [f"{name}_{end}" for name in list(bins[0].edges)[2:] for end in ("lo", "hi")]
     blocks = [np.empty((0, len(names)))]
     for bin, fit in zip(bins, fits, strict=True):
-        if fit and fit.converged:
+        if fit and fit.usable:
             low, median, high = fit.band(log_rates)
             edges = [edge for pair in bin.edges.values() for edge in pair]
             reliable = ~(log_rates <= fit.contaminated_below)

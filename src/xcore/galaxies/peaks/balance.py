@@ -7,8 +7,8 @@ and if they are also the fainter, the fit describes them and not the sample.
 import numpy as np
 
 from xcore.arrays import Floats
-from xcore.galaxies.grid import STEP, Grid
 from xcore.inference.likelihood import LN_WEIGHT_DEPTH
+from xcore.physics.components import STEP, Grid
 from xcore.response.counts.apertures import Apertures
 
 _WORST_OFFSET = 0.25  # dex; the widest of A17's bins, 0.1 < z < 0.5, has about 0.1

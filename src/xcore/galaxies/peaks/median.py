@@ -9,9 +9,9 @@ import numpy as np
 from scipy.optimize import brentq, nnls
 
 from xcore.arrays import Floats
-from xcore.galaxies.grid import STEP, Grid
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.mode import climb
+from xcore.physics.components import STEP, Grid
 from xcore.response.counts.apertures import Apertures
 
 _Z_95 = 1.645  # one-sided, as √(2 Δ ln L)

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from xcore.answers.status import Status
 from xcore.arrays import Floats
-from xcore.galaxies.grid import Grid
+from xcore.physics.components import Grid
 
 FEWEST_GALAXIES = 20
 _RESOLUTION = 0.05  # dex; a parabola through three such points places a mode to 0.001
@@ -24,8 +24,8 @@ class Peak:
     Attributes
     ----------
     status
-        ``"mixed"`` means that the sample spans so much redshift or mass that the fit describes only
-        its nearest galaxies.
+        ``"measured"``, ``"upper_limit"``, ``"too_few"`` or ``"mixed"``. The last is for a sample
+        that spans so much redshift or mass that the fit describes only its nearest galaxies.
     log_lx, err_lo, err_hi
         For ``"measured"``: the median of the draws' modes, and the distances to their 16th and
         84th percentiles, or 0.03 if that is more.
@@ -35,7 +35,7 @@ class Peak:
         Why no peak was measured.
     """
 
-    status: Literal["measured", "upper_limit", "too_few", "mixed"]
+    status: Status
     log_lx: float = np.nan
     err_lo: float = np.nan
     err_hi: float = np.nan

@@ -36,9 +36,7 @@ class Overview:
         return Stored("overview", settings, {"points": points})
 
     @classmethod
-    def from_stored(cls, stored: Stored) -> Self | None:
-        if not stored.arrays:
-            return None
+    def from_stored(cls, stored: Stored) -> Self:
         fitted, detections = np.hsplit(stored.arrays["points"], [stored.settings["fitted"]])
         return cls(stored.settings["abscissa"], fitted, detections)
 

@@ -5,14 +5,15 @@ only choose the bumps' frame, and the posterior has ripples along them that no s
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from xcore.arrays import Floats
-from xcore.inference.importance import importance_sample
-from xcore.inference.nested import nested_near
+from xcore.inference.mode import Mode, climb
 from xcore.inference.posterior import Posterior
-from xcore.models.sequence import TAIL_COVARIANCE, TAIL_MEAN, SequenceModel
+from xcore.inference.sampling import sample_near
+from xcore.models.sequence import TAIL_MEAN, SequenceModel
 
 # The tail is tried first at a fixed L_X, at a fixed L_X / M, and following a typical sequence.
 _FRAMES = ((0.0, 0.0), (1.0, 0.0), (0.6, 3.0))
@@ -21,41 +22,42 @@ _LIVE_POINTS = 128
 _HAND_OVER_UP_TO = 10_000  # galaxies; with more, UltraNest runs for minutes and must be asked for
 
 
-def sample_sequence(model: SequenceModel, sampler: str, rng: np.random.Generator) -> Posterior:
+def sample_sequence(
+    model: SequenceModel, ln_scale: float, sampler: str, rng: np.random.Generator
+) -> Posterior:
     """Importance sampling about the mode and, if asked or needed, UltraNest after it."""
-    mode, information = find_mode(model)
-    laplace = np.linalg.inv(information[:-2, :-2])
-    frame_prior = -0.5 * (
-        (mode[-2:] - TAIL_MEAN[-2:]) ** 2 / TAIL_COVARIANCE.diagonal()[-2:]
-        + np.log(2 * np.pi * TAIL_COVARIANCE.diagonal()[-2:])
-    )
+    mode, prior, galaxies = find_mode(model), model.prior, len(model.sharp)
+    frame, precision = mode.point[-2:], prior.precision.diagonal()[-2:]
+    ln_frame = -0.5 * ((frame - TAIL_MEAN[-2:]) ** 2 * precision - np.log(precision / (2 * np.pi)))
 
     def whole(points: Floats) -> Floats:
-        return np.hstack([points, np.tile(mode[-2:], (len(points), 1))])
+        return np.hstack([points, np.tile(frame, (len(points), 1))])
 
     def ln_posterior(points: Floats) -> Floats:
-        return model.ln_posterior(whole(points)) - frame_prior.sum()
+        return _ln_posterior(model, whole(points)) + prior.ln_constant + ln_scale - ln_frame.sum()
 
-    galaxies = len(model.sharp)
-    rounds = int(np.clip(2e6 / galaxies, 20, 60))
-    posterior = importance_sample(ln_posterior, [(mode[:-2], laplace)], rng, ess=400, rounds=rounds)
-    converged = posterior.diagnostics.converged
-    if sampler == "ultranest" or not (converged or galaxies > _HAND_OVER_UP_TO):
-        mean, covariance = posterior.draws.mean(axis=0), np.cov(posterior.draws.T)
-        covariance += 0 if converged else 0.3 * laplace
-        run = nested_near(ln_posterior, mean, covariance, rng, live_points=_LIVE_POINTS)
-        posterior = run.posterior(rng)
-    return replace(posterior, draws=whole(posterior.draws))
+    guess = mode.point[:-2], np.linalg.inv(mode.curvature[:-2, :-2])
+    rounds, hand_over = int(np.clip(2e6 / galaxies, 20, 60)), galaxies <= _HAND_OVER_UP_TO
+    run = sample_near(
+        ln_posterior, [guess], rng, sampler, 400, _LIVE_POINTS, rounds=rounds, hand_over=hand_over
+    )
+    return replace(run, points=prior.parameters(whole(run.points))).posterior(rng)
 
 
-def find_mode(model: SequenceModel) -> tuple[Floats, Floats]:
-    """The mode and the Fisher information there, from a scan in level and the best frame."""
-    start = np.concatenate([model.relation.values, [0.3], TAIL_MEAN])
-    guide = model.thinned(_GUIDE)
-    point = _climb(guide, start + np.outer(np.linspace(-2.5, 2.5, 21), _level(guide, start)), 3)[1]
-    frames = [_climb(guide, np.append(point[:-2], frame)[None], 4, held=2) for frame in _FRAMES]
-    point = _climb(guide, max(frames, key=lambda frame: frame[0])[1][None], 20)[1]
-    return _climb(model, point[None], 30)[1:]
+def find_mode(model: SequenceModel) -> Mode:
+    """In the prior's coordinates, from a scan in level and the best frame."""
+    start, guide = np.concatenate([model.relation.values, [0.3], TAIL_MEAN]), model.thinned(_GUIDE)
+    scan = start + np.outer(np.linspace(-2.5, 2.5, 21), _level(guide, start))
+    scan = np.array([model.prior.coordinates(parameters) for parameters in scan])
+    point = _climb(guide, scan[_ln_posterior(guide, scan).argmax()], 3).point
+    frames = [_climb(guide, np.append(point[:-2], frame), 4, held=2) for frame in _FRAMES]
+    mode = _climb(guide, max(frames, key=lambda frame: frame.value).point, 20)
+    return mode if len(guide.sharp) == len(model.sharp) else _climb(model, mode.point, 30)
+
+
+def _ln_posterior(model: SequenceModel, points: Floats) -> Floats:
+    prior = model.prior.density()
+    return prior.ln_density(points) + model.ln_likelihood(prior.parameters(points))
 
 
 def _level(model: SequenceModel, start: Floats) -> Floats:
@@ -66,24 +68,21 @@ def _level(model: SequenceModel, start: Floats) -> Floats:
     return np.pad(level, (0, len(start) - count))
 
 
-def _climb(
-    model: SequenceModel, trials: Floats, steps: int, held: int = 0
-) -> tuple[float, Floats, Floats]:
-    """Fisher scoring from the best of ``trials``, with the last ``held`` parameters fixed."""
-    (low, high), count, value = model.box.T, len(model.box), -np.inf
-    for step in range(steps + 1):
-        trials[:, :count] = trials[:, :count].clip(low, high)
-        values = model.ln_posterior(trials)
-        if values.max() < value + 0.3:
-            break
-        point, value = trials[values.argmax()], values.max()
-        if step == steps:
-            break
-        gradient, information = model.newton(point)
-        boxed, push = point[:count], gradient[:count]
-        free = np.arange(len(point)) < len(point) - held
-        free[:count] = ~(((boxed <= low) & (push < 0)) | ((boxed >= high) & (push > 0)))
-        change = np.zeros(len(point))
-        change[free] = np.linalg.solve(information[np.ix_(free, free)], gradient[free])
-        trials = point + np.outer(np.geomspace(0.02, 6, 16), change)
-    return value, point, information
+def _climb(model: SequenceModel, start: Floats, steps: int, held: int = 0) -> Mode:
+    """Fisher scoring, with the last ``held`` parameters fixed."""
+    prior, count, free = model.prior, len(model.box), slice(len(start) - held)
+
+    def derivatives(point: Floats) -> tuple[Floats, Floats]:
+        gradient, information = model.derivatives(prior.parameters(point))
+        bend, stretch = np.zeros(len(point)), np.ones(len(point))
+        bend[:count] = 0.25 / np.cosh(point[:count] / 2) ** 2  # of the bounded ones' logistic
+        stretch[:count] = bend[:count] * np.ptp(model.box, axis=1)
+        curvature = information * np.outer(stretch, stretch) + prior.precision + 2 * np.diag(bend)
+        return gradient * stretch + prior.density().evaluate(point[None])[1][0], curvature
+
+    def solve(point: Floats, gradient: Floats, curvature: Floats) -> Floats:
+        return np.pad(np.linalg.solve(curvature[free, free], gradient[free]), (0, held))
+
+    lengths = np.geomspace(0.02, 6, 16)[None]  # one batch of the kernel's costs no more than one
+    function = partial(_ln_posterior, model)
+    return climb(function, derivatives, start, close=1.0, steps=steps, solve=solve, lengths=lengths)

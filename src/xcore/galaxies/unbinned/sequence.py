@@ -1,13 +1,16 @@
 """The main sequence straight from the counts, without bins."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from astropy.table import Table
 
+from xcore.answers.estimate import Estimate
+from xcore.answers.fit import Fit
+from xcore.answers.status import Doubt
 from xcore.arrays import Floats
 from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import Galaxies, GalaxiesLike, as_galaxies
@@ -16,22 +19,23 @@ from xcore.galaxies.unbinned.overview import Overview
 from xcore.galaxies.unbinned.predictive import PredictiveCheck, check_counts
 from xcore.galaxies.unbinned.sampling import sample_sequence
 from xcore.inference.executors import serial_blas
-from xcore.inference.posterior import Diagnostics, Posterior, Sampled, to_arviz
+from xcore.inference.posterior import Posterior
 from xcore.inference.seeds import stream
-from xcore.io.files import PathLike
-from xcore.io.result import Result
 from xcore.io.store import Stored
-from xcore.models.sequence import SCATTER_BOUNDS, TAIL_PARAMETERS, SequenceModel
+from xcore.models.sequence import GRID, SCATTER_BOUNDS, TAIL_PARAMETERS, SequenceModel
 from xcore.physics.relations import BY_NAME, MAIN_SEQUENCE_A17, Relation
 from xcore.response.counts.conversion import luminosity_apertures
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_GALAXIES = 2_000_000  # up to 4 kB each
 FEWEST_GALAXIES = 50
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class SequenceFit(Sampled, Result):
-    """The posterior of an unbinned fit. ``fit["a"]`` is one parameter's draws.
+class SequenceFit(Fit):
+    """The posterior of an unbinned fit. ``fit["a"]`` is one parameter's `Estimate`.
 
     Attributes
     ----------
@@ -39,38 +43,43 @@ class SequenceFit(Sampled, Result):
         The relation's parameters, ``scatter`` (dex), then the tail's; and draws × parameters.
     systematic
         The error, of each of those up to ``scatter``, from AGN too close to their hosts' own
-        luminosity to tell apart. The draws leave it out; `to_table` and `relation` include it.
+        luminosity to tell apart. The draws leave it out; `to_table`, `relation` and bands have it.
     form
         The relation that was fitted. None in a stored fit of a user's own function.
     tail_share
         The mean probability that a galaxy lies in the AGN tail.
-    problems
-        Why the values should not be quoted as a measured sequence. Empty if they can be.
+    objections
+        Why the counts do not measure the sequence. They are among its `problems`.
     check
         The posterior predictive check of the counts, unless it was turned off.
     overview
-        Some of the galaxies, for `plot`. None in a fit that xcore 0.1 stored.
+        Some of the galaxies, for `plot`.
     """
 
     KIND = "sequence"
 
     name: str
     form: Relation | None
-    parameters: tuple[str, ...]
-    draws: Floats
     systematic: Floats
-    diagnostics: Diagnostics
     n_galaxies: int
     tail_share: float
-    problems: tuple[str, ...]
+    objections: tuple[str, ...]
     check: PredictiveCheck | None
     seed: int
-    assumptions: Assumptions
     left_out: dict[str, int]
-    overview: Overview | None
+    overview: Overview
 
-    def __getitem__(self, parameter: str) -> Floats:
-        return dict(zip(self.parameters, self.draws.T, strict=True))[parameter]
+    @property
+    def doubts(self) -> tuple[Doubt, ...]:
+        return super().doubts + tuple(Doubt("unconstrained", each) for each in self.objections)
+
+    def _parameter(self, index: int) -> Estimate:
+        estimate, doubts = super()._parameter(index), self.doubts
+        if estimate.name == "scatter":
+            leaning = any(_near_bound(estimate.draws, bound) for bound in SCATTER_BOUNDS)
+            doubts += (Doubt("unconstrained", "it leans on a bound", leaning),)
+        systematic = self.systematic[index : index + 1].sum()
+        return replace(estimate, doubts=doubts, systematic=float(systematic))
 
     def __repr__(self) -> str:
         terms = [f"{row[0]} = {row[1]:.3f} ± {row[2]:.3f}" for row in self.to_table()]
@@ -90,7 +99,7 @@ class SequenceFit(Sampled, Result):
         """ln Z less that of another fit to the same galaxies; NaN if either has problems."""
         if self.n_galaxies != other.n_galaxies:
             raise InputError("Evidences compare only between fits to the same galaxies.")
-        return np.nan if self.problems or other.problems else self.ln_evidence - other.ln_evidence
+        return self.ln_evidence - other.ln_evidence if self.usable and other.usable else np.nan
 
     def to_table(self) -> Table:
         """``parameter``, ``value`` and ``error`` of the relation and its scatter.
@@ -103,9 +112,9 @@ class SequenceFit(Sampled, Result):
             "value": self.draws[:, :count].mean(axis=0),
             "error": np.hypot(self.draws[:, :count].std(axis=0), self.systematic),
             "error_statistical": self.draws[:, :count].std(axis=0),
-            "reliable": np.full(count, not self.problems),
+            "reliable": [self[name].constrained for name in self.parameters[:count]],
+            "status": [self[name].status for name in self.parameters[:count]],
         }
-        columns["reliable"][-1] &= not any(_near_bound(self["scatter"], b) for b in SCATTER_BOUNDS)
         meta: dict[str, Any] = {
             "relation": self.name,
             "method": "unbinned",
@@ -114,52 +123,35 @@ class SequenceFit(Sampled, Result):
         meta |= {"n_galaxies": self.n_galaxies, "ln_evidence": self.ln_evidence, "seed": self.seed}
         return Table(columns, meta={**meta, **self.assumptions})
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the relation at some of the galaxies, under those detected one by one."""
-        from xcore.reports.galaxies.samples import draw_overview
+        from xcore.plots.relations import draw_overview
 
-        if self.overview is None:
-            raise InputError("This stored fit holds no galaxies to draw; run the fit again.")
-        return draw_overview(self.overview, ax)
+        return draw_overview(**vars(self.overview), ax=ax)
 
-    def to_arviz(self) -> Any:
-        """The draws of the relation and its scatter for ArviZ, or for corner."""
-        return to_arviz(
-            {name: self[name] for name in self.to_table()["parameter"]}, self.diagnostics
+    def _named_draws(self) -> dict[str, Floats]:
+        return dict(zip(self.parameters, self.draws.T[: len(self.systematic)], strict=False))
+
+    def to_stored(self, **replaced: Any) -> Stored:
+        function = self.form and self.form.function
+        return super().to_stored(
+            form=next((key for key, form in BY_NAME.items() if form.function is function), ""),
+            objections=None,
+            problems=self.problems,
+            check=self.check and Stored(self.KIND, {}, vars(self.check)),
+            overview=self.overview.to_stored(),
         )
 
-    def write(self, path: PathLike) -> None:
-        """Save as FITS, for `xcore.read_result`."""
-        skipped = ("form", "draws", "systematic", "check", "overview")
-        settings = {name: value for name, value in vars(self).items() if name not in skipped}
-        settings["diagnostics"] = asdict(self.diagnostics)
-        settings["assumptions"] = self.assumptions.to_settings()
-        known = [
-            key
-            for key, form in BY_NAME.items()
-            if self.form and form.function is self.form.function
-        ]
-        settings["form"] = known[0] if known else None
-        stored = Stored(self.KIND, settings, {"draws": self.draws, "systematic": self.systematic})
-        if self.check:
-            stored = stored.including("check", Stored(self.KIND, {}, vars(self.check)))
-        if self.overview:
-            stored = stored.including("overview", self.overview.to_stored())
-        stored.write(path)
-
     @classmethod
-    def from_stored(cls, stored: Stored) -> Self:
-        settings, check = dict(stored.settings), stored.part("check").arrays
-        settings.update(
+    def from_stored(cls, stored: Stored, **replaced: Any) -> Self:
+        settings, check = stored.settings, stored.part("check").arrays
+        return super().from_stored(
+            stored,
             form=BY_NAME.get(settings["form"]),
-            parameters=tuple(settings["parameters"]),
-            problems=tuple(settings["problems"]),
-            diagnostics=Diagnostics(**settings["diagnostics"]),
-            assumptions=Assumptions.from_settings(settings["assumptions"]),
+            objections=tuple(settings["problems"][not settings["diagnostics"]["converged"] :]),
             check=PredictiveCheck(**check) if check else None,
             overview=Overview.from_stored(stored.part("overview")),
         )
-        return cls(draws=stored.arrays["draws"], systematic=stored.arrays["systematic"], **settings)
 
 
 def fit_sequence(
@@ -204,8 +196,9 @@ def fit_sequence(
     apertures = luminosity_apertures(galaxies)
     columns = {name: galaxies[name] for name in ("log_mass", "z", *relation.inputs)}
     with serial_blas():
-        model = SequenceModel(apertures, columns, relation, jobs)
-        posterior = sample_sequence(model, sampler, stream(seed, "sequence"))
+        weights, ln_scale = apertures.scaled_weights(GRID, jobs)
+        model = SequenceModel(weights, columns, relation, jobs)
+        posterior = sample_sequence(model, ln_scale, sampler, stream(seed, "sequence"))
         mean = posterior.draws.mean(axis=0)
         tail_share = float(1 - model.parts(mean)[0][:, 0].mean())
     fitted = replace(relation, values=tuple(mean[: len(relation.values)]))
@@ -219,7 +212,7 @@ def fit_sequence(
         diagnostics=posterior.diagnostics,
         n_galaxies=len(galaxies),
         tail_share=tail_share,
-        problems=_problems(model, posterior, tail_share),
+        objections=_objections(model, posterior, tail_share),
         check=check_counts(apertures, columns, replicate, seed, jobs) if check else None,
         seed=seed,
         assumptions=galaxies.assumed(),
@@ -256,10 +249,10 @@ def _near_bound(draws: Floats, bound: Any) -> Any:
     return np.abs(draws.mean(axis=0) - bound) < 2.5 * draws.std(axis=0)
 
 
-def _problems(model: SequenceModel, posterior: Posterior, tail_share: float) -> tuple[str, ...]:
+def _objections(model: SequenceModel, posterior: Posterior, tail_share: float) -> tuple[str, ...]:
     count = len(model.box) - 1
     draws, (low, high) = posterior.draws[:, :count], model.box[:count].T
-    problems = [] if posterior.diagnostics.converged else ["the sampler did not converge"]
+    problems = []
     some = slice(None, None, 1 + len(model.sharp) // 500)
     if np.median(model.sequence(draws[:200].T, some).std(axis=1)) > 0.25:
         problems.append("the counts do not locate the sequence to 0.25 dex")

@@ -7,22 +7,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from xcore.agn.derived import AccretionFit
-from xcore.agn.estimates import Estimate, bins_axis
 from xcore.agn.parametric import ParametricFit
+from xcore.answers.estimate import Estimate, bins_axis
 from xcore.arrays import Floats
 from xcore.physics.cells import DOWNSIZING_EDGES, LUMINOSITY_CUTS
 from xcore.physics.published.luminosity_functions import bongiorno16_shape
 from xcore.physics.relations import SFR_SEQUENCE_A17
-from xcore.plots.agn_bands import (
-    LOG_LAMBDA,
-    LOG_P,
-    REDSHIFT,
-    axis_labels,
-    cell_limits,
-    draw_band,
-    value_label,
-)
-from xcore.plots.style import BLUE, GREY, LOG_LX, LOG_MASS, ORANGE, PURPLE, RED, ramp
+from xcore.plots.bands import LOG_P, axis_labels, draw_band, value_label
+from xcore.plots.style import BLUE, GREY, LOG_LAMBDA, LOG_LX, LOG_MASS, ORANGE, PURPLE, RED, ramp
 from xcore.reports.agn.panels import RedshiftPanels, plain_panels, with_legend
 
 _MASSES = (8.5, 12.2)
@@ -54,7 +46,7 @@ def against_first_bin(fit: AccretionFit, *, times_lambda: bool = False) -> Figur
     tilted = (np.log10(density.median) + tilt)[density.constrained]
     y_limits = (tilted.min() - 0.8, tilted.max() + 1.3) if tilted.size else (-8, 0)
     y_label = r"log $\lambda P(\lambda, z)$" if times_lambda else LOG_P
-    panels = RedshiftPanels.of(fit, LOG_LAMBDA, y_label, xlim=cell_limits(fit), ylim=y_limits)
+    panels = RedshiftPanels.of(fit, LOG_LAMBDA, y_label, xlim=fit.drawn_range, ylim=y_limits)
     panels.bands(density, "this bin", BLUE, offset=tilt)
     for index, ax in enumerate(panels.axes):
         both = density.constrained[0] & density.constrained[index]
@@ -67,7 +59,7 @@ def against_first_bin(fit: AccretionFit, *, times_lambda: bool = False) -> Figur
 
 
 def mean_lambda(estimate: Estimate) -> Figure:
-    figure, (ax,) = plain_panels(1, REDSHIFT, value_label(estimate))
+    figure, (ax,) = plain_panels(1, "redshift", value_label(estimate))
     draw_band(ax, estimate, (), BLUE)
     low, high = estimate.axes[0].values()
     z = np.linspace(low[0], high[-1], 50)
@@ -84,7 +76,7 @@ def evolution(fit: AccretionFit, *, relative: bool = False) -> Figure:
     y_label = "log P / P in the first bin" if relative else LOG_P
     shown = (np.log10(density.median[:, cells]) + offsets)[density.constrained[:, cells]]
     limits = {"ylim": (shown.min() - 0.6, shown.max() + 0.6)} if shown.size else {}
-    figure, (ax,) = plain_panels(1, REDSHIFT, y_label, **limits)
+    figure, (ax,) = plain_panels(1, "redshift", y_label, **limits)
     labels, entries = axis_labels(density.axes[1]), []
     for cell, offset, colour in zip(cells, offsets, ramp(len(cells)), strict=True):
         draw_band(ax, density, (slice(None), cell), colour, offset=offset)

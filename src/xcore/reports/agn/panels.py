@@ -9,18 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from xcore.agn.cells import CellFit
-from xcore.agn.estimates import Estimate, bins_axis
 from xcore.agn.parametric import ParametricFit
+from xcore.answers.estimate import Estimate, bins_axis
 from xcore.arrays import Floats
-from xcore.plots.agn_bands import (
-    LOG_LAMBDA,
-    axis_labels,
-    cell_limits,
-    draw_band,
-    firm_range,
-    value_label,
-)
-from xcore.plots.style import LOG_LX, ORANGE, corner_label, sheet
+from xcore.plots.bands import axis_labels, draw_band, firm_range, value_label
+from xcore.plots.style import LOG_LAMBDA, LOG_LX, ORANGE, corner_label, sheet
 
 #: A legend's label, colour and line style.
 Entry = tuple[str, Any, str]
@@ -71,7 +64,7 @@ class RedshiftPanels:
     def of_cells(cls, fit: CellFit) -> Self:
         """With the labels and limits of the fit's own density."""
         x_label, density = LOG_LAMBDA if fit.grid.with_mass else LOG_LX, fit.density
-        limits = {"xlim": cell_limits(fit), "ylim": firm_range(density)}
+        limits = {"xlim": fit.drawn_range, "ylim": firm_range(density)}
         return cls.of(fit, x_label, value_label(density), **limits)
 
     @property
@@ -109,7 +102,7 @@ class RedshiftPanels:
         style: str = "-",
     ) -> None:
         """A function of the cells' quantity and of redshift, averaged over each bin's volume."""
-        x = np.linspace(*cell_limits(self.fit), 100)
+        x = np.linspace(*self.fit.drawn_range, 100)
         means = [
             shares @ 10 ** log_density(x, z[:, None]).clip(min=-30)
             for z, shares in zip(*self.nodes, strict=True)

@@ -1,43 +1,40 @@
 """The sources and surveys (G17 Figs. 1, 2 and 4), and their luminosity function (15, 23, 24)."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.figure import Figure
 
 from xcore.agn.cells import CellFit
-from xcore.agn.estimates import Estimate
 from xcore.agn.parametric import ParametricFit
+from xcore.answers.estimate import Estimate
 from xcore.arrays import Floats
-from xcore.data.surveys.area import AreaCurve
 from xcore.data.surveys.number_counts import band_shift
 from xcore.data.surveys.survey import Survey
 from xcore.physics.cells import DOWNSIZING_EDGES
 from xcore.physics.cosmology import Cosmology
 from xcore.physics.published.luminosity_functions import LADE, galaxy_knee, galaxy_log_density
 from xcore.physics.spectrum import LUMINOSITY_BAND
-from xcore.plots.agn_bands import REDSHIFT, axis_labels, draw_band, firm_range, value_label
+from xcore.plots.bands import axis_labels, draw_band, firm_range, value_label
 from xcore.plots.style import (
     BLUE,
+    FLUX,
     GREEN,
     GREY,
+    LOG_AREA,
     LOG_LX,
     LOG_MASS,
     PALETTE,
     RED,
-    axes_or_new,
     plain,
     ramp,
 )
 from xcore.reports.agn.panels import Entry, RedshiftPanels, plain_panels, with_legend
 
 _MOST_POINTS = 5000  # of one survey
-_LOG_AREA, _FLUX = r"log area [deg$^2$]", r"flux [erg cm$^{-2}$ s$^{-1}$]"
 
 
 def sources(surveys: list[Survey], cosmology: Cosmology, *, masses: bool = False) -> Figure:
     """Luminosity, or mass, against redshift."""
-    figure, (ax,) = plain_panels(1, REDSHIFT, LOG_MASS if masses else LOG_LX)
+    figure, (ax,) = plain_panels(1, "redshift", LOG_MASS if masses else LOG_LX)
     for survey, (_, colour, _) in zip(surveys, _entries(surveys), strict=True):
         rows = slice(None, None, 1 + len(survey) // _MOST_POINTS)
         values = survey.hosts.log_mass.value if masses else survey.log_lx(cosmology)
@@ -46,26 +43,11 @@ def sources(surveys: list[Survey], cosmology: Cosmology, *, masses: bool = False
 
 
 def area_curves(surveys: list[Survey]) -> Figure:
-    figure, (ax,) = plain_panels(1, f"log 2–10 keV {_FLUX}", _LOG_AREA)
+    figure, (ax,) = plain_panels(1, f"log 2–10 keV {FLUX}", LOG_AREA)
     for survey, (_, colour, _) in zip(surveys, _entries(surveys), strict=True):
-        log_flux, log_area = _traced(survey.area_curve, np.log10(survey.fluxes.flux.max()) + 0.3)
+        log_flux, log_area = survey.area_curve.traced(np.log10(survey.fluxes.flux.max()) + 0.3)
         ax.plot(log_flux - band_shift(survey.spectrum, LUMINOSITY_BAND), log_area, color=colour)
     return with_legend(figure, _entries(surveys))
-
-
-def draw_area_curve(curve: AreaCurve, ax: Any = None) -> Any:
-    ax = axes_or_new(ax)
-    ax.plot(*_traced(curve, curve.log_flux[-1]))
-    ax.set(xlabel=f"log {_FLUX}", ylabel=_LOG_AREA)
-    return ax
-
-
-def _traced(curve: AreaCurve, brightest: float) -> tuple[Floats, Floats]:
-    """Log flux and log area, where that is over a thousandth of the whole."""
-    log_flux = np.linspace(curve.faintest, brightest, 400)
-    area = curve(log_flux)
-    shown = area > 1e-3 * area.max()
-    return log_flux[shown], np.log10(area[shown])
 
 
 def _entries(surveys: list[Survey]) -> list[Entry]:
@@ -103,7 +85,7 @@ def space_density(fit: CellFit) -> Figure:
 def by_luminosity(estimate: Estimate) -> Figure:
     """An estimate of [redshift, luminosity] against redshift."""
     y_limits, labels = firm_range(estimate), axis_labels(estimate.axes[1])
-    figure, (ax,) = plain_panels(1, REDSHIFT, value_label(estimate), ylim=y_limits)
+    figure, (ax,) = plain_panels(1, "redshift", value_label(estimate), ylim=y_limits)
     entries = []
     for index, colour in enumerate(ramp(len(labels))):
         draw_band(ax, estimate, (slice(None), index), colour)

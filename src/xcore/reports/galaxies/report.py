@@ -13,8 +13,9 @@ from xcore.galaxies.sfr import sfr_sequence
 from xcore.galaxies.survey import SurveyAnalysis
 from xcore.galaxies.unbinned.sequence import SequenceFit
 from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
-from xcore.plots import sequences, style
-from xcore.reports.galaxies import distributions, samples
+from xcore.plots import style
+from xcore.plots.relations import Curves
+from xcore.reports.galaxies import distributions, samples, sequences
 from xcore.reports.page import Report
 from xcore.simulate import recovery
 
@@ -59,9 +60,9 @@ def add_survey(
         report.figure("colours", samples.colours(analysis.catalogue), caption)
 
 
-def _curves(analysis: SurveyAnalysis, truth: Relation | None) -> sequences.Curves:
+def _curves(analysis: SurveyAnalysis, truth: Relation | None) -> Curves:
     curves = {}
-    if analysis.sequence and not analysis.sequence.problems:
+    if analysis.sequence and analysis.sequence.usable:
         curves["unbinned fit"] = analysis.sequence.relation
     if "main sequence" in analysis.relations:
         curves["fit to the peaks"] = analysis.relations["main sequence"].relation
@@ -69,7 +70,7 @@ def _curves(analysis: SurveyAnalysis, truth: Relation | None) -> sequences.Curve
 
 
 def _add_main_sequence(
-    report: Report, analysis: SurveyAnalysis, tables: Mapping[str, Table], curves: sequences.Curves
+    report: Report, analysis: SurveyAnalysis, tables: Mapping[str, Table], curves: Curves
 ) -> None:
     report.heading("Main sequence")
     report.paragraph(
@@ -130,7 +131,9 @@ def add_sequence(
     caption = (
         "The fitted relation at each galaxy, by redshift, and the galaxies detected one by one."
     )
-    report.figure("sequence", fit.plot(style.single((6.4, 4.4))).figure, caption)
+    figure, (ax,) = style.panels(size=(6.4, 4.4))
+    fit.plot(ax)
+    report.figure("sequence", figure, caption)
     add_sequence_checks(report, fit)
     report.heading("Sample and assumptions")
     facts = {"table": galaxies.table.origin, **_left_out_facts(fit.left_out)}

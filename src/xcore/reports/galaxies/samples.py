@@ -10,7 +10,6 @@ from xcore.data.galaxies import Galaxies
 from xcore.data.selection import is_quiescent
 from xcore.galaxies.bins.binned import BinnedFits
 from xcore.galaxies.stacking import detected
-from xcore.galaxies.unbinned.overview import Overview
 from xcore.plots import style
 from xcore.response.counts.conversion import luminosity_apertures
 
@@ -54,18 +53,3 @@ def masses_and_redshifts(binned: BinnedFits) -> Figure:
             draw(edge, color=style.BLUE, linestyle=":", linewidth=0.6)
     ax.legend(loc="lower right", fontsize=8, markerscale=4)
     return figure
-
-
-def draw_overview(overview: Overview, ax: Any = None) -> Any:
-    """An unbinned fit: the relation at some of the galaxies, under the detected ones."""
-    ax = style.axes_or_new(ax)
-    x, z, log_lx = overview.fitted
-    scale = {"vmin": z.min(), "vmax": z.max(), "rasterized": True}
-    points = ax.scatter(x, log_lx, c=z, s=5, linewidths=0, label="fitted relation", **scale)
-    x, z, log_lx = overview.detections
-    ax.scatter(x, log_lx, c=z, s=8, marker="+", lw=0.4, label="detected", **scale)
-    label = style.LOG_SFR if overview.abscissa == "log_sfr" else style.LOG_MASS
-    ax.set(xlabel=label, ylabel=style.LOG_LX)
-    ax.legend(frameon=False, fontsize=8, markerscale=2, loc="upper left")
-    ax.figure.colorbar(points, ax=ax, label="$z$")
-    return ax

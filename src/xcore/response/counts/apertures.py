@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 from xcore import _kernels
 from xcore.arrays import Booleans, Floats, Integers
 from xcore.data.counts import MAX_COUNTS
+from xcore.inference.executors import run_jobs
 from xcore.inference.likelihood import LN_WEIGHT_DEPTH, LinearLikelihood
+from xcore.physics.components import Grid
 
 #: Dex between the values that an uncertain gain can take.
 GAIN_STEP = 0.1
@@ -108,6 +110,19 @@ class Apertures:
             len(log_scales),
             threads,
         )
+
+    def scaled_weights(self, grid: Grid, threads: int | None = 1) -> tuple[Floats, float]:
+        """W as a plain array, each row scaled to a largest entry of 1, and Σ ln of the scales."""
+        out = np.empty((len(self), len(grid.log_scales)), np.float32)
+
+        def fill(rows: slice) -> float:
+            ln_weights = self[rows].ln_weights(grid.log_scales, grid.alpha, LN_WEIGHT_DEPTH)
+            ln_weights -= (largest := ln_weights.max(axis=1, keepdims=True))
+            out[rows] = np.exp(ln_weights.clip(min=-LN_WEIGHT_DEPTH).astype(np.float32))
+            return float(largest.sum())
+
+        chunks = [slice(start, start + 4096) for start in range(0, len(self), 4096)]
+        return out, sum(run_jobs(fill, chunks, jobs=threads))
 
     def ln_weights(
         self, log_scales: ArrayLike, alpha: float = 3.0, depth: float = np.inf

@@ -1,101 +1,47 @@
 """Figures of peaks and their relations: counterparts of A17's Figs. 4 to 8 and 13."""
 
-from typing import Any
-
 import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
 
 from xcore.galaxies.bins.summaries import at_effective
-from xcore.galaxies.scaling import RelationFit
 from xcore.galaxies.unbinned.predictive import PredictiveCheck
 from xcore.physics.published import literature
 from xcore.physics.relations import Relation
 from xcore.plots import style
+from xcore.plots.relations import (
+    LINES,
+    PEAK,
+    Curves,
+    by_bin,
+    draw_duty_cycles,
+    draw_main_sequence,
+    draw_peaks,
+    masses,
+)
 from xcore.plots.style import BLUE, GREY, LOG_LX, LOG_MASS, LOG_SFR, RED
-
-#: Relations to overplot, by their labels. They are drawn solid, dashed and dotted in turn.
-Curves = dict[str, Relation]
-_LINES = ("-", "--", ":", "-.")
-_PEAK = f"peak {LOG_LX}"
 
 
 def _by(table: Table, name: str) -> list[Table]:
     """The rows of each bin in one column, if any of them was fitted."""
     fitted = at_effective(table)[np.isin(table["status"], ["measured", "upper_limit"])]
-    return _groups(fitted, name)
-
-
-def _groups(table: Table, name: str) -> list[Table]:
-    return list(table.group_by([f"{name}_min", f"{name}_max"]).groups) if len(table) else []
-
-
-def _draw_peaks(ax: Any, rows: Table, x: str, colour: Any, label: str | None = None) -> None:
-    errors = [rows["err_lo"], rows["err_hi"]]
-    ax.errorbar(
-        rows[x], rows["log_lx_mode"], errors, fmt="o", ms=4, lw=1, color=colour, label=label
-    )
-    ax.plot(rows[x], rows["log_lx_limit"], "v", markersize=4, mfc="none", color=colour, alpha=0.6)
-
-
-def _masses(rows: Table) -> np.ndarray:
-    return np.linspace(rows["log_mass"].min() - 0.12, rows["log_mass"].max() + 0.12, 30)
+    return by_bin(fitted, name)
 
 
 def main_sequence(peaks: Table, curves: Curves) -> Figure:
     """Figs. 4 and 13."""
-    return draw_main_sequence(peaks, curves, style.single((7.6, 4.8))).figure
-
-
-def draw_main_sequence(peaks: Table, curves: Curves, ax: Any = None) -> Any:
-    """Peaks against mass, by redshift. Triangles are upper limits."""
-    ax = style.axes_or_new(ax)
-    groups = _by(peaks, "z")
-    for rows, colour in zip(groups, style.ramp(len(groups)), strict=True):
-        _draw_peaks(ax, rows, "log_mass", colour, style.redshift_range(rows[0]))
-        for relation, line in zip(curves.values(), _LINES, strict=False):
-            log_lx = relation(log_mass=_masses(rows), z=np.median(rows["z"]))
-            ax.plot(_masses(rows), log_lx, line, color=colour, linewidth=1)
-    for label, line in zip(curves, _LINES, strict=False):
-        ax.plot([], [], line, color="k", linewidth=1, label=label)
-    ax.plot([], [], "kv", markersize=4, mfc="none", label="upper limit")
-    ax.set(xlabel=LOG_MASS, ylabel=_PEAK)
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
-    return ax
-
-
-def draw_relation_fit(fit: RelationFit, ax: Any = None) -> Any:
-    """Each peak against what a fitted relation gives for it."""
-    ax = style.axes_or_new(ax)
-    predicted = fit.relation(**fit.columns)
-    ax.errorbar(predicted, fit.log_lx, fit.errors, fmt="o", ms=4, lw=1, color=BLUE)
-    ax.axline((predicted.mean(), predicted.mean()), slope=1, color=GREY, linewidth=0.8)
-    ax.set(xlabel=f"{style.plain(fit.relation.name)}: {LOG_LX}", ylabel=_PEAK)
-    return ax
+    figure, (ax,) = style.panels(size=(7.6, 4.8))
+    draw_main_sequence(at_effective(peaks), curves, ax)
+    return figure
 
 
 def duty_cycles(table: Table) -> Figure:
     """Duty cycle and mean λ, side by side."""
     figure, axes = style.panels(2, size=(4.2, 3.4), share=False)
     draw_duty_cycles(table, "duty", axes[0])
-    draw_duty_cycles(table, "mean_lambda", axes[1]).get_legend().remove()
+    draw_duty_cycles(table, "mean_lambda", axes[1])
+    axes[1].get_legend().remove()
     return figure
-
-
-def draw_duty_cycles(table: Table, name: str, ax: Any = None) -> Any:
-    """``duty`` or ``mean_lambda`` against redshift, by mass. Open symbols are not ``measured``."""
-    ax = style.axes_or_new(ax)
-    groups = _groups(table[np.isfinite(table["duty_50"])], "log_mass")
-    for rows, colour in zip(groups, style.ramp(len(groups)), strict=True):
-        label = f"log $M_*$ {rows['log_mass_min'][0]:g} to {rows['log_mass_max'][0]:g}"
-        low, middle, high = (rows[f"{name}_{level}"] for level in ("05", "50", "95"))
-        ax.errorbar(rows["z"], middle, [middle - low, high - middle], fmt="o", mfc="w", c=colour)
-        sure = rows["status"] == "measured"
-        ax.plot(rows["z"][sure], middle[sure], "o", color=colour, label=label, zorder=3)
-    label = r"fraction with $\lambda > 0.01$" if name == "duty" else r"mean $\lambda$"
-    ax.set(xlabel="$z$", ylabel=label, yscale="log")
-    ax.legend(*ax.get_legend_handles_labels(), frameon=False, fontsize=8)
-    return ax
 
 
 def evolution(lines: Table, curves: Curves) -> Figure:
@@ -119,7 +65,7 @@ def evolution(lines: Table, curves: Curves) -> Figure:
             c=colour,
             label=f"{name} mass",
         )
-    for (label, relation), line in zip(curves.items(), _LINES, strict=False):
+    for (label, relation), line in zip(curves.items(), LINES, strict=False):
         level.plot(z, relation(log_mass=10.2, z=z), line, color=GREY, label=label)
         slope.plot(z[[0, -1]], [relation["b"]] * 2, line, color=GREY)
     level.set(xlabel="$z$", ylabel=f"{LOG_LX} at log $M_*$ = 10.2")
@@ -136,15 +82,15 @@ def lx_against_sfr(peaks: Table, linear: Relation, evolving: Relation | None) ->
     peaks = peaks[(peaks["status"] == "measured") & np.isfinite(peaks["log_sfr"])]
     groups = _by(peaks, "z")
     for rows, colour in zip(groups, style.ramp(len(groups)), strict=True):
-        _draw_peaks(left, rows, "log_sfr", colour)
-        _draw_peaks(right, rows, "log_sfr", colour, style.redshift_range(rows[0]))
+        draw_peaks(left, rows, "log_sfr", colour)
+        draw_peaks(right, rows, "log_sfr", colour, style.redshift_range(rows[0]))
         if evolving:
             x = np.array([rows["log_sfr"].min() - 0.2, rows["log_sfr"].max() + 0.2])
             right.plot(x, evolving(log_sfr=x, z=np.median(rows["z"])), color=colour, linewidth=1)
     x = np.linspace(peaks["log_sfr"].min() - 0.2, peaks["log_sfr"].max() + 0.2)
     left.plot(x, linear(log_sfr=x), "k", label="Model 1, fitted")
     z, mass = np.median(peaks["z"]), np.median(peaks["log_mass"])
-    for (name, curve), line in zip(literature.LX_SFR_RELATIONS.items(), _LINES[1:], strict=True):
+    for (name, curve), line in zip(literature.LX_SFR_RELATIONS.items(), LINES[1:], strict=True):
         left.plot(x, curve(x, mass, z), line, color=GREY, label=name)
     left.legend(
         frameon=False,
@@ -156,7 +102,7 @@ def lx_against_sfr(peaks: Table, linear: Relation, evolving: Relation | None) ->
         frameon=False, fontsize=8, title="Model 4, fitted" if evolving else None, title_fontsize=8
     )
     figure.supxlabel(f"mean {LOG_SFR}")
-    figure.supylabel(_PEAK)
+    figure.supylabel(PEAK)
     return figure
 
 
@@ -168,7 +114,7 @@ def lx_against_sfr_by_mass(peaks: Table, model: Relation) -> Figure:
     for ax, group in zip(axes, groups, strict=True):
         for rows in _by(group, "log_mass"):
             low, high = rows["log_mass_min"][0], rows["log_mass_max"][0]
-            _draw_peaks(ax, rows, "log_sfr", colours[low])
+            draw_peaks(ax, rows, "log_sfr", colours[low])
             x = np.linspace(rows["log_sfr"].min() - 0.3, rows["log_sfr"].max() + 0.3)
             curve = model(log_sfr=x, log_mass=np.median(rows["log_mass"]), z=np.median(rows["z"]))
             (entries[low, high],) = ax.plot(x, curve, "--", color=colours[low], linewidth=1)
@@ -183,7 +129,7 @@ def lx_against_sfr_by_mass(peaks: Table, model: Relation) -> Figure:
         frameon=False,
     )
     figure.supxlabel(f"mean {LOG_SFR}")
-    figure.supylabel(_PEAK)
+    figure.supylabel(PEAK)
     return figure
 
 
@@ -193,7 +139,7 @@ def sfr_main_sequence(peaks: Table, relation: Relation) -> Figure:
     figure, axes = style.panels(len(groups), columns=4, size=(2.7, 2.5))
     entries = {}
     for ax, rows in zip(axes, groups, strict=True):
-        x, z = _masses(rows), np.median(rows["z"])
+        x, z = masses(rows), np.median(rows["z"])
         for (name, curve), colour in zip(
             literature.MAIN_SEQUENCES.items(), style.PALETTE, strict=True
         ):

@@ -1,30 +1,24 @@
-"""Drawing an `Estimate`: solid where the data constrain it, and faint where they do not."""
+"""Drawing percentiles along an axis: solid where the data constrain them, and else faint."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from xcore.agn.cells import CellFit
-from xcore.agn.estimates import Estimate
-from xcore.agn.parametric import ParametricFit
-from xcore.arrays import Floats
-from xcore.physics.relations import Relation
-from xcore.plots.style import LOG_LX, LOG_MASS, axes_or_new, ramp
+from xcore.arrays import Booleans, Floats
+from xcore.plots.distributions import DENSITY
+from xcore.plots.style import BLUE, LABELS, LOG_LAMBDA, LOG_MASS, axes_or_new, plain, ramp
 
-LOG_LAMBDA = r"log $\lambda$"
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 LOG_P = r"log $P(\lambda, z)$ [dex$^{-1}$]"
 LOG_PHI = r"log $\phi$ [Mpc$^{-3}$ dex$^{-1}$]"
-REDSHIFT = "redshift"
-# What an axis of an estimate is called in a legend, and under a panel.
-_AXES = {
-    "z": ("z", REDSHIFT),
-    "log_mass": ("log M", LOG_MASS),
-    "log_lx": ("log L", LOG_LX),
-    "log_lambda": ("log λ", LOG_LAMBDA),
-}
+# What an axis of an estimate is called in a legend.
+_SHORT = {"log_mass": "log M", "log_lx": "log L", "log_lambda": "log λ"}
 _VALUES = {
     "p": LOG_P,
+    "above": "log fraction of galaxies above",
     "density": r"log space density [Mpc$^{-3}$]",
     "duty": "log duty cycle",
     "log_mass": f"median {LOG_MASS}",
@@ -36,8 +30,23 @@ _VALUES = {
 _MOST_ENTRIES = 24  # of a legend
 
 
+class Bands(Protocol):
+    """The arrays that are drawn: percentiles as [3, ...], which are firm, and their axes."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def unit(self) -> str: ...
+    @property
+    def axes(self) -> tuple[Mapping[str, Floats], ...]: ...
+    @property
+    def band(self) -> Floats: ...
+    @property
+    def constrained(self) -> Booleans: ...
+
+
 def draw_band(
-    ax: Any, estimate: Estimate, index: Any, colour: Any, *, offset: Floats | float = 0.0
+    ax: Any, estimate: Bands, index: Any, colour: Any, *, offset: Floats | float = 0.0
 ) -> None:
     """The median and 90 % band along the one axis that ``index`` leaves, plus ``offset``."""
     index = index if isinstance(index, tuple) else (index,)
@@ -55,31 +64,33 @@ def draw_band(
 
 
 def axis_labels(axis: Mapping[str, Floats]) -> list[str]:
-    """One for each value or bin along an axis of an `Estimate`."""
+    """One for each value or bin along an axis of some `Bands`."""
     entries = (" to ".join(f"{x:g}" for x in entry) for entry in zip(*axis.values(), strict=True))
-    return [f"{_AXES[_stem(axis)][0]} = {entry}" for entry in entries]
+    return [f"{_SHORT.get(_stem(axis), _stem(axis))} = {entry}" for entry in entries]
 
 
 def _stem(axis: Mapping[str, Floats]) -> str:
     return next(iter(axis)).removesuffix("_min")
 
 
-def value_label(estimate: Estimate) -> str:
+def value_label(estimate: Bands) -> str:
     """Of the axis on which `draw_band` shows the values."""
     if estimate.name == "phi":
         return LOG_PHI.replace("dex$^{-1}$", "dex$^{-2}$") if "dex2" in estimate.unit else LOG_PHI
+    if estimate.name == "p" and "z" not in map(_stem, estimate.axes):
+        return DENSITY
     return _VALUES[estimate.name]
 
 
-def _as_drawn(estimate: Estimate, values: Floats) -> Floats:
+def _as_drawn(estimate: Bands, values: Floats) -> Floats:
     """Everything is drawn as a logarithm."""
     return values if estimate.name.startswith("log_") else np.log10(np.maximum(values, 1e-99))
 
 
-def firm_range(estimate: Estimate) -> tuple[float, float]:
+def firm_range(estimate: Bands) -> tuple[float, float]:
     """Limits that show every constrained value, or failing that every median."""
     firm = estimate.band[:, estimate.constrained]
-    values = _as_drawn(estimate, firm if firm.size else estimate.median)
+    values = _as_drawn(estimate, firm if firm.size else estimate.band[1])
     values = values[values > -99]
     if not values.size:
         return -1.0, 1.0
@@ -87,40 +98,25 @@ def firm_range(estimate: Estimate) -> tuple[float, float]:
     return float(values.min() - margin), float(values.max() + margin)
 
 
-def draw_estimate(estimate: Estimate, ax: Any = None) -> Any:
+def draw_bands(estimate: Bands, ax: "Axes | None" = None) -> "Axes":
     """A band along the last axis for each entry of the others, on one pair of axes."""
     ax = axes_or_new(ax)
     *labels, _ = map(axis_labels, estimate.axes)
-    indices = list(np.ndindex(estimate.median.shape[:-1]))
+    indices = list(np.ndindex(estimate.band.shape[1:-1]))
     for index, colour in zip(indices, ramp(len(indices)), strict=True):
         draw_band(ax, estimate, index, colour)
         label = ", ".join(names[i] for names, i in zip(labels, index, strict=True))
         ax.plot([], [], color=colour, label=label)
-    x_label = _AXES[_stem(estimate.axes[-1])][1]
+    x_label = LABELS.get(_stem(estimate.axes[-1]), "index")
     ax.set(xlabel=x_label, ylabel=value_label(estimate), ylim=firm_range(estimate))
     if labels and len(indices) <= _MOST_ENTRIES:
         ax.legend(frameon=False, fontsize=8)
     return ax
 
 
-def draw_cells(fit: CellFit, ax: Any = None) -> Any:
-    """Every redshift bin's density, or every mass bin's too."""
-    ax = draw_estimate(fit.density, ax)
-    ax.set_xlim(cell_limits(fit))
+def draw_draws(draws: Floats, name: str, status: str, ax: "Axes | None" = None) -> "Axes":
+    """The histogram of one number."""
+    ax = axes_or_new(ax)
+    ax.hist(draws, 30, density=True, color=BLUE, alpha=0.45 if status == "measured" else 0.15)
+    ax.set(xlabel=f"{plain(name)} ({status})", ylabel="posterior density")
     return ax
-
-
-def draw_model(fit: ParametricFit, z: Floats, model: Relation | None, ax: Any = None) -> Any:
-    """A parametric fit at each redshift. Its band says nothing of where there are sources."""
-    of_lambda = fit.quantity == "log_lambda"
-    x = np.linspace(-4.0, 1.0, 80) if of_lambda else np.linspace(41.0, 46.0, 80)
-    draws = 10 ** fit.log_density(x, z[:, None], model)
-    name, unit = ("p", "1 / dex") if of_lambda else ("phi", "1 / (dex Mpc3)")
-    axes, shares = ({"z": z}, {fit.quantity: x}), np.zeros(draws.shape[1:])
-    return draw_estimate(Estimate(name, unit, axes, draws, shares), ax)
-
-
-def cell_limits(fit: CellFit) -> tuple[float, float]:
-    """The bins' range, without most of what lies below any survey's reach."""
-    low, high = fit.bins.edges[[0, -1]]
-    return float(min(max(low, -5.0 if fit.grid.with_mass else 40.0), high - 0.5)), float(high)

@@ -1,0 +1,1 @@
+"""What every analysis returns: a `Fit`, its `Estimate`s, and their one status."""
