@@ -8,15 +8,13 @@ Without a file it fits a small simulated sample.
 import sys
 
 import xcore
-from xcore.agn import fit_parametric
-from xcore.simulate.agn import simulate_surveys
 
 if sys.argv[1:]:
     surveys = xcore.read_surveys(sys.argv[1])
 else:
-    surveys = simulate_surveys(seed=1, scale=0.1).surveys()
+    surveys = xcore.simulate_surveys(seed=1, scale=0.1).surveys()
 
 for model in ("lade", "ldde"):
-    fit = fit_parametric(surveys, model, seed=1, live_points=100)
+    fit = xcore.fit_parametric(surveys, model, seed=1, live_points=100)
     print(fit, fit.to_table(), *fit.warnings, "", sep="\n")
     fit.write(f"{model}.fits")

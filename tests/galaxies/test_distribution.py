@@ -20,8 +20,8 @@ from scipy import optimize, stats
 import xcore
 from xcore.galaxies.peaks.median import MedianProfile
 from xcore.galaxies.peaks.peak import find_modes
-from xcore.inference import hmc
 from xcore.inference.executors import run_jobs
+from xcore.inference.samplers import hmc
 from xcore.simulate.galaxies import observe
 
 LEVELS = np.array([0.05, 0.16, 0.5, 0.84, 0.95])

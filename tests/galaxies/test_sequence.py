@@ -64,7 +64,7 @@ def test_ultranest_agrees_with_importance_sampling():
         xcore.fit_sequence(table, sampler=s, check=False) for s in ("importance", "ultranest")
     )
     assert (quick.diagnostics.sampler, nested.diagnostics.sampler) == ("importance", "ultranest")
-    assert nested.ln_evidence == pytest.approx(quick.ln_evidence, abs=0.6)
+    assert nested.ln_evidence == pytest.approx(quick.ln_evidence, abs=0.45)  # 3 errors
     ours, theirs = quick.to_table(), nested.to_table()
     assert np.all(np.abs(ours["value"] - theirs["value"]) < 0.3 * ours["error_statistical"])
     assert_allclose(ours["error_statistical"], theirs["error_statistical"], rtol=0.2)

@@ -5,13 +5,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal, special, stats
 
-from xcore.inference import compression, hmc
-from xcore.inference.diagnostics import convergence
-from xcore.inference.importance import importance_sample
+from xcore.inference import compression
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.model import LogWeights
-from xcore.inference.nested import nested_in_box, nested_near
 from xcore.inference.priors import Prior
+from xcore.inference.samplers import hmc
+from xcore.inference.samplers.diagnostics import convergence
+from xcore.inference.samplers.importance import importance_sample
+from xcore.inference.samplers.nested import nested_in_box, nested_near
 from xcore.inference.sampling import sample_posterior
 from xcore.models.mixture import smooth_mixture
 
@@ -146,3 +147,16 @@ def test_importance_sampling_from_a_poor_start():
     assert posterior.diagnostics.ln_evidence == pytest.approx(7.0, abs=0.06)
     assert_allclose(posterior.draws.mean(axis=0), target.mean(), atol=0.05)
     assert_allclose(posterior.draws.std(axis=0), target.std(), rtol=0.08)
+
+
+def test_importance_sampling_in_many_dimensions_is_neither_low_nor_narrow():
+    """Weighing draws against proposals that were fitted to them puts ln Z 0.4 low here."""
+    target, rng = stats.loggamma(6.0), np.random.default_rng(0)
+    guess = np.full(30, target.mean()), 0.8 * target.var() * np.eye(30)
+    runs = [
+        importance_sample(lambda x: target.logpdf(x).sum(axis=1), [guess], rng, ess=400, rounds=60)
+        for _ in range(12)
+    ]
+    assert abs(np.mean([np.logaddexp.reduce(run.ln_weights) for run in runs])) < 0.05
+    variances = [run.moments()[1].diagonal().mean() for run in runs]
+    assert np.mean(variances) == pytest.approx(target.var(), rel=0.03)

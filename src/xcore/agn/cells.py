@@ -16,7 +16,7 @@ from xcore.answers.estimate import Estimate, bins_axis
 from xcore.answers.status import Doubt, free_of
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
-from xcore.inference.diagnostics import convergence
+from xcore.inference.samplers.diagnostics import convergence
 from xcore.io.store import Stored
 from xcore.physics.cells import DOWNSIZING_EDGES, LX_EDGES, LX_RANGE, CellGrid, checked_edges
 from xcore.response.sources.expected import Population

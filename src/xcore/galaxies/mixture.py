@@ -179,7 +179,7 @@ class MixtureFit(Fit):
             {"index": np.arange(length)} for length in x.shape
         )
         axes = ({self.QUANTITY: x},) if x.ndim == 1 else axes
-        doubts = (*self.doubts, *self._out_of_reach(x), few)
+        doubts = (*self.doubts, few, *self._out_of_reach(x))
         return Estimate(name, unit, axes, self._sum(by_component(x)), doubts)
 
     @abstractmethod

@@ -40,7 +40,19 @@ def log_sfr_lower_limit(
 def with_sfr(
     peaks: Table, model: Relation = LX_SFR_A17[4], limit_model: Relation = LX_SFR_A17[5]
 ) -> Table:
-    """``peaks`` with the SFR columns of A17's Table 1. The errors are those of the peaks alone."""
+    """``peaks`` with the SFR columns of A17's Table 1. The errors are those of the peaks alone.
+
+    Returns
+    -------
+    Table
+        A copy, with ``log_sfr_x``, its errors and ``log_sfr_x_limit``.
+
+    Examples
+    --------
+    >>> table = xcore.simulate_galaxies(2000, z_range=(0.5, 1), mass_range=(10, 10.25))
+    >>> "log_sfr_x" in xcore.with_sfr(xcore.fit_bins(table).to_table()).colnames
+    True
+    """
     table, where = peaks.copy(), at_effective(peaks)
     mode, z = np.asarray(table["log_lx_mode"]), np.asarray(where["z"])
     low, high = mode - np.asarray(table["err_lo"]), mode + np.asarray(table["err_hi"])
@@ -52,7 +64,19 @@ def with_sfr(
 
 
 def sfr_sequence(main_sequence: Relation, model: Relation = LX_SFR_A17[4]) -> Relation:
-    """A17 eq. 6, from eq. 3 and Model 4. Their errors are propagated as independent."""
+    """A17 eq. 6, from eq. 3 and Model 4. Their errors are propagated as independent.
+
+    Returns
+    -------
+    Relation
+        log SFR from ``log_mass`` and ``z``.
+
+    Examples
+    --------
+    >>> from xcore.physics.relations import MAIN_SEQUENCE_A17
+    >>> round(xcore.sfr_sequence(MAIN_SEQUENCE_A17)["slope"], 2)
+    0.76
+    """
     (a, b, c), (level, slope, evolution) = main_sequence.values, model.values
     intercept = a - PIVOT_MASS * b - np.log10(2) * c - level
     values = np.array([intercept, b, c - evolution]) / slope

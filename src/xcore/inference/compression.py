@@ -12,6 +12,7 @@ from xcore.kernels._density import Density
 from xcore.kernels.layouts import NO_ROWS, Listed, Tiles
 
 _FEWEST_EXACT = 128
+_FAINTEST = 1e-16  # of a centre's components; the squares of their inverses fit single precision
 _PROBES = 48  # draws on which rows are ranked and the remainder is tried
 _SPREAD = 0.15  # of the remainder: reweighting then costs about 2 % of the effective sample
 _WORST_SPREAD = 0.4  # of the ln correction weights; beyond it more rows must be kept exact
@@ -39,7 +40,9 @@ class Compressed:
         cls, rows: Integers, likelihood: LinearLikelihood, model: Model, centre: Floats
     ) -> Self:
         """Expand about ``centre`` all but the given rows."""
-        centre = centre.astype(np.float32).astype(float)  # what the kernels see of it
+        centre = (
+            centre.clip(min=_FAINTEST).astype(np.float32).astype(float)
+        )  # as the kernels see it
         rows, factors = np.sort(rows), likelihood.inverse_sums(centre)
         factors.ravel()[rows] = 1.0
         ln_sums = -np.log(factors).sum(dtype=float)
@@ -70,7 +73,7 @@ class Compressed:
         if self.is_exact:
             return self
         thetas = model.theta(draws[:: 1 + len(draws) // (8 * _PROBES)])
-        centre, wide = thetas.mean(axis=0), likelihood.wide_rows
+        centre, wide = thetas.mean(axis=0).clip(min=_FAINTEST), likelihood.wide_rows
         steps = thetas[:: max(1, len(thetas) // _PROBES)] - centre
         count = max(2 * self.exact_rows * more, len(wide) + _FEWEST_EXACT)
         factors, errors = likelihood.inverse_sums(centre), None

@@ -104,6 +104,7 @@ def find_modes(
     modes = [
         climb(ln_posterior, derivatives, start, close=0.2 * len(blocks), solve=solve)
         for start in starts
+        if start is starts[0] or np.isfinite(ln_posterior(start[None])[0])
     ]
     return _distinct(sorted(modes, key=lambda mode: -mode.value)), latest[0]
 
@@ -126,6 +127,7 @@ def differences(
     nudges = nudge * np.eye(size)
     gradients = density.evaluate(np.vstack([point + nudges, point - nudges, point]))[1]
     hessian = (gradients[size:-1] - gradients[:size]) / (4 * nudge)
+    hessian[~np.isfinite(hessian)] = 0.0
     curvature = np.zeros((size, size))
     for block in blocks:
         values, axes = np.linalg.eigh(hessian[block, block] + hessian[block, block].T)

@@ -5,18 +5,20 @@ from dataclasses import replace
 from typing import Literal, get_args
 
 import numpy as np
+from scipy.special import expit, logit
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.inference.compression import Compressed, is_mild
 from xcore.inference.executors import run_jobs, serial_blas
-from xcore.inference.hmc import sample_hmc, warm_up
-from xcore.inference.importance import importance_sample
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.mode import find_modes
 from xcore.inference.model import Model
-from xcore.inference.nested import nested_near
 from xcore.inference.posterior import LnDensity, Posterior, Weighted
+from xcore.inference.priors import Prior
+from xcore.inference.samplers.hmc import sample_hmc, warm_up
+from xcore.inference.samplers.importance import importance_sample
+from xcore.inference.samplers.nested import nested_near
 
 #: HMC suits any number of parameters. UltraNest gives ln Z too. So does importance sampling, which
 #: is far faster for a few parameters, and hands over to UltraNest if it does not converge.
@@ -75,7 +77,7 @@ def sample_posterior(
                 mean, covariance = guesses[0][0], np.atleast_2d(guesses[0][1])
                 run = nested_near(ln_density, mean, covariance, rng, live_points=live_points)
             else:
-                run = sample_near(ln_density, guesses, rng, sampler, ess, live_points)
+                run = sample_near(ln_density, model.prior, guesses, rng, sampler, ess, live_points)
             run = replace(run, points=model.prior.parameters(run.points))
             rough = run.posterior(rng).draws
             if is_mild(remainders := target.remainder(rough)):
@@ -85,23 +87,48 @@ def sample_posterior(
 
 def sample_near(
     ln_posterior: LnDensity,
+    prior: Prior,
     guesses: Sequence[tuple[Floats, Floats]],
     rng: np.random.Generator,
     sampler: str,
     ess: float,
     live_points: int,
     *,
-    rounds: int = 60,
+    rounds: int = 120,
     hand_over: bool = True,
 ) -> Weighted:
-    """Importance sampling from some ``guesses`` and, if asked or needed, UltraNest after it."""
-    rounds = max(rounds, round(rounds * ess / 1000))
-    run = importance_sample(ln_posterior, guesses, rng, ess=ess, rounds=rounds)
-    if sampler == "importance" and (run.finished or not hand_over):
-        return run
-    mean, covariance = run.moments()
-    covariance += 0 if run.finished else 0.3 * guesses[-1][1]
-    return nested_near(ln_posterior, mean, covariance, rng, live_points=live_points)
+    """Importance sampling from some ``guesses`` and, if asked or needed, UltraNest after it.
+
+    Both work between hard bounds and not on their logits, which would bend straight ridges and
+    give a long tail to a parameter that leans on its bound.
+    """
+    logits = prior.compiled[1][:, 1]
+
+    def unfolded(places: Floats) -> Floats:
+        points = places.copy()
+        points[:, logits] = logit(places[:, logits])
+        return points
+
+    def ln_density(places: Floats) -> Floats:
+        bends, values = places[:, logits] * (1 - places[:, logits]), np.full(len(places), -np.inf)
+        if (inside := (bends > 0).all(axis=1)).any():
+            values[inside] = ln_posterior(unfolded(places[inside])) - np.log(bends[inside]).sum(1)
+        return values
+
+    def folded(mean: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+        place, slopes = mean.copy(), np.ones(len(mean))
+        place[logits] = expit(mean[logits])
+        slopes[logits] = place[logits] * (1 - place[logits])
+        return place, covariance * np.outer(slopes, slopes)
+
+    guesses, rounds = [folded(*each) for each in guesses], round(rounds * max(1, ess / 1000))
+    run = importance_sample(ln_density, guesses, rng, ess=ess, rounds=rounds)
+    if sampler == "ultranest" or (hand_over and not run.finished):
+        mean, covariance = run.moments()
+        covariance += 0 if run.finished else 0.3 * guesses[-1][1]
+        run = nested_near(ln_density, mean, covariance, rng, live_points=live_points)
+    inside = (run.points[:, logits] * (1 - run.points[:, logits]) > 0).all(axis=1)
+    return replace(run, points=unfolded(run.points[inside]), ln_weights=run.ln_weights[inside])
 
 
 def _shared(target: Compressed, threads: int) -> LnDensity:

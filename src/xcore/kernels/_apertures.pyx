@@ -3,7 +3,9 @@
 from libc.math cimport M_PI, ceil, cos, floor, pow, sin, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from xcore.kernels.inline.vector cimport const_doubles, const_floats, doubles, floats, vector_exp, vector_log
+from xcore.kernels.inline.vector cimport (
+    const_doubles, const_floats, doubles, floats, vector_exp, vector_log,
+)
 
 import numpy as np
 

@@ -3,7 +3,7 @@ from xcore.kernels.inline.padded cimport Tiled
 
 
 cdef class Density:
-    cdef object arguments, model
+    cdef object arguments, model, by_parameter, by_component
     cdef Listed rows
     cdef Tiled curvature, precision
     cdef readonly Py_ssize_t dimension, count, size

@@ -77,12 +77,12 @@ cdef class Density:
         self.linear, self.rate = prior.linear, prior.rate
         self.low, self.high = prior.low, prior.high
         self.total_powers = prior.total_powers
-        (
-            self.softplus, self.share, self.values, self.exponentials, self.by_value, self.pull
-        ) = aligned((6, self.wide_count), float)
-        vectors = aligned((5, self.wide_size), float)
-        vectors[:2, :self.size] = centre, slope
-        self.centre, self.slope, self.theta, self.delta, self.by_theta = vectors
+        own, vectors = aligned((6, self.wide_count), float), aligned((5, self.wide_size), float)
+        vectors[3:, :self.size] = centre, slope
+        self.values, self.by_value, self.exponentials, self.pull, self.softplus, self.share = own
+        self.theta, self.by_theta, self.delta, self.centre, self.slope = vectors
+        # For a Python model: the parameters and θ, each above its gradient.
+        self.by_parameter, self.by_component = own[:2, :self.count], vectors[:2, :self.size]
         if self.compiled:
             self.theta = self.exponentials
         self.single = np.zeros(self.wide_size, np.float32)
@@ -248,9 +248,8 @@ cdef class Density:
 
 cdef double through_python(Density density, bint with_value) except? -1e300:
     """The likelihood under a Python model. Sets the gradient in the parameters."""
-    parameters = np.array(density.values[:density.count])
-    np.asarray(density.theta)[:density.size] = density.model.theta(parameters[None])[0]
+    parameters, components = density.by_parameter, density.by_component
+    components[0] = density.model.theta(parameters[:1].copy())[0]
     cdef double value = density.ln_likelihood(with_value, True)
-    by_theta = np.asarray(density.by_theta)[:density.size]
-    np.asarray(density.by_value)[:density.count] = density.model.pull_back(parameters, by_theta)
+    parameters[1] = density.model.pull_back(parameters[0].copy(), components[1])
     return value

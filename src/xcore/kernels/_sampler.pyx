@@ -48,7 +48,7 @@ def run_chains(
     double target,
     double[:, :, ::1] draws,
 ):
-    """Fill `draws`, chain by chain, with a tiled `covariance`. Return the step and the gradients spent.
+    """Fill `draws`, chain by chain, with a tiled `covariance`. Return the step and gradients.
 
     Step and duration are jittered for each trajectory: short steps get a chain out of stiff
     corners, and mixed durations avoid resonance. With a `target` acceptance above zero, the step

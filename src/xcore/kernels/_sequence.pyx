@@ -5,11 +5,14 @@ Positions are in nodes of the luminosity grid.
 
 from libc.math cimport fabsf
 
-from xcore.kernels.inline.vector cimport const_floats, vector_exp, vector_log
+from xcore.kernels.inline.vector cimport (
+    REGISTER, Register, const_floats, floats, single_exp, vector_log,
+)
 
 cdef enum:
     DRAWS = 32  # parameter sets taken at once; every inner loop runs across them
     MOST_BUMPS = 24
+    MOST_TERMS = 64  # nodes from a peak's centre to its edge
 
 BATCH = DRAWS
 
@@ -37,10 +40,26 @@ cdef inline (Py_ssize_t, Py_ssize_t) nodes_reached(const_floats position) noexce
     return low - 1, high + 2
 
 
+cdef inline void combine(
+    const_floats rows, const_floats weights, Py_ssize_t count, floats out
+) noexcept nogil:
+    """The weighted sum of `count` rows of one value for each draw."""
+    cdef Register sums[8]
+    cdef Py_ssize_t row, k, parts = DRAWS // REGISTER
+    for k in range(parts):
+        sums[k] = (<const Register*>rows)[k] * weights[0]
+    for row in range(1, count):
+        for k in range(parts):
+            sums[k] += (<const Register*>rows)[row * parts + k] * weights[row]
+    for k in range(parts):
+        (<Register*>out)[k] = sums[k]
+
+
 cdef struct Layout:
     # Bump k lies at `first` + k × `spacing`. A smooth step, rising over `width` from `start` above
     # the sequence, is the part of it that stands out. The rest joins the peak, and raises it by
     # (Δ + reach)² / 4 reach for a bump Δ above the sequence.
+    double origin, per_dex  # from log L_X to nodes
     double first
     int spacing
     double start, width, reach
@@ -73,12 +92,12 @@ cdef inline void divide(
     cdef float edge[DRAWS]
     cdef Py_ssize_t d, k, clear
     for d in range(DRAWS):
-        parts.peak[d] = within(sequence[d], last)
+        parts.peak[d] = within((sequence[d] - layout.origin) * layout.per_dex, last)
         parts.tail[d] = within(
             layout.first + trends[4 * DRAWS + d] * x + trends[5 * DRAWS + d] * y, last
         )
-        factor[d] = vector_exp(min(trends[d] * x + trends[DRAWS + d] * y, 30.0))
-        growth[d] = vector_exp(min(trends[2 * DRAWS + d] * x + trends[3 * DRAWS + d] * y, 3.0))
+        factor[d] = single_exp(min(trends[d] * x + trends[DRAWS + d] * y, 30.0))
+        growth[d] = single_exp(min(trends[2 * DRAWS + d] * x + trends[3 * DRAWS + d] * y, 3.0))
         parts.total[d] = parts.bulk[d] = 1
         lift[d] = 0
     for d in range(DRAWS):
@@ -148,7 +167,7 @@ def ln_likelihoods(
     const float[:, ::1] profile,
     double cost,
 ):
-    """Turn `values` [galaxy, draw] from the sequence's position into ln likelihoods.
+    """Turn `values` [galaxy, draw] from the sequence's log L_X into ln likelihoods.
 
     `sharp` and `broad` [galaxy, node] are the likelihoods of a narrow component and of a tail bump
     at each node, and `profile` [distance, draw] is the peak's shape. The first two `covariates` are
@@ -160,8 +179,11 @@ def ln_likelihoods(
     cdef Parts parts
     cdef float here[DRAWS]
     cdef float summed[DRAWS]
+    cdef float weights[MOST_TERMS]
     cdef float weight
     check_shapes(odds, values)
+    if profile.shape[0] > MOST_TERMS:
+        raise ValueError("the peak is too wide")
     with nogil:
         for i in range(values.shape[0]):
             divide(
@@ -172,23 +194,17 @@ def ln_likelihoods(
                 summed[d] = 0
             low, high = nodes_reached(parts.tail)
             for node in range(low, high):
-                for d in range(DRAWS):
-                    here[d] = 0
                 for k in range(bumps):
-                    weight = broad[i, min(max(node + k * layout.spacing, 0), last)]
-                    for d in range(DRAWS):
-                        here[d] += parts.shares[k][d] * weight
+                    weights[k] = broad[i, min(max(node + k * layout.spacing, 0), last)]
+                combine(&parts.shares[0][0], weights, bumps, here)
                 for d in range(DRAWS):
                     summed[d] += spline(parts.tail[d] - <float>node) * here[d]
             low, high = nodes_reached(parts.peak)
             for node in range(low, high):
-                weight = sharp[i, min(max(node, 0), last)]
-                for d in range(DRAWS):
-                    here[d] = profile[0, d] * weight
+                weights[0] = sharp[i, min(max(node, 0), last)]
                 for t in range(1, profile.shape[0]):
-                    weight = sharp[i, min(node + t, last)] + sharp[i, max(node - t, 0)]
-                    for d in range(DRAWS):
-                        here[d] += profile[t, d] * weight
+                    weights[t] = sharp[i, min(node + t, last)] + sharp[i, max(node - t, 0)]
+                combine(&profile[0, 0], weights, profile.shape[0], here)
                 for d in range(DRAWS):
                     summed[d] += spline(parts.peak[d] - <float>node) * here[d] * parts.bulk[d]
             weight = covariates[i, 2]

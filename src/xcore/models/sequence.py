@@ -48,6 +48,8 @@ _TILT = _BUMPS - 42.5
 # The kernel's view of those trends, and of the bumps.
 _TRENDS = np.kron([[1, _TILT[0], 0], [0, _SPACING, 0], [0, 0, 1 / _STEP]], np.eye(2))
 _LAYOUT = {
+    "origin": _NODES[0],
+    "per_dex": 1 / _STEP,
     "first": (_BUMPS[0] - _NODES[0]) / _STEP,
     "spacing": round(_SPACING / _STEP),
     "start": _FADE[0] / _STEP,
@@ -95,11 +97,10 @@ class SequenceModel:
         """The kernels' first arguments for up to one batch of points. The last is the sequence."""
         batch = np.ascontiguousarray(np.resize(points, (_sequence.BATCH, points.shape[1])).T)
         count, covariates = len(self.box), self.covariates[rows]
-        nodes = np.empty((len(covariates), _sequence.BATCH))
-        np.subtract(self.sequence(batch[: count - 1], rows), _NODES[0], out=nodes)
-        nodes /= _STEP
+        log_lx = np.empty((len(covariates), _sequence.BATCH))
+        log_lx[:] = self.sequence(batch[: count - 1], rows)
         odds = np.exp(batch[count:-6].clip(-30, 10)).astype(np.float32)
-        return covariates, odds, _TRENDS @ batch[-6:], _LAYOUT, nodes
+        return covariates, odds, _TRENDS @ batch[-6:], _LAYOUT, log_lx
 
     def by_galaxy(self, points: Floats, rows: slice) -> Floats:
         """ln likelihood, less a constant, as [galaxy, point], for up to one batch of points."""

@@ -176,6 +176,16 @@ def simulate_surveys(
     ``scale`` multiplies the areas, up to the whole sky. ``mass_error`` is the typical error in
     dex; ``no_mass`` and ``no_redshift`` are the shares of sources that lack one, at random.
     ``galaxies`` multiplies the number of normal galaxies, in all the fields or in each.
+
+    Returns
+    -------
+    MockSurveys
+        The catalogues and their truth. ``surveys()`` gives what the fits take.
+
+    Examples
+    --------
+    >>> [survey.name for survey in xcore.simulate_surveys(scale=0.1).surveys()]
+    ['deep', 'medium', 'wide', 'slew']
     """
     rng, truth = stream(seed, "surveys"), truth or Truth()
     fields = [replace(f, area=min(f.area * scale, 41_000.0)) for f in fields]

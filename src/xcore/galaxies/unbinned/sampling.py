@@ -37,9 +37,17 @@ def sample_sequence(
         return _ln_posterior(model, whole(points)) + prior.ln_constant + ln_scale - ln_frame.sum()
 
     guess = mode.point[:-2], np.linalg.inv(mode.curvature[:-2, :-2])
-    rounds, hand_over = int(np.clip(2e6 / galaxies, 20, 60)), galaxies <= _HAND_OVER_UP_TO
+    rounds, hand_over = int(np.clip(4e6 / galaxies, 30, 120)), galaxies <= _HAND_OVER_UP_TO
     run = sample_near(
-        ln_posterior, [guess], rng, sampler, 400, _LIVE_POINTS, rounds=rounds, hand_over=hand_over
+        ln_posterior,
+        prior,
+        [guess],
+        rng,
+        sampler,
+        400,
+        _LIVE_POINTS,
+        rounds=rounds,
+        hand_over=hand_over,
     )
     return replace(run, points=prior.parameters(whole(run.points))).posterior(rng)
 

@@ -1,7 +1,7 @@
 # exp and log without calls or branches, so that a loop that uses them vectorises.
 # Both are good to a few units in the last place.
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 cdef extern from *:
@@ -57,6 +57,21 @@ cdef inline double vector_exp(double x) noexcept nogil:
     cdef double odd = 1.0 + r2 * (1.0 / 6 + r2 * (1.0 / 120 + r2 * (1.0 / 5040 + r2 * (
         1.0 / 362880 + r2 * (1.0 / 39916800)))))
     return (even + r * odd) * from_bits((bits_of(shifted) + 1023) << 52)
+
+
+cdef inline float single_exp(float x) noexcept nogil:
+    """The same in single precision, with twice the lanes, for x up to 88. It is held above −80."""
+    x = x if x > <float>-80 else <float>-80
+    cdef float shifted = x * <float>1.442695041 + <float>12582912.0, scale
+    cdef float n = shifted - <float>12582912.0
+    cdef float r = (x - n * <float>0.693145751953125) - n * <float>1.42860682e-6
+    cdef float tail = <float>(1.0 / 24) + r * (<float>(1.0 / 120) + r * <float>(1.0 / 720))
+    cdef uint32_t bits
+    memcpy(&bits, &shifted, 4)
+    bits = (bits + 127) << 23
+    memcpy(&scale, &bits, 4)
+    tail = <float>0.5 + r * (<float>(1.0 / 6) + r * tail)
+    return scale * (<float>1 + r * (<float>1 + r * tail))
 
 
 cdef inline double vector_log(double x) noexcept nogil:

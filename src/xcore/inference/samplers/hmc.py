@@ -6,10 +6,10 @@ import numpy as np
 
 from xcore.arrays import Floats
 from xcore.inference.compression import Compressed, is_mild
-from xcore.inference.diagnostics import convergence
 from xcore.inference.executors import run_jobs
 from xcore.inference.mode import Mode
 from xcore.inference.posterior import Diagnostics, Posterior, resample
+from xcore.inference.samplers.diagnostics import convergence
 from xcore.kernels import _sampler
 from xcore.kernels.layouts import Tiles
 

@@ -1,0 +1,1 @@
+"""HMC, importance sampling and UltraNest, and the checks on their draws."""
