@@ -68,8 +68,8 @@ def sample_posterior(
             scouts = chains.advance(_SCOUTING).reshape(-1, model.prior.dimension)
             target, guesses = chains.target, [(scouts.mean(axis=0), np.cov(scouts.T, ddof=0))]
         else:
-            guesses = [(mode.point, np.linalg.inv(mode.curvature)) for mode in modes[::-1]]
-            scouts = rng.multivariate_normal(*guesses[-1], 96, method="cholesky")
+            guesses = [(mode.point, np.linalg.inv(mode.curvature)) for mode in modes]
+            scouts = rng.multivariate_normal(*guesses[0], 96, method="cholesky")
         target = target.around(model.prior.parameters(scouts))
         while True:
             ln_density = _shared(target, threads)
@@ -94,7 +94,7 @@ def sample_near(
     ess: float,
     live_points: int,
     *,
-    rounds: int = 120,
+    rounds: int = 240,
     hand_over: bool = True,
 ) -> Weighted:
     """Importance sampling from some ``guesses`` and, if asked or needed, UltraNest after it.
@@ -125,7 +125,7 @@ def sample_near(
     run = importance_sample(ln_density, guesses, rng, ess=ess, rounds=rounds)
     if sampler == "ultranest" or (hand_over and not run.finished):
         mean, covariance = run.moments()
-        covariance += 0 if run.finished else 0.3 * guesses[-1][1]
+        covariance += 0 if run.finished else 0.3 * guesses[0][1]
         run = nested_near(ln_density, mean, covariance, rng, live_points=live_points)
     inside = (run.points[:, logits] * (1 - run.points[:, logits]) > 0).all(axis=1)
     return replace(run, points=unfolded(run.points[inside]), ln_weights=run.ln_weights[inside])
