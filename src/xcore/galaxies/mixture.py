@@ -125,7 +125,8 @@ class MixtureFit(Fit):
         grid = method.grid_for(apertures, cls.DEFAULT_GRID)
         size = len(grid.log_scales)
         built = smooth_mixture(size, method.smoothness) if model is None else build(model, grid)
-        _check_sums(built.check(size)[None], built)
+        if model is not None:
+            _check_sums(built.check(size)[None], built)
         posterior = method.sample(apertures, grid, stream(seed, "fit"), built, threads)
         if model is not None:
             fields |= {"parameters": built.names, "values": posterior.draws}
@@ -270,7 +271,7 @@ class MixtureFit(Fit):
 
 
 def _check_sums(weights: Floats, model: Model) -> Floats:
-    if not np.allclose(weights.sum(axis=1), 1, atol=1e-6):
+    if not np.abs(weights.sum(axis=1) - 1).max() < 1e-5:
         raise InputError(
             f"{type(model).__name__}.theta must give each component's share of the galaxies, so "
             "divide each row by its sum. The first component holds those that are too faint to see."

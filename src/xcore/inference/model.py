@@ -64,7 +64,7 @@ class Model(ABC):
 
     def jacobian(self, parameters: Floats) -> Floats:
         """dθ/dp at one point, as [parameter, component]. By default from finite differences."""
-        nudges = _NUDGE * (1 + np.abs(parameters))
+        nudges = _NUDGE * np.minimum(1 + np.abs(parameters), np.ptp(self.prior.hard_bounds, axis=1))
         nudges *= np.where(parameters + nudges < self.prior.high, 1, -1)
         thetas = self.theta(np.vstack([parameters, parameters + np.diag(nudges)]))
         return (thetas[1:] - thetas[0]) / nudges[:, None]

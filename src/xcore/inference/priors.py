@@ -179,7 +179,7 @@ class Prior:
         """The number of the sampler's coordinates."""
         return self.size - len(self.groups)
 
-    @property
+    @cached_property
     def hard_bounds(self) -> Floats:
         """As [parameter, (low, high)], infinite where there are none."""
         return np.where(np.isinf(self.wall), [self.low, self.high], [[-np.inf], [np.inf]]).T
@@ -200,8 +200,11 @@ class Prior:
 
     def density(self) -> Density:
         """This prior alone, over the sampler's coordinates and without its constant."""
-        nothing = np.zeros(self.size)
-        return Density(self, None, NO_ROWS, nothing, nothing, Tiles.summing([], self.size))
+        return Density(self, None, NO_ROWS, *self._no_likelihood)
+
+    @cached_property
+    def _no_likelihood(self) -> tuple[Floats, Floats, Tiles]:
+        return np.zeros(self.size), np.zeros(self.size), Tiles.summing([], self.size)
 
     @cached_property
     def compiled(self) -> tuple[Integers, Integers, Tiles, Floats, Floats]:

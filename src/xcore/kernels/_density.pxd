@@ -12,7 +12,7 @@ cdef class Density:
     cdef const int[:, ::1] runs, boxed
     cdef const double[::1] linear, rate, low, high, wall, total_powers
     cdef const double[:, ::1] totals
-    cdef double[::1] softplus, share, values, exponentials, by_value, pull
+    cdef double[::1] softplus, share, rest, values, exponentials, by_value, pull
     cdef double[::1] centre, slope, theta, delta, by_theta
     cdef float[::1] single, running
 

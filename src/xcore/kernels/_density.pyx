@@ -24,15 +24,17 @@ cdef Listed view_listed(
 
 
 cdef inline void soften(
-    const_doubles x, Py_ssize_t size, doubles softplus, doubles share
+    const_doubles x, Py_ssize_t size, doubles softplus, doubles share, doubles rest
 ) noexcept nogil:
-    """ln(1 + eˣ) and its slope."""
+    """ln(1 + eˣ), its slope, and 1 less that slope."""
     cdef Py_ssize_t i
-    cdef double small
+    cdef double small, large
     for i in range(size):
         small = vector_exp(-fabs(x[i]))
         softplus[i] = (x[i] if x[i] > 0 else 0.0) + vector_log(1 + small)
-        share[i] = (1.0 if x[i] > 0 else small) / (1 + small)
+        large = 1 / (1 + small)
+        share[i] = large * (1.0 if x[i] > 0 else small)
+        rest[i] = large * (small if x[i] > 0 else 1.0)
 
 
 cdef inline void exponentiate(const_doubles x, Py_ssize_t size, doubles out) noexcept nogil:
@@ -77,9 +79,10 @@ cdef class Density:
         self.linear, self.rate = prior.linear, prior.rate
         self.low, self.high = prior.low, prior.high
         self.total_powers = prior.total_powers
-        own, vectors = aligned((6, self.wide_count), float), aligned((5, self.wide_size), float)
+        own, vectors = aligned((7, self.wide_count), float), aligned((5, self.wide_size), float)
         vectors[3:, :self.size] = centre, slope
-        self.values, self.by_value, self.exponentials, self.pull, self.softplus, self.share = own
+        self.values, self.by_value, self.exponentials, self.pull = own[:4]
+        self.softplus, self.share, self.rest = own[4:]
         self.theta, self.by_theta, self.delta, self.centre, self.slope = vectors
         # For a Python model: the parameters and θ, each above its gradient.
         self.by_parameter, self.by_component = own[:2, :self.count], vectors[:2, :self.size]
@@ -96,23 +99,26 @@ cdef class Density:
         """Set the parameters and their exponentials."""
         cdef double* values = &self.values[0]
         cdef Py_ssize_t k, j, first, last, lag
-        cdef double ln_left
+        cdef double* exponentials = &self.exponentials[0]
+        cdef double left, ln_left
         if self.softened:
-            soften(x, self.wide_dimension, &self.softplus[0], &self.share[0])
+            soften(x, self.wide_dimension, &self.softplus[0], &self.share[0], &self.rest[0])
         for k in range(self.runs.shape[0]):
             first, last, lag = self.runs[k, 0], self.runs[k, 1], self.runs[k, 2]
             if not self.runs[k, 3]:
                 memcpy(values + first, x + first - lag, (last - first) * sizeof(double))
+                exponentiate(values + first, last - first, exponentials + first)
                 continue
-            ln_left = 0
+            left, ln_left = 1, 0
             for j in range(last - 1, first, -1):
                 ln_left -= self.softplus[j - lag]
-                values[j] = x[j - lag] + ln_left
-            values[first] = ln_left
+                values[j], exponentials[j] = x[j - lag] + ln_left, left * self.share[j - lag]
+                left *= self.rest[j - lag]
+            values[first], exponentials[first] = ln_left, left
         for k in range(self.boxed.shape[0]):
             j = self.boxed[k, 0]
             values[j] = self.low[j] + (self.high[j] - self.low[j]) * self.share[self.boxed[k, 1]]
-        exponentiate(values, self.wide_count, &self.exponentials[0])
+            exponentials[j] = vector_exp(values[j])
 
     cdef double ln_likelihood(self, bint with_value, bint with_gradient) noexcept nogil:
         """At θ. Sets the gradient in θ."""

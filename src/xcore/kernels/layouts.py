@@ -19,7 +19,7 @@ Piece = tuple[Integers, Floats]
 def aligned(shape: Sequence[int], dtype: DTypeLike) -> Floats:
     """Zeros that start on a cache line, so that no vector is loaded from two."""
     raw = np.zeros(8 * prod(shape) + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
 
 
 class Tiles(NamedTuple):

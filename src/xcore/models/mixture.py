@@ -12,9 +12,10 @@ from xcore.inference.priors import Prior
 def smooth_mixture(size: int, sigma: float = 0.3, start: Floats | None = None) -> LogWeights:
     """A17 eqs. 22 and 23: A₁ is uniform, and the others walk in steps of ``sigma`` dex.
 
-    ``start`` is a mixture from which the mode is sought; by default every weight is equal.
+    ``start`` is a mixture from which the mode is sought; by default the weights fall gently.
     """
-    ln_start = np.full(size, -np.log(size)) if start is None else np.log(start)
+    falling = -0.2 * np.arange(size)
+    ln_start = falling - np.logaddexp.reduce(falling) if start is None else np.log(start)
     return LogWeights(_smoothness(size, sigma * np.log(10)), ln_start)
 
 

@@ -16,6 +16,9 @@ def convergence(chains: Floats) -> tuple[Floats, Floats]:
     """
     length = chains.shape[1] // 2
     halves = chains[:, : 2 * length].reshape(-1, length, chains.shape[2])
+    halves = halves - halves[0, 0]
+    halves *= 1 / (np.sqrt(np.einsum("cdq,cdq->q", halves, halves) / length) + 1e-150)
+    halves = halves.astype(np.float32)  # half the time, and precise enough
     means = halves.mean(axis=1, keepdims=True)
     centred = halves - means
     draws = len(halves) * length
@@ -25,8 +28,8 @@ def convergence(chains: Floats) -> tuple[Floats, Floats]:
             for lag in range(_DIRECT_LAGS)
         ]
     )
-    within = lagged[0] * length / (length - 1) + 1e-300
-    pooled = lagged[0] + means.var(axis=0, ddof=1)[0] + 1e-300
+    within = lagged[0] * length / (length - 1) + 1e-30
+    pooled = lagged[0] + means.var(axis=0, ddof=1)[0] + 1e-30
     time, unfinished = _autocorrelation_time(1 - (within - lagged) / pooled)
     if unfinished.any():
         series = np.ascontiguousarray(centred[..., unfinished].transpose(2, 0, 1))
@@ -37,7 +40,7 @@ def convergence(chains: Floats) -> tuple[Floats, Floats]:
         time[unfinished] = _autocorrelation_time(correlations)[0]
     folded = np.sqrt(np.abs(halves - means.mean(axis=0)))  # the root makes it nearly normal
     spread = folded.mean(axis=1).var(axis=0, ddof=1) / (
-        folded.var(axis=1, ddof=1).mean(axis=0) + 1e-300
+        folded.var(axis=1, ddof=1).mean(axis=0) + 1e-30
     )
     return draws / np.maximum(time, 1.0), np.sqrt(
         np.maximum(pooled / within, spread + 1 - 1 / length)
