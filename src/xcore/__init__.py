@@ -7,7 +7,7 @@ import lazy_loader as _lazy
 
 from xcore import kernels as _builds
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 #: The build of the kernels in use: "avx512", "avx2" or "portable".
 instruction_set = _builds.BUILD
