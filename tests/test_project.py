@@ -4,6 +4,7 @@ import ast
 import doctest
 import inspect
 import os
+import pkgutil
 import re
 import shlex
 import subprocess
@@ -126,3 +127,18 @@ def test_public_names_are_documented_and_typed(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for example in doctest.DocTestFinder().find(public, globs={"xcore": xcore, "np": np}):
         assert not doctest.DocTestRunner().run(example).failed
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"agn:{name}" for name in ("AccretionRate", "Assumptions", "MassFunction")),
+        *("agn:fit_parametric", "galaxies.scaling:f_test", "galaxies.sfr:with_sfr"),
+        *("physics.relations:LX_SFR_A17", "io.filters:write_filters", "io.mass_maps:MassMaps"),
+        *("io.host_results:read_hosts", "sed.maps:mass_maps", "sed.grid:TemplateGrid"),
+        *("simulate.agn:Truth", "simulate.images:Pointing", "simulate.photometry:toy_ssp"),
+        *("imaging.detection:merge_bands", "plots.field:plot_field"),
+    ],
+)
+def test_what_a_released_manual_tells_users_to_import_is_still_there(name):
+    assert pkgutil.resolve_name(f"xcore.{name}")

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from html import escape
-from typing import Any
 
 from astropy.table import Table
 
@@ -16,9 +15,10 @@ class Result(ABC):
     def to_table(self) -> Table:
         """The numbers that sum it up."""
 
-    def write(self, path: PathLike) -> Any:
+    def write(self, path: PathLike) -> dict[str, Table] | None:
         """Save `to_table`, in the format that the file's ending names."""
         write_table(self.to_table(), path)
+        return None
 
     def _repr_html_(self) -> str:
         table = self.to_table().copy(copy_data=False)

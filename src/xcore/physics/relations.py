@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
@@ -62,7 +63,7 @@ class Relation:
             return np.full(len(self.values), np.nan)
         return np.sqrt(self.covariance.diagonal())
 
-    def __call__(self, **columns: Any) -> Any:
+    def __call__(self, **columns: ArrayLike) -> Floats:
         missing = [name for name in self.inputs if name not in columns]
         if missing:
             raise InputError(f"{self.name} needs {', '.join(missing)}.")

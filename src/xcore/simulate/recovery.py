@@ -106,7 +106,11 @@ def recover_peaks(
     0.15 dex, and ``log_lx_faintest`` is the faintest down to which all of a bin's were.
     """
     pairs = zip(binned.bins, binned.fits, strict=True)
-    fitted = [(bin, fit) for bin, fit in pairs if fit and fit.peak().status != "mixed"]
+    fitted = [
+        (bin, fit)
+        for bin, fit in pairs
+        if isinstance(fit, DistributionFit) and fit.peak().status != "mixed"
+    ]
     trials = [_Trial(fit, derived_seed(seed, bin), log_lx) for bin, fit in fitted]
     rows = []
     for (bin, _), found in zip(

@@ -17,6 +17,7 @@ from xcore.errors import InputError
 from xcore.galaxies.bins.binned import BinnedFits, fit_bins
 from xcore.galaxies.bins.edges import Edges
 from xcore.galaxies.bins.summaries import rate_density_table
+from xcore.galaxies.distribution import DistributionFit
 from xcore.galaxies.survey import analyse_survey
 from xcore.io.files import replacing, write_table
 from xcore.io.latex import write_tables
@@ -58,7 +59,8 @@ def luminosities(
         page = Report(out, "X-ray luminosities of galaxies", pdf=given["pdf"])
         galaxy_report.add_survey(page, analysis, tables, truth)
         if injected:
-            largest = max(filter(None, binned.fits), key=lambda fit: fit.n_galaxies)
+            fits = [fit for fit in binned.fits if isinstance(fit, DistributionFit)]
+            largest = max(fits, key=lambda fit: fit.n_galaxies)
             shapes = recover_shapes(largest, **how)
             galaxy_report.add_simulations(page, shapes, injected, tables["peaks"])
         page.write()

@@ -57,7 +57,7 @@ class BinnedFits(Result):
     galaxies: Galaxies
     bins: list[Bin]
     samples: list[Galaxies]
-    fits: list[Any]
+    fits: list[DistributionFit | RateFit | None]
     failures: dict[int, Exception]
     settings: dict[str, Any]
     reused: int
@@ -90,10 +90,10 @@ class BinnedFits(Result):
 
     def per_galaxy(self, jobs: Jobs = None) -> Table:
         """The posterior of each galaxy in a usable bin, by its ``row`` in the input, from 1."""
-        fitted = [index for index, fit in enumerate(self.fits) if fit and fit.usable]
+        fitted = {index: fit for index, fit in enumerate(self.fits) if fit and fit.usable}
         if not fitted:
             raise InputError("No bin has a usable fit, so no galaxy has a posterior.")
-        tables = run_jobs(MixtureFit.per_galaxy, [self.fits[i] for i in fitted], jobs=jobs)
+        tables = run_jobs(MixtureFit.per_galaxy, list(fitted.values()), jobs=jobs)
         for index, table in zip(fitted, tables, strict=True):
             sample = self.samples[index]
             if "id" in sample:

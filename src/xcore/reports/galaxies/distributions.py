@@ -20,8 +20,8 @@ MOST_PANELS = 120
 
 def distribution_grid(binned: BinnedFits, truth: Callable[[Any], Floats] | None = None) -> Figure:
     """Figs. 3 and 12: the first 120 fitted bins. ``truth`` gives a sample's true log values."""
-    shown = [item for item in zip(binned.bins, binned.samples, binned.fits, strict=True) if item[2]]
-    shown = shown[:MOST_PANELS]
+    every = zip(binned.bins, binned.samples, binned.fits, strict=True)
+    shown = [(bin, sample, fit) for bin, sample, fit in every if fit][:MOST_PANELS]
     luminosity = binned.quantity == "lx"
     figure, axes = style.sheet(len(shown), LOG_LX if luminosity else style.LOG_LAMBDA, DENSITY)
     ends = []
@@ -30,7 +30,9 @@ def distribution_grid(binned: BinnedFits, truth: Callable[[Any], Floats] | None 
         ends.append(fit.drawn_values[[0, -1]])
         if truth:
             draw_histogram(ax, truth(sample), len(sample), "truth", color=style.GREEN, lw=0.9)
-        detected = f", {len(fit.detections()):,} detected" if luminosity else ""
+        detected = (
+            f", {len(fit.detections()):,} detected" if isinstance(fit, DistributionFit) else ""
+        )
         style.sheet_label(ax, f"{bin.short}\n{len(sample):,} galaxies{detected}")
     style.finish_sheet(figure, axes, (float(np.min(ends)), float(np.max(ends))), RANGE)
     return figure

@@ -9,6 +9,7 @@ from astropy.table import Table
 from xcore.data.galaxies import Galaxies
 from xcore.data.selection import has_colours
 from xcore.galaxies.bins.binned import BinnedFits
+from xcore.galaxies.distribution import DistributionFit
 from xcore.galaxies.sfr import sfr_sequence
 from xcore.galaxies.survey import SurveyAnalysis
 from xcore.galaxies.unbinned.sequence import SequenceFit
@@ -220,7 +221,7 @@ def add_sample(report: Report, binned: BinnedFits, population: str, notes: list[
     facts |= _left_out_facts(galaxies.left_out)
     facts["fits that converged"] = f"{sum(fit.converged for fit in fits)} of {len(fits)}"
     if binned.quantity == "lx":
-        shifted = any(fit.shifted for fit in fits)
+        shifted = any(isinstance(fit, DistributionFit) and fit.shifted for fit in fits)
         facts["background-only limit"] = "from shifted positions" if shifted else "simulated"
     report.facts(
         facts | {name: "automatic" if v is None else v for name, v in binned.settings.items()}
