@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from xcore import __version__, instruction_set
-from xcore.cli.commands import agn, demo, fit, images, join, sed, sequence
+from xcore.cli.commands import agn, demo, ecf, fit, images, join, sed, sequence
 from xcore.errors import InputError
 
 _INTERRUPTED = 130
@@ -48,7 +48,7 @@ app.command()(agn.xlf)
 app.command()(images.extract)
 app.command()(images.detect)
 app.command()(images.match)
-app.command()(images.ecf)
+app.command()(ecf.ecf)
 
 # Host galaxies
 app.command()(sed.sed)
