@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas
 import pytest
 from astropy import units
 from astropy.table import Table
@@ -76,11 +77,15 @@ def test_an_estimate_acts_as_the_array_of_its_draws(fits):
         (duty[duty > duty.mean()], draws[draws > draws.mean()]),
         (np.column_stack([duty, duty])[:, 1], draws),
         (Table({"duty": duty})["duty"].value, draws),
-        (np.array(list(duty)), draws),
+        (pandas.Series(duty).to_numpy(), draws),
+        (pandas.DataFrame({"duty": duty})["duty"].to_numpy(), draws),
+        ((duty * units.s / units.m).to_value("s / m"), draws),
+        (units.Quantity(duty, units.percent).value, draws),
         (pickle.loads(pickle.dumps(duty)).draws, draws),
     ]:
         assert type(ours) is np.ndarray
         assert_array_equal(ours, theirs)
+    assert len(Figure().subplots().hist(fit.fraction_above([-2, -1]))[0]) == 2
     scaled = duty
     scaled *= 100
     assert_array_equal([duty, scaled], [draws, 100 * draws])
@@ -154,6 +159,29 @@ def test_a_users_model_recovers_its_truth_and_is_stored(sample, tmp_path):
     assert (again.to_table() == fit.to_table()).all()
 
 
+def test_parameters_that_their_prior_sets_are_not_measured(sample):
+    class Led(Bump):
+        names = ("centre", "width", "unused")
+        prior = Prior.joining(Prior.soft_bounds(41.6, 42, 0.01), Prior.normal([0.5, 0], [0.15, 1]))
+        start = np.array([41.7, 0.5, 0.0])
+
+        def theta(self, parameters):
+            return super().theta(parameters[:, :2])
+
+    fit = xcore.fit_distribution(sample, model=Led, ess=100)
+    assert [fit[name].status for name in Led.names] == [
+        "unconstrained",
+        "measured",
+        "unconstrained",
+    ]
+    assert xcore.fit_distribution(sample[:3], model=Bump, ess=50)["centre"].status == "too_few"
+
+
+def test_one_number_has_one_status(fits):
+    assert fits["rates"].duty_cycle(1).status == fits["rates"].fraction_above(0).status
+    assert fits["rates"].duty_cycle(1).status == "unconstrained"
+
+
 def test_a_model_that_cannot_be_right_is_refused(sample):
     class Unnormalised(Bump):
         def theta(self, parameters):
@@ -163,14 +191,19 @@ def test_a_model_that_cannot_be_right_is_refused(sample):
         def theta(self, parameters):
             return super().theta(parameters)[:, 1:]
 
-    for model, message in [(Unnormalised, "its sum"), (Short, "finite"), (Bump(None), "subclass")]:
+    class FirstRow(Bump):
+        def theta(self, parameters):
+            return super().theta(parameters[:1].repeat(len(parameters), axis=0))
+
+    refused = {"its sum": Unnormalised, "finite": Short, "mixes": FirstRow, "subclass": Bump(None)}
+    for message, model in refused.items():
         with pytest.raises(InputError, match=message):
             xcore.fit_distribution(sample, model=model)
 
 
 def test_a_users_model_of_cells_plugs_in():
     class Level(Model):
-        prior = Prior.uniform([-2], [2])
+        names, prior = ("offset",), Prior.uniform([-2], [2])
 
         def theta(self, parameters):
             return 10**parameters * truth
@@ -181,3 +214,4 @@ def test_a_users_model_of_cells_plugs_in():
     fit = xcore.fit_xlf(mock.surveys(), prior=Level, ess=100)
     offsets = np.log10(fit.draws[:, 2, 0, 6] / truth.reshape(grid.shape)[2, 0, 6] * grid.widths[6])
     assert abs(offsets.mean()) < 3 * offsets.std() < 0.15
+    assert abs(fit["offset"].median) < 3 * fit["offset"].std() < 0.05

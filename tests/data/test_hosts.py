@@ -163,3 +163,12 @@ def test_absent_errors_take_no_memory(table):
     hosts = xcore.read_galaxies(table)[::2].hosts
     assert hosts.z.below.strides == hosts.log_mass.above.strides == (0,)
     assert not hosts.groups
+
+
+@pytest.mark.parametrize("signed", [False, True])
+def test_ends_of_intervals_and_signed_errors_are_not_taken_for_distances(signed):
+    table = xcore.simulate_galaxies(50, z_range=(0.5, 1))
+    centre = 0 * table["z"] if signed else table["z"]
+    table["z_err_lo"], table["z_err_hi"] = centre - 0.03, centre + 0.03
+    with pytest.raises(xcore.InputError, match="positive distances"):
+        xcore.read_galaxies(table)

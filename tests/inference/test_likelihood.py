@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -68,7 +70,7 @@ def test_impossible_rows_are_refused(weights):
 def test_compression_plus_remainder_is_the_exact_posterior(model, kept):
     weights, offsets, expected, centre = random_model(*model)
     likelihood = LinearLikelihood.from_weights(weights, offsets, expected)
-    prior = Prior.shares(len(centre), concentration=1.0).normalised(0.7)
+    prior = replace(Prior.shares(len(centre), concentration=1.0), ln_constant=0.7)
     rows = np.arange(int(kept * len(weights)))
     compressed = Compressed.keeping(rows, likelihood, LogWeights(prior), centre)
     nudges = np.random.default_rng(0).normal(0, 0.5, (5, prior.dimension))

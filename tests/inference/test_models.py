@@ -91,9 +91,12 @@ def test_only_terms_on_separate_parameters_keep_their_normalisation():
     x = np.arange(-20, 20, 0.05)
     plane = np.stack(np.meshgrid(x, x), axis=-1).reshape(-1, 2)
     apart = Prior.normal([0, 0], [1, np.inf]) + Prior.normal([0, 1], [np.inf, 2])
-    for prior in (Prior.joining(box, normal), apart):
+    bell = Prior.uniform([2, 0], [5, 1]) + Prior.normal([3, 0], [0.5, np.inf])
+    bell = bell.normalised([3.3, 0.2], stats.truncnorm(-2, 4, 3, 0.5).logpdf(3.3))
+    for prior in (Prior.joining(box, normal), apart, bell):
         assert np.exp(ln_prior(prior, plane)).sum() * 0.05**2 == pytest.approx(1)
-    assert np.isnan((box + normal).ln_constant)
+    assert np.isnan((box + normal).ln_normalisation)
+    assert np.isnan(Prior.normal([0, 0], [1, np.inf]).ln_normalisation)
 
 
 @pytest.mark.parametrize(
@@ -103,6 +106,7 @@ def test_only_terms_on_separate_parameters_keep_their_normalisation():
         lambda: Prior.uniform([0], [np.inf]),
         lambda: Prior.uniform([0], [1]) + Prior.soft_bounds(0, 2),
         lambda: Prior.uniform([0, 0], [1, 1]) + Prior.shares(2),
+        lambda: Prior.soft_bounds(2, 1),
         lambda: Prior.flat(2) + Prior.flat(3),
         lambda: Prior.gaussian([0, 0], [[1, 0.5], [0, 1]]),
     ],
@@ -136,7 +140,8 @@ def test_a_python_model_on_a_compressed_likelihood_is_exact(sampler):
         assert checks.ln_evidence == pytest.approx(exact, abs=3 * checks.ln_evidence_error)
 
 
-def test_two_separate_modes_share_the_draws_and_the_evidence():
+@pytest.mark.parametrize("sampler", ["hmc", "importance"])
+def test_two_separate_modes_share_the_draws_and_the_evidence(sampler):
     class Folded(Binomial):
         prior, searches = Prior.uniform([-1], [1]), 12
 
@@ -145,7 +150,7 @@ def test_two_separate_modes_share_the_draws_and_the_evidence():
 
     likelihood = LinearLikelihood.from_weights(np.eye(2).repeat([300, 900], axis=0))
     rng = np.random.default_rng(0)
-    found = sample_posterior(likelihood, Folded(None), rng, sampler="importance", ess=1000)
+    found = sample_posterior(likelihood, Folded(None), rng, sampler=sampler, ess=1000)
     assert np.mean(found.draws < 0) == pytest.approx(2 / 3, abs=0.05)
     exact = special.betaln(301, 901) + np.log(1.5)
     assert found.diagnostics.ln_evidence == pytest.approx(exact, abs=0.1)

@@ -24,7 +24,10 @@ def categorical():
     """With a Dirichlet prior, its posterior and evidence are known exactly."""
     rows = np.eye(len(NUMBERS)).repeat(NUMBERS, axis=0)
     ln_constant = special.gammaln(1.5 * len(NUMBERS)) - len(NUMBERS) * special.gammaln(1.5)
-    dirichlet = LogWeights(Prior.shares(len(NUMBERS), concentration=1.5).normalised(ln_constant))
+    even = np.full(6, -np.log(6))
+    dirichlet = LogWeights(
+        Prior.shares(6, concentration=1.5).normalised(even, ln_constant + 1.5 * even.sum())
+    )
     return LinearLikelihood.from_weights(rows), dirichlet
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from xcore.agn.cells import TOLERATED_ERROR, CellFit
 from xcore.agn.census import take_census
 from xcore.agn.shapes import Shapes
+from xcore.answers.fit import named_parameters
 from xcore.arrays import Floats
 from xcore.data.surveys.survey import Survey
 from xcore.errors import InputError
@@ -106,7 +107,9 @@ def fit_cells(
     factors = np.where(detections.sum(axis=0) >= 1, factors, 1.0)
     draws = draws * factors[rng.integers(len(factors), size=len(draws))]
     settings = {"within_cells": within_cells, "prior": name, "seed": seed, "ess": ess}
+    own = {} if cells.compiled else named_parameters(cells, posterior.draws[:, sources.free :])
     return kind(
+        **own,
         bins=bins,
         grid=grid,
         assumptions=assumptions,

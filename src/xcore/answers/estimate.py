@@ -1,6 +1,6 @@
 """Posterior draws of a derived quantity, which know whether they may be quoted."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from astropy.table import Table
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike
 
 from xcore.answers.status import Doubt, free_of
 from xcore.arrays import Booleans, Floats
@@ -29,7 +30,7 @@ class Estimate(NDArrayOperatorsMixin, Result):
     Attributes
     ----------
     name, unit
-        The stem of its columns, and their unit as astropy writes it.
+        The stem of its columns, and their unit as astropy writes it, if they have one.
     axes
         For each axis of the array, the columns that say what it runs over.
     draws : ndarray, shape (draws, ...)
@@ -51,7 +52,7 @@ class Estimate(NDArrayOperatorsMixin, Result):
     """
 
     name: str
-    unit: str
+    unit: str | None
     axes: tuple[Mapping[str, np.ndarray], ...]
     draws: Floats
     doubts: tuple[Doubt, ...] = ()
@@ -144,6 +145,27 @@ class Estimate(NDArrayOperatorsMixin, Result):
 
     def __getitem__(self, key: Any) -> Any:
         return self.draws[key]
+
+    def __setitem__(self, key: Any, values: ArrayLike) -> None:
+        self.draws[key] = values
+        vars(self).pop("band", None)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.draws)
+
+    # An array hands these three over to astropy's units, and a ufunc does not.
+    def __mul__(self, other: Any) -> Any:
+        return self.draws * other
+
+    def __truediv__(self, other: Any) -> Any:
+        return self.draws / other
+
+    def __lshift__(self, other: Any) -> Any:
+        return self.draws << other
+
+    def to_numpy(self) -> Floats:
+        """The ``draws``, by the name under which matplotlib asks for them."""
+        return self.draws
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):

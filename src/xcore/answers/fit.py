@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from xcore.answers.estimate import Estimate
-from xcore.answers.status import Doubt
+from xcore.answers.status import Doubt, near_bounds
 from xcore.arrays import Floats
 from xcore.data.assumptions import Assumptions
 from xcore.errors import InputError
+from xcore.inference.model import Model
 from xcore.inference.posterior import Diagnostics, to_arviz
 from xcore.io.files import PathLike
 from xcore.io.result import Result
@@ -33,6 +34,9 @@ class Fit(Result):
         Equally weighted, along the first axis.
     parameters
         The names of its parameters, if they have any.
+    parameter_draws, prior_limited
+        For a `Model` of your own, whose θ gives ``draws``: its parameters' draws, and the names of
+        those that its prior sets.
     diagnostics
         How the draws were made.
     assumptions
@@ -51,6 +55,8 @@ class Fit(Result):
 
     draws: Floats
     parameters: tuple[str, ...] = ()
+    parameter_draws: Floats | None = None
+    prior_limited: tuple[str, ...] = ()
     diagnostics: Diagnostics
     assumptions: Assumptions
 
@@ -95,7 +101,10 @@ class Fit(Result):
         return self._parameter(self.parameters.index(name))
 
     def _parameter(self, index: int) -> Estimate:
-        return Estimate(self.parameters[index], "", (), self.draws[:, index], self.doubts)
+        name = self.parameters[index]
+        draws = self.draws if self.parameter_draws is None else self.parameter_draws
+        limited = Doubt("unconstrained", "its prior sets it", name in self.prior_limited)
+        return Estimate(name, None, (), draws[:, index].copy(), (*self.doubts, limited))
 
     @abstractmethod
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -132,7 +141,23 @@ class Fit(Result):
         """The inverse of `to_stored`."""
         saved: dict[str, Any] = stored.settings | stored.arrays
         values = {field.name: saved[field.name] for field in fields(cls) if field.name in saved}
-        values["parameters"] = tuple(saved.get("parameters", ()))
+        values |= {name: tuple(saved.get(name, ())) for name in ("parameters", "prior_limited")}
         values["diagnostics"] = Diagnostics(**stored.settings["diagnostics"])
         values["assumptions"] = Assumptions.from_settings(stored.settings["assumptions"])
         return cls(**values | replaced)
+
+
+def named_parameters(model: Model, draws: Floats) -> dict[str, Any]:
+    """The fields of a `Fit` that hold a user's model's parameters.
+
+    Its prior sets those that lean on a bound, or keep over half of the width of a normal term.
+    """
+    prior, (low, high) = model.prior, np.percentile(draws, [5, 95], axis=0)
+    ends = np.where(prior.wall > 0, [prior.low, prior.high], [[-np.inf], [np.inf]]).T
+    limited = (1.25 * low - 0.25 * high < ends[:, 0]) | (1.25 * high - 0.25 * low > ends[:, 1])
+    boxed = np.isfinite(ends).all(axis=1)
+    limited[boxed] |= near_bounds(draws[:, boxed], ends[boxed]).where
+    ridge = np.diag(1e-6 / draws.var(axis=0).clip(min=1e-300))  # where the prior is flat
+    limited |= draws.var(axis=0) > 0.25 * np.linalg.inv(prior.precision + ridge).diagonal()
+    names = tuple(name for name, flag in zip(model.names, limited, strict=False) if flag)
+    return {"parameters": tuple(model.names), "parameter_draws": draws, "prior_limited": names}

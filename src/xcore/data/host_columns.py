@@ -137,6 +137,15 @@ class _Reader:
         self.table.refuse(name, (values < 0) | (values > 6), "is not an error", remedy)
         return values
 
+    def refuse_non_distances(self, low: str, high: str, value: Floats) -> None:
+        """Catalogues also give an interval by its ends, or by signed errors."""
+        below, above = self.numbers(low), self.numbers(high)
+        ends, signed = (below <= value) & (value <= above) & (below > 0), (below < 0) & (above > 0)
+        for rows, problem in [(ends, "is the end of an interval"), (signed, "is negative")]:
+            if np.count_nonzero(rows) > max(4, 0.8 * np.count_nonzero(above > 0)):
+                remedy = f"Give positive distances from the value, here and in {high!r}."
+                self.table.refuse(low, rows, problem, remedy)
+
     def measured(self, name: str, value: Floats) -> tuple[Measured, Booleans]:
         """The values with their errors, and which of them an error of zero marks as exact."""
         both, low, high = (f"{name}_err{end}" for end in ("", "_lo", "_hi"))
@@ -149,6 +158,7 @@ class _Reader:
             )
         below = above = self.error(both)
         if self.has(low):
+            self.refuse_non_distances(low, high, value)
             sides = np.array([self.error(low), self.error(high)])
             below, above = np.where(np.isfinite(sides).all(axis=0), sides, below)
         exact = (below == 0) & (above == 0) & np.isfinite(value)

@@ -104,7 +104,7 @@ class DistributionFit(MixtureFit):
         return (
             Doubt(peak.status, peak.reason, bool(np.isnan(peak.level))),
             Doubt("extrapolated", "it lies below the peak, or its limit", log_values < peak.level),
-            Doubt("contaminated", "background alone can give as much", unseen),
+            Doubt("unconstrained", "background alone can give as much", unseen),
         )
 
     def detections(self) -> Floats:
@@ -127,7 +127,7 @@ class DistributionFit(MixtureFit):
         refit shows no peak. Whether there is a peak at all is still judged on the whole sample.
         """
         labels = np.asarray(parts)
-        if self.values is not None:
+        if self.parameter_draws is not None:
             raise InputError("The jack-knife refits A17's mixture, and this fit has another model.")
         if labels.shape != (self.n_galaxies,):
             raise InputError(f"parts has shape {labels.shape}: give one label for each galaxy.")

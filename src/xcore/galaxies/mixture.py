@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -10,11 +10,12 @@ from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.answers.estimate import LEVELS, Estimate
-from xcore.answers.fit import Fit
-from xcore.answers.status import Doubt, free_of, near_bounds
+from xcore.answers.fit import Fit, named_parameters
+from xcore.answers.status import Doubt, free_of
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
 from xcore.galaxies.individuals import galaxy_posteriors
+from xcore.galaxies.peaks.peak import FEWEST_GALAXIES
 from xcore.inference.executors import serial_blas
 from xcore.inference.model import Model, build
 from xcore.inference.posterior import Posterior
@@ -97,8 +98,6 @@ class MixtureFit(Fit):
         log L_j of the components.
     apertures
         The data that were fitted.
-    values, bounds
-        Of the parameters of a `Model` of your own: their draws, and their hard bounds.
     """
 
     QUANTITY: ClassVar[str]
@@ -108,8 +107,6 @@ class MixtureFit(Fit):
     method: Method
     seed: int
     apertures: Apertures
-    values: Floats | None = None
-    bounds: Floats | None = None
 
     @classmethod
     def of(
@@ -129,8 +126,7 @@ class MixtureFit(Fit):
             _check_sums(built.check(size)[None], built)
         posterior = method.sample(apertures, grid, stream(seed, "fit"), built, threads)
         if model is not None:
-            fields |= {"parameters": built.names, "values": posterior.draws}
-            fields["bounds"] = built.prior.hard_bounds
+            fields |= named_parameters(built, posterior.draws)
         return cls(
             draws=_check_sums(built.theta(posterior.draws), built),
             log_scales=grid.log_scales,
@@ -156,11 +152,11 @@ class MixtureFit(Fit):
 
     def density(self, log_values: ArrayLike) -> Estimate:
         """The probability per dex (A17 eq. 16) at each log L_X, or each log λ."""
-        return self._estimate("p", "1 / dex", self.grid.densities, log_values)
+        return self._estimate("p", self.grid.densities, log_values)
 
     def fraction_above(self, log_value: ArrayLike) -> Estimate:
         """The fraction of galaxies above each log L_X, or each log λ."""
-        return self._estimate("above", "", self.grid.shares_above, log_value)
+        return self._estimate("above", self.grid.shares_above, log_value)
 
     def band(self, log_values: ArrayLike, level: float = 0.9) -> Floats:
         """The lower edge, median and upper edge of the density's central interval."""
@@ -171,7 +167,7 @@ class MixtureFit(Fit):
         return np.tensordot(self.draws, by_component, axes=1)
 
     def _estimate(
-        self, name: str, unit: str, by_component: Callable[[Floats], Floats], given: ArrayLike
+        self, name: str, by_component: Callable[[Floats], Floats], given: ArrayLike
     ) -> Estimate:
         x = checked(self.QUANTITY, given)
         above = np.median(self._sum(self.grid.shares_above(x)), axis=0) * self.n_galaxies
@@ -180,8 +176,8 @@ class MixtureFit(Fit):
             {"index": np.arange(length)} for length in x.shape
         )
         axes = ({self.QUANTITY: x},) if x.ndim == 1 else axes
-        doubts = (*self.doubts, few, *self._out_of_reach(x))
-        return Estimate(name, unit, axes, self._sum(by_component(x)), doubts)
+        doubts = (*self.doubts, *self._out_of_reach(x), few)
+        return Estimate(name, None, axes, self._sum(by_component(x)), doubts)
 
     @abstractmethod
     def _out_of_reach(self, log_values: Floats) -> tuple[Doubt, ...]:
@@ -197,10 +193,9 @@ class MixtureFit(Fit):
         """The log value above which `per_galaxy` counts a component as AGN."""
 
     def _parameter(self, index: int) -> Estimate:
-        draws, bounds = np.asarray(self.values)[:, index], np.asarray(self.bounds)[index]
-        doubts = self.doubts
-        doubts += (near_bounds(draws, bounds),) if np.isfinite(bounds).all() else ()
-        return Estimate(self.parameters[index], "", (), draws, doubts)
+        estimate, fewest = super()._parameter(index), FEWEST_GALAXIES
+        few = Doubt("too_few", f"under {fewest} galaxies", self.n_galaxies < fewest)
+        return replace(estimate, doubts=(few, *estimate.doubts))
 
     def _named_draws(self) -> dict[str, Floats]:
         return super()._named_draws() or {"weights": self.draws}
@@ -214,7 +209,7 @@ class MixtureFit(Fit):
         values = self.log_scales[self.log_scales > self.grid.sink_edge]
         density, table = self.density(values).to_table(), self.fraction_above(values).to_table()
         names = [f"p_{level}" for level in LEVELS]
-        table.add_columns([density[name].value for name in names], [1] * 3, names)
+        table.add_columns([density[name] for name in names], [1] * 3, names)
         table.meta = {"n_galaxies": self.n_galaxies, "seed": self.seed, **self.assumptions}
         return table
 

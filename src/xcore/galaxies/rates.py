@@ -42,9 +42,9 @@ class RateFit(MixtureFit):
         log_lambda = np.log10(checked("lambda", threshold, "threshold"))
         above = self.fraction_above(log_lambda)
         confusion = np.vectorize(self.host_confusion)(threshold)
-        contaminated, extrapolated = self._out_of_reach(log_lambda)
+        *whole, contaminated, extrapolated, few = above.doubts
         confused = contaminated.where | (confusion > (above.band[2] - above.band[0]) / 2)
-        doubts = (*self.doubts, contaminated._replace(where=confused), extrapolated)
+        doubts = (*whole, contaminated._replace(where=confused), extrapolated, few)
         return replace(above, name="duty", doubts=doubts)
 
     def mean_rate(self) -> Estimate:

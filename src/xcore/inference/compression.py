@@ -57,7 +57,7 @@ class Compressed:
             Tiles.summing(squares, likelihood.size),
         )
         constant = likelihood.ln_scale + ln_sums - centre @ likelihood.expected
-        constant += model.prior.ln_constant
+        constant += model.prior.ln_normalisation
         return cls(likelihood, model, density, centre, factors, len(rows), float(constant))
 
     @property

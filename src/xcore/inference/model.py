@@ -88,14 +88,17 @@ class Model(ABC):
         name = type(self).__name__
         if not isinstance(getattr(self, "prior", None), Prior):
             raise InputError(f"{name} needs a `prior`, such as Prior.uniform(low, high).")
-        if len(self.names) not in (0, self.prior.size):
-            raise InputError(f"{name} has {len(self.names)} names for {self.prior!r}.")
-        theta = np.asarray(self.theta(self.prior.parameters(np.tile(self.first_point(), (2, 1)))))
+        if len(self.names) not in (0, self.prior.size) or len(set(self.names)) < len(self.names):
+            raise InputError(f"{name} needs one name of its own for each parameter of its prior.")
+        points = self.prior.parameters(self.first_point() + np.array([[0.0], [0.01]]))
+        theta = np.asarray(self.theta(points))
         if theta.shape != (2, size) or not ((theta >= 0) & (theta < np.inf)).all():
             raise InputError(
                 f"{name}.theta must give each point a row of {size} finite values, none negative; "
                 f"for two points at its start it gave shape {theta.shape}, down to {theta.min():g}."
             )
+        if not np.allclose(self.theta(points[::-1].copy())[::-1], theta, rtol=1e-9, atol=0):
+            raise InputError(f"{name}.theta mixes up its points: make each row from its own alone.")
         return theta[0]
 
 

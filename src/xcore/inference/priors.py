@@ -28,9 +28,9 @@ class Prior:
         ln_constant − ½ pᵀ precision p + linear·p − rate·exp(p) + Σ_k power_k ln(totals_k·exp(p))
         − ½ Σ_j wall_j (distance of p_j from [low_j, high_j])²
 
-    An infinite wall is a hard bound. The exponentials of each of the ``groups`` sum to 1.
-    ``ln_constant``, and so ln Z, is NaN where the normalisation is not known, as it is not once
-    two terms act on one parameter.
+    An infinite wall is a hard bound, whose term is 1 over its width. The exponentials of each of
+    the ``groups`` sum to 1. ``ln_constant``, and so ln Z, is NaN where the normalisation is not
+    known, as it is not once two terms act on one parameter.
 
     Examples
     --------
@@ -72,6 +72,8 @@ class Prior:
     @staticmethod
     def soft_bounds(low: ArrayLike, high: ArrayLike, width: ArrayLike = 1.0) -> "Prior":
         """Flat between the bounds, and falling beyond them as a normal of this ``width``."""
+        if np.any(np.greater(low, high)):
+            raise InputError(f"The bounds {low!r} and {high!r} must have the lower ones first.")
         size = np.broadcast(low, high, width).size
         return Prior.flat(size, low=low, high=high, wall=np.power(width, -2.0))
 
@@ -165,9 +167,22 @@ class Prior:
     def __repr__(self) -> str:
         return f"<Prior on {self.size} parameters>"
 
-    def normalised(self, ln_constant: float) -> "Prior":
-        """The same terms, with the constant that makes their integral 1."""
-        return replace(self, ln_constant=ln_constant)
+    def normalised(self, at: ArrayLike, ln_density: float) -> "Prior":
+        """The same terms, scaled to have this log density ``at`` some parameters.
+
+        That of shares is over the logarithms of their ratios.
+        """
+        point, hard = self.coordinates(at), np.isinf(self.wall)
+        if not np.allclose(place := self.parameters(point), np.asarray(at, dtype=float)):
+            raise InputError("Normalise at parameters well inside the bounds; shares sum to 1.")
+        slopes = (place - self.low)[hard] * (self.high - place)[hard] / (self.high - self.low)[hard]
+        ours = self.density().ln_density(point[None])[0] - np.log(slopes).sum()
+        return replace(self, ln_constant=float(ln_density - ours))
+
+    @cached_property
+    def ln_normalisation(self) -> float:
+        """``ln_constant``, unless a parameter has no term, which leaves the prior improper."""
+        return self.ln_constant if self._acting.all() else np.nan
 
     @property
     def size(self) -> int:

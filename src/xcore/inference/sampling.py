@@ -12,7 +12,7 @@ from xcore.errors import InputError
 from xcore.inference.compression import Compressed, is_mild
 from xcore.inference.executors import run_jobs, serial_blas
 from xcore.inference.likelihood import LinearLikelihood
-from xcore.inference.mode import find_modes
+from xcore.inference.mode import Mode, find_modes
 from xcore.inference.model import Model
 from xcore.inference.posterior import LnDensity, Posterior, Weighted
 from xcore.inference.priors import Prior
@@ -20,8 +20,8 @@ from xcore.inference.samplers.hmc import sample_hmc, warm_up
 from xcore.inference.samplers.importance import importance_sample
 from xcore.inference.samplers.nested import nested_near
 
-#: HMC suits any number of parameters. UltraNest gives ln Z too. So does importance sampling, which
-#: is far faster for a few parameters, and hands over to UltraNest if it does not converge.
+#: HMC suits any number of parameters, and hands over to importance sampling if it misses a mode.
+#: That suits a few, gives ln Z, and hands over to UltraNest if it does not converge.
 Sampler = Literal["hmc", "ultranest", "importance"]
 
 _SCOUTING = 500  # HMC draws per chain that place UltraNest's reference distribution
@@ -62,7 +62,10 @@ def sample_posterior(
     with serial_blas():
         modes, target = find_modes(likelihood, model, starts)
         if sampler == "hmc":
-            return sample_hmc(warm_up(target, modes[0], rng, threads), ess, stretch)
+            posterior = sample_hmc(warm_up(target, modes[0], rng, threads), ess, stretch)
+            if not any(_is_missed(mode, modes[0], posterior, model.prior) for mode in modes[1:]):
+                return posterior
+            sampler = "importance"
         if sampler == "ultranest" and model.compiled:
             chains = warm_up(target, modes[0], rng)
             scouts = chains.advance(_SCOUTING).reshape(-1, model.prior.dimension)
@@ -129,6 +132,15 @@ def sample_near(
         run = nested_near(ln_density, mean, covariance, rng, live_points=live_points)
     inside = (run.points[:, logits] * (1 - run.points[:, logits]) > 0).all(axis=1)
     return replace(run, points=unfolded(run.points[inside]), ln_weights=run.ln_weights[inside])
+
+
+def _is_missed(mode: Mode, best: Mode, posterior: Posterior, prior: Prior) -> bool:
+    """Whether a rival mode holds over a hundredth of the weight, and no draw came near it."""
+    ours, theirs = (m.value - np.linalg.slogdet(m.curvature)[1] / 2 for m in (mode, best))
+    some = posterior.draws[:: 1 + len(posterior.draws) // 400]
+    gaps = np.array([prior.coordinates(draw) for draw in some]) - mode.point
+    nearest = (gaps @ mode.curvature * gaps).sum(axis=1).min()
+    return bool(ours > theirs - np.log(100) and nearest > 9 + 3 * len(mode.point))
 
 
 def _shared(target: Compressed, threads: int) -> LnDensity:

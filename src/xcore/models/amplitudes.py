@@ -17,6 +17,6 @@ _LN_FLOOR = np.log(0.03)  # below it the prior falls as a unit normal: a long ta
 def galaxy_amplitudes(surveys: int) -> LogWeights:
     """One amplitude for each of this many surveys."""
     one = Prior.flat(1, linear=_SHAPE, rate=_SHAPE) + Prior.soft_bounds(_LN_FLOOR, np.inf)
-    nodes = np.arange(-10.0, 5.0, 0.1)[:, None]
-    one = one.normalised(-np.log(0.1) - np.logaddexp.reduce(one.density().ln_density(nodes)))
+    values = one.density().ln_density(np.arange(0.0, 15.0, 0.1)[:, None] - 10)
+    one = one.normalised([-10.0], values[0] - np.log(0.1) - np.logaddexp.reduce(values))
     return LogWeights(Prior.joining(Prior.flat(0, ln_constant=0.0), *[one] * surveys))

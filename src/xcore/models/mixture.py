@@ -26,4 +26,5 @@ def _smoothness(size: int, step: float) -> Prior:
     # Over log ratios, a uniform A₁ has the density A₁ (1 − A₁).
     rest = Prior.flat(size, totals=1.0 * ~first[None], total_powers=np.ones(1))
     prior = Prior.shares(size, concentration=first) + rest + walk
-    return prior.normalised((2 - size) * np.log(np.sqrt(2 * np.pi) * step))
+    ln_density = np.log((size - 1) / size**2) + (2 - size) * np.log(np.sqrt(2 * np.pi) * step)
+    return prior.normalised(np.full(size, -np.log(size)), ln_density)

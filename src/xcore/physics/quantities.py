@@ -19,7 +19,7 @@ def checked(kind: str, values: ArrayLike, name: str | None = None) -> Floats:
     """``values`` of an argument, unless they cannot be of this kind. A log may be infinite."""
     low, high, wanted = _KINDS[kind]
     try:
-        if getattr(values, "unit", ""):
+        if not str(getattr(values, "unit", None) or "dex").startswith("dex"):
             raise TypeError
         numbers = np.asarray(values, dtype=float)
     except (TypeError, ValueError):

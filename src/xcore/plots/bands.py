@@ -36,7 +36,7 @@ class Bands(Protocol):
     @property
     def name(self) -> str: ...
     @property
-    def unit(self) -> str: ...
+    def unit(self) -> str | None: ...
     @property
     def axes(self) -> tuple[Mapping[str, Floats], ...]: ...
     @property
@@ -76,7 +76,9 @@ def _stem(axis: Mapping[str, Floats]) -> str:
 def value_label(estimate: Bands) -> str:
     """Of the axis on which `draw_band` shows the values."""
     if estimate.name == "phi":
-        return LOG_PHI.replace("dex$^{-1}$", "dex$^{-2}$") if "dex2" in estimate.unit else LOG_PHI
+        return (
+            LOG_PHI.replace("dex$^{-1}$", "dex$^{-2}$") if "dex2" in str(estimate.unit) else LOG_PHI
+        )
     if estimate.name == "p" and "z" not in map(_stem, estimate.axes):
         return DENSITY
     return _VALUES[estimate.name]
