@@ -119,3 +119,10 @@ def test_threads_change_nothing():
     one, two = (xcore.fit_sequence(table, jobs=jobs) for jobs in (1, 2))
     assert_array_equal(one.draws, two.draws)
     assert_array_equal(one.check.replicated, two.check.replicated)
+
+
+def test_galaxies_that_are_all_alike_have_no_slope_to_fit():
+    table = xcore.simulate_galaxies(300)
+    table["z"], table["log_mass"] = 1.0, 10.0
+    with pytest.raises(xcore.InputError, match="nothing varies"):
+        xcore.fit_sequence(table)

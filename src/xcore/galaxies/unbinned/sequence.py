@@ -192,7 +192,7 @@ def fit_sequence(
     if sampler not in ("importance", "ultranest"):
         raise InputError(f"sampler is {sampler!r}: choose 'importance' or 'ultranest'.")
     galaxies = as_galaxies(galaxies, assumptions).having(*relation.inputs).require_some()
-    _check_size(galaxies)
+    _check_sample(galaxies, relation)
     apertures = luminosity_apertures(galaxies)
     columns = {name: galaxies[name] for name in ("log_mass", "z", *relation.inputs)}
     with serial_blas():
@@ -233,11 +233,17 @@ def comparison_table(fits: Sequence[SequenceFit]) -> Table:
     return Table(rows=rows)
 
 
-def _check_size(galaxies: Galaxies) -> None:
+def _check_sample(galaxies: Galaxies, relation: Relation) -> None:
     if not FEWEST_GALAXIES <= len(galaxies) <= MAX_GALAXIES:
         raise InputError(
             f"{galaxies.table.origin}: the unbinned fit takes {FEWEST_GALAXIES} to "
             f"{MAX_GALAXIES:,} galaxies, not {len(galaxies):,}."
+        )
+    if len(relation.values) > 1 and not any(np.ptp(galaxies[name]) for name in relation.inputs):
+        raise InputError(
+            f"{galaxies.table.origin}: nothing varies. Every galaxy has the same "
+            f"{' and '.join(relation.inputs)}, so the {relation.name} has no slope to measure. "
+            "Check the columns, or fit these galaxies as one bin with `xcore fit`."
         )
 
 
