@@ -112,7 +112,7 @@ def test_a_lit_pixel_is_found_at_its_sky_position(axes, equinox):
 
 def test_off_axis_laws_pass_through_their_published_radii():
     assert chandra_radius(10.0, 0.9, 1.49) == pytest.approx(10.1)
-    assert chandra_radius(10.0, 0.5, 0.277) == pytest.approx(6.14)
+    assert chandra_radius(10.0, 0.5) == pytest.approx(4.43)
     assert xmm_radius(10.0, 0.9) == pytest.approx(63.14)
 
 

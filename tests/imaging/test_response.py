@@ -118,6 +118,21 @@ def with_falling_energies(matrix, bounds):
     return matrix[::-1], bounds
 
 
+def with_junk_channels(matrix, bounds):
+    bounds["CHANNEL"] = np.arange(800) % 7 * -4096
+    return matrix, bounds
+
+
+def with_junk_channels_and_no_tlmin(matrix, bounds):
+    del matrix.meta["TLMIN4"]
+    return with_junk_channels(matrix, bounds)
+
+
+def from_0_with_no_tlmin_or_channels(*_):
+    matrix, bounds = without_tlmin()
+    return matrix, bounds["E_MIN", "E_MAX"]
+
+
 def one_channel_too_long(matrix, bounds):
     return matrix, bounds[:-1]
 
@@ -136,6 +151,9 @@ def one_channel_too_long(matrix, bounds):
         in_ev,
         in_capitals,
         with_falling_energies,
+        with_junk_channels,
+        with_junk_channels_and_no_tlmin,
+        from_0_with_no_tlmin_or_channels,
         one_channel_too_long,
     ],
 )
@@ -199,7 +217,14 @@ def test_refusals(arf, tmp_path):
         ([arf, few], {}, "EBOUNDS does not have"),
         ([arf, full], {}, "already includes"),
         ([arf, arf], {}, "as an RMF: it has no MATRIX"),
-        ([full], {}, "as an ARF"),
+        ([narrow], {}, "narrow.rmf: is an RMF, with no effective area"),
+        ([full, narrow], {}, "leave out .*narrow.rmf"),
+        ([arf], {"arf_eef": 85}, "give a fraction"),
+        (
+            [write_arf(tmp_path / "loss.arf", PSF_FRAC=np.full(800, 0.9))],
+            {"arf_eef": 0.9},
+            "its own",
+        ),
         ([write_arf(tmp_path / "two.arf", **stacked)], {}, "several ARFs"),
     ]:
         with pytest.raises(xcore.InputError, match=cause):
@@ -218,5 +243,57 @@ def test_xmm_and_chandra_arfs_equal_a_sum_over_their_bins(public_data, name):
     rows = fits.getdata(path := public_data / "responses" / name, "SPECRESP")
     low, high = (np.clip(rows[edge].astype(float), 0.5, 2) for edge in BINS)
     rate = np.sum(rows["SPECRESP"] * (1 / low - 1 / high))
-    found = xcore.count_conversion(path, n_h=0, photon_index=2)
+    found = xcore.count_conversion(path, n_h=0, photon_index=2, arf_eef=1)
     assert found.ecf * rate / np.log(4) / 1.602176634e-9 == pytest.approx(1, rel=1e-4)
+
+
+def test_a_response_that_includes_the_area_stands_alone(tmp_path):
+    matrix, bounds = split_rmf()
+    matrix["MATRIX"] *= 500
+    full = write_rmf(tmp_path / "full.rsp", *as_two_scalar_matrices(matrix, bounds))
+    ones = write_arf(tmp_path / "ones.arf", SPECRESP=np.ones(800))
+    photons = 0.5 * (1 / 0.5 - 1 / 2) + 0.5 * (1 / 1.5 - 1 / 3)
+    for files in ([full], [full, full], [ones, full]):
+        found = xcore.count_conversion(*files, n_h=0, photon_index=2, map_energy=1.5)
+        assert photons_per_count_rate(found) == pytest.approx(photons, rel=1e-5)
+        assert found.effective_area == pytest.approx(500)
+
+
+@pytest.mark.parametrize(("telescope", "extension"), [("Swift", 1), ("SUZAKU", 0), ("NuSTAR", 1)])
+def test_an_rmf_that_holds_the_efficiency_is_asked_for(arf, telescope, extension):
+    fits.setval(arf, "TELESCOP", value=telescope, ext=extension)
+    with pytest.raises(xcore.InputError, match=r"flat\.arf.*efficiency.*--rmf"):
+        xcore.count_conversion(arf, n_h=0)
+
+
+@pytest.mark.parametrize(
+    ("keyword", "record", "holds_loss"),
+    [
+        ("XPROC0", "arfgen extendedsource=no modelee=yes", True),
+        ("XPROC0", "arfgen extendedsource=no modelee=no", False),
+        ("XPROC0", "arfgen extendedsource=yes modelee=yes", False),
+        ("HISTORY", "x" * 66 + " modelee=true", True),
+        ("HISTORY", "P5 psfflag = yes", True),
+        ("HISTORY", "P5 psfflag = no", False),
+    ],
+)
+def test_a_loss_in_the_header_is_never_counted_twice(arf, keyword, record, holds_loss):
+    fits.setval(arf, keyword, value=record)
+    if holds_loss:
+        with pytest.raises(xcore.InputError, match=r"flat\.arf.*=no.*--arf-eef"):
+            xcore.count_conversion(arf, n_h=0)
+    found = xcore.count_conversion(arf, n_h=0, photon_index=2, arf_eef=0.8 if holds_loss else None)
+    assert photons_per_count_rate(found) == pytest.approx(1.5 / (0.8 if holds_loss else 1), 1e-5)
+
+
+def test_real_responses_of_swift_xmm_and_rosat(public_data, xcore_command):
+    folder = public_data / "responses"
+    swift = folder / "interval0pc.arf", folder / "swxpc0to12s6_20130101v014.rmf.gz"
+    assert xcore.count_conversion(*swift, n_h=0).ecf * 1e11 == pytest.approx(2.61, abs=0.005)
+    for name in ("interval0pc.arf", "pn.arf", "MNLup_2138_0670580101_EMOS1_S001_spec.arf"):
+        with pytest.raises(xcore.InputError, match=r"efficiency|modelee=yes"):
+            xcore.count_conversion(folder / name, n_h=0)
+    whole = 0.8 * xcore.count_conversion(folder / "pn.arf", n_h=0, arf_eef=1).ecf
+    assert f"{whole:.4e}" in xcore_command("ecf", folder / "pn.arf", "--nh", 0, "--arf-eef", 0.8)[1]
+    rosat = xcore.count_conversion(folder / "pspcb_gain2_256.rsp.gz", n_h=0, map_energy=1)
+    assert rosat.effective_area == pytest.approx(209, rel=0.02)

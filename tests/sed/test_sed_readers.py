@@ -113,8 +113,14 @@ def test_filters_by_name_come_from_sedpy():
         (lambda t: t.update({"E1": t["E1"] / units.nmgy**2}), "inverse variances"),
         (lambda t: t.update({"TOT8": 1 + t["z"] / 10}), "looks like a correction factor"),
         (lambda t: t.update({"F1": np.ones((12, 3))}), "several values per row"),
-        (lambda t: t.update({"F1": t["F1"] * units.mag}), "holds magnitudes"),
-        (lambda t: t.update({f"F{n}": 22 + t["z"] for n in range(1, 11)}), "look like magnitudes"),
+        (lambda t: t.update({"F1": t["F1"] * units.STmag}), "not AB"),
+        (lambda t: t.update({"F1": (-20 - t["z"]) * units.mag}), "absolute magnitudes"),
+        (lambda t: t.update({"F1": t["F1"] * units.uJy, "E1": t["E1"] * units.mag}), "one unit"),
+        (
+            lambda t: t.update({f"F{n}": (22 + t["z"]) * units.uJy for n in range(1, 11)}),
+            "look like magnitudes",
+        ),
+        (lambda t: t.update({n: t[n] * 1e-29 for n in ("F7", "E7")}), "'F7'.*absurd masses"),
     ],
 )
 def test_bad_catalogues_are_refused(folder, mock, change, message):
@@ -343,3 +349,80 @@ def test_a_mass_at_another_redshift_than_the_spectrum_is_marked():
     hosts = {"id": [1, 2], "z": [1.0, 1], "log_mass": [10.0, 10]}
     joined = xcore.join_hosts({"id": [1, 2], "z_spec": [2, -1]}, hosts)
     assert joined["z_differs"].tolist() == [True, False]
+
+
+def test_bands_that_share_a_filter_are_paired_by_their_letter(folder):
+    Path("b.cat").write_text("# id z a b eb ea c ec F160W E160W t\n1 1 1 2 0.2 0.1 3 0.3 4 0.4 2\n")
+    Path("b.translate").write_text("a F8a\nb F8b\neb E8b\nea E8a\nc F8\nec E8\nt TOT8a\n")
+    photometry = read("b.cat")
+    np.testing.assert_allclose([photometry.flux[0], 10 * photometry.error[0]], [[2, 4, 6]] * 2)
+    assert [curve.name for curve in photometry.filters] == ["8: K"] * 3
+
+
+def in_magnitudes(mock, name="F{}", unit=1):
+    table = Table({"z": mock["z"]})
+    for n in range(1, 11):
+        flux = abs(mock[f"F{n}"]) + 0.01
+        table[name.format(n)] = (23.9 - 2.5 * np.log10(flux.value)) * unit
+        table[f"E{n}"] = 0.05
+    return table, [(name.format(n), f"E{n}", n) for n in range(1, 11)]
+
+
+@pytest.mark.parametrize("zeropoint", [None, 25])
+@pytest.mark.parametrize(
+    ("rows", "label"),
+    [(2, {"unit": units.mag}), (2, {"unit": units.ABmag}), (2, {"name": "MAG_{}"}), (12, {})],
+)
+def test_ab_magnitudes_become_fluxes(folder, mock, rows, label, zeropoint):
+    table, bands = in_magnitudes(mock[:rows], **label)
+    expected = np.column_stack([abs(mock[f"F{n}"][:rows]) + 0.01 for n in range(1, 11)])
+    table[bands[0][0]].value[:2], expected[:2, 0] = (99, -99), np.nan
+    photometry = read(table, zeropoint, bands=bands)
+    np.testing.assert_allclose(photometry.flux, expected)
+    np.testing.assert_allclose(photometry.error, 0.04605 * expected, rtol=1e-4)
+    assert photometry.notes["bands"][0].endswith("(AB magnitudes)")
+
+
+def test_magnitudes_and_fluxes_are_never_guessed_from_a_few_rows(folder, mock):
+    with pytest.raises(InputError, match="look like magnitudes"):
+        read(in_magnitudes(mock[:2])[0])
+    with pytest.raises(InputError, match="give --zeropoint"):
+        read(mock, None)
+
+
+def test_a_total_magnitude_scales_the_bands(folder, mock):
+    table, _ = in_magnitudes(mock)
+    plain = read(table).flux
+    table["TOT8"] = table["F8"] - 2.5
+    np.testing.assert_allclose(read(table).flux, 10 * plain)
+
+
+@pytest.mark.parametrize("factor", [1e-29, 1e-6, 1e4])
+def test_fluxes_that_give_absurd_masses_need_their_zero_point(folder, mock, model, factor):
+    right = xcore.fit_seds(read(mock), model)["log_mass"]
+    mock.update({name: mock[name] * factor for name in mock.colnames if name[0] in "FE"})
+    with pytest.raises(InputError, match=r"absurd.*-48\.6"):
+        xcore.fit_seds(read(mock), model)
+    fit = xcore.fit_seds(read(mock, 23.9 + 2.5 * np.log10(factor)), model)
+    np.testing.assert_allclose(fit["log_mass"], right, atol=1e-4)
+
+
+@pytest.mark.parametrize("run", ["free", "fixed"])
+def test_eazy_pys_results_keep_the_redshift_that_they_are_for(public_data, run):
+    theirs = Table.read(path := public_data / "sed" / "formats" / f"eazypy_{run}_z.zout.fits")
+    good = (theirs["mass"] > 0) & (theirs["z_phot"] > 0)
+    for source in (path, theirs):
+        joined = xcore.join_hosts(theirs["id", "z_spec"], source)
+        np.testing.assert_allclose(joined["z"][good], theirs["z_phot"][good], 1e-6)
+        np.testing.assert_allclose(10 ** joined["log_mass"][good], theirs["mass"][good], 1e-6)
+        np.testing.assert_allclose(10 ** joined["log_sfr"][good], theirs["sfr"][good], 1e-6)
+        assert np.isnan([joined[name][~good] for name in ("log_mass", "u_v", "v_j")]).all()
+        assert joined["z_differs"].any() == (run == "free")
+        assert (joined["z_err"] == 0).all() == (run == "fixed")
+
+
+def test_eazy_pys_mass_is_at_its_photometric_redshift():
+    table = {"id": [1], "z_spec": [1.0], "z_phot": [2.0], "restU": [1.0], "mass": [1e10]}
+    hosts = read_hosts(table | {"sfr": [-9e29], "mass_p": [10.0 ** np.arange(8, 13)]})
+    names = ("z", "z_spec", "log_mass", "log_mass_err", "log_sfr")
+    np.testing.assert_allclose([hosts[name][0] for name in names], [2, 1, 10, 1, np.nan])

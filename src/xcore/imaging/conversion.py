@@ -9,7 +9,7 @@ from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.io.files import PathLike
 from xcore.io.result import Result
-from xcore.io.xray.responses import Redistribution, read_arf, read_rmf
+from xcore.io.xray.responses import Redistribution, read_response
 from xcore.physics.absorption import transmission
 from xcore.physics.spectrum import Spectrum
 
@@ -74,6 +74,7 @@ def count_conversion(
     band: tuple[float, float] = (0.5, 2.0),
     photon_index: float = 1.9,
     map_energy: float | None = None,
+    arf_eef: float | None = None,
 ) -> Conversion:
     """Fold an absorbed power law through a response.
 
@@ -82,15 +83,20 @@ def count_conversion(
     arf
         OGIP effective area of the place that the exposure map is scaled to, usually on axis,
         with no aperture loss: ``exposure`` and ``eef`` carry those. A loss that the file records,
-        as CORRPSF or PSF_FRAC, is taken out.
+        as CORRPSF or PSF_FRAC, is taken out. A response matrix that includes the area may stand
+        here, with no ``rmf``.
     rmf
-        OGIP redistribution matrix. Without it each photon is recorded at its true energy.
+        OGIP redistribution matrix. Without it each photon is recorded at its true energy. It is
+        required where it holds the detector's efficiency, as Swift's does.
     n_h
         Galactic column density, cm⁻².
     band, photon_index
         The band in keV, for both flux and counts, and Γ.
     map_energy
         The energy in keV at which an exposure map in cm² s was made.
+    arf_eef
+        The share of a source inside the region that the ARF was made for, which is taken out.
+        It is required if the header shows SAS's ``modelee=yes`` or HEASoft's ``psfflag=yes``.
 
     Returns
     -------
@@ -109,22 +115,18 @@ def count_conversion(
     spectrum = Spectrum(band=band, photon_index=photon_index)
     if not (n_h == 0 or 1e17 <= n_h <= 1e24):
         raise InputError(f"n_h is {n_h:g}: give the column in cm⁻², such as 3e20, or 0.")
-    low, high, area, vignetting, telescope = read_arf(arf)
+    if arf_eef is not None and not 0.05 <= arf_eef <= 1:
+        raise InputError(f"arf_eef is {arf_eef:g}: give a fraction from 0.05 to 1, such as 0.85.")
+    response = read_response(arf, rmf, arf_eef)
+    low, high, area, vignetting, _ = response.arf
     _require_cover(arf, low[0], high[-1], [*band, *([] if map_energy is None else [map_energy])])
     edges = np.linspace(low, high, _STEPS + 1)
     middle = (edges[1:] + edges[:-1]) / 2
     photons = middle**-photon_index * np.diff(edges, axis=0) * transmission(middle, n_h)
     recorded = in_band = _overlap(edges[:-1], edges[1:], band)
-    if rmf is not None:
-        parts = read_rmf(rmf)
-        # One telescope has several names, so a name alone is not enough to go by.
-        other = parts[0].telescope
-        if telescope and other not in {"", telescope} and len(parts[0].low) != len(low):
-            raise InputError(
-                f"{rmf}: is for {other}, but the ARF is for {telescope} and has other energies. "
-                "Give the RMF that goes with it."
-            )
-        _require_cover(rmf, min(p.low[0] for p in parts), max(p.high[-1] for p in parts), [*band])
+    if parts := response.matrices:
+        covered = min(part.low[0] for part in parts), max(part.high[-1] for part in parts)
+        _require_cover(rmf or arf, *covered, [*band])
         recorded = np.sum([_recorded_in_band(part, edges, band) for part in parts], axis=0)
     counts = photons * area * recorded
     rate = counts.sum()
@@ -133,7 +135,7 @@ def count_conversion(
     return Conversion(
         ecf=float(spectrum.energy_flux(band) * ERG_PER_KEV / rate),
         absorbed_ecf=float(np.sum(photons * middle * in_band) * ERG_PER_KEV / rate),
-        effective_area=map_energy and float(np.interp(map_energy, (low + high) / 2, area)),
+        effective_area=map_energy and response.area_at(map_energy),
         vignetting=float(rate / np.sum(counts / vignetting)),
         spectrum=spectrum,
         n_h=n_h,

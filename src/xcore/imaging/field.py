@@ -12,7 +12,16 @@ from xcore.arrays import TableLike
 from xcore.errors import InputError
 from xcore.imaging import maps
 from xcore.imaging.exposure import typical_exposure
-from xcore.imaging.psf import LAWS, PSF, Profile, mapped_size, off_axis_psf, scaled_psf
+from xcore.imaging.psf import (
+    DEFAULT_EEF,
+    LAWS,
+    PSF,
+    Profile,
+    cube_psf,
+    mapped_size,
+    off_axis_psf,
+    scaled_psf,
+)
 from xcore.io.xray.images import Image, ImageLike, split_extension
 from xcore.io.xray.pixels import PixelGrid
 
@@ -48,15 +57,16 @@ class Field:
         The aperture's radius, arcsec.
     psf_map, psf_unit
         A map of that radius, on any grid; and its unit, if BUNIT does not give it: an angle,
-        ``"pixel"`` for the map's own pixels, or ``"physical"`` for CIAO's unbinned ones.
+        ``"pixel"`` for the map's own pixels, or ``"physical"`` for CIAO's unbinned ones. Or a
+        cube from eSASS's apetool, whose radii are in the counts image's pixels.
     psf_law, aim, psf_energy
         ``"chandra"`` or ``"xmm"``, for a single pointing; its (ra, dec), if the header's RA_PNT
         and DEC_PNT do not give it; and the band's typical energy, keV.
     radius_column
         The catalogue's column of radii, arcsec.
     eef
-        The fraction of a source's counts inside that radius. A law defaults to 0.7, a PSF map
-        to its ECF keyword.
+        The fraction of a source's counts inside that radius. A law or a cube defaults to 0.7,
+        a PSF map to its ECF keyword.
     psf_slope
         The King index of the PSF's wings: 2, or 1.5 with the XMM law.
     ecf
@@ -117,13 +127,14 @@ class Field:
         if self.psf_map is None:
             self.profile()
 
-    def profile(self, map_eef: float | None = None) -> Profile:
+    def profile(self, map_eef: float | None = None, *, cube: bool = False) -> Profile:
         """The PSF's shape. ``map_eef`` is the fraction that the PSF map says it encloses."""
         if map_eef is not None and self.eef is not None and abs(map_eef - self.eef) > 0.005:
             raise InputError(
                 f"eef is {self.eef}, but the PSF map's ECF keyword is {map_eef}. Leave out --eef."
             )
-        default_eef, default_slope = (0.7, LAWS[self.psf_law][1]) if self.psf_law else (map_eef, 2)
+        default_eef = DEFAULT_EEF if self.psf_law or cube else map_eef
+        default_slope = LAWS[self.psf_law][1] if self.psf_law else 2
         eef = default_eef if self.eef is None else self.eef
         if eef is None:
             raise InputError("Give --eef, the fraction of a source's counts inside the radius.")
@@ -162,6 +173,8 @@ class Field:
             return off_axis_psf(self.psf_law, self.profile(), grid, (ra, dec), self.psf_energy)
         if self.psf_map is not None:
             sizes = maps.read_map(self.psf_map, "PSF map")
+            if sizes.data.ndim == 3:
+                return cube_psf(sizes, self.psf_unit, self.profile(cube=True), grid)
             profile = self.profile(sizes.number("ECF"))
             return scaled_psf(profile, mapped_size(sizes, self.psf_unit, grid))
         radius = np.nan if self.radius is None else self.radius

@@ -71,7 +71,7 @@ def read_counts(source: ImageLike) -> tuple[Image, PixelGrid]:
 
 def read_map(source: ImageLike, role: str) -> Image:
     """Open the map that plays ``role``, by its usual extension if the file has several."""
-    return read_image(source, role, _EXTENSIONS[role])
+    return read_image(source, role, _EXTENSIONS[role], cube=role == "PSF map")
 
 
 def on_grid(source: ImageLike, role: str, counts: Image) -> Image:

@@ -1,5 +1,6 @@
 """The point-spread function: a King profile, whose size may vary across the field."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,9 +17,15 @@ from xcore.io.xray.pixels import PixelGrid
 MAX_RADIUS = 500
 #: Neighbours within this many 90 % radii of a detection are flagged (Aird et al. 2017, §2.2).
 EXCLUSION = 1.5
+#: The enclosed fraction where a law or a cube offers any.
+DEFAULT_EEF = 0.7
+#: The enclosed fractions of the planes of a PSF map from eSASS's apetool.
+APETOOL_FRACTIONS = np.linspace(0.4, 0.95, 12)
 
 #: An aperture's radius in arcsec at pixel positions x, y.
 Size = Callable[[Floats, Floats], Floats]
+# From the counts image's pixel positions to those of a map of radii.
+_Placement = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 
 @dataclass(frozen=True)
@@ -75,13 +82,18 @@ def scaled_psf(profile: Profile, radius: Size) -> PSF:
 def chandra_radius(off_axis: Floats, fraction: float, energy: float = 1.5) -> Floats:
     """The radius in arcsec that encloses ``fraction`` on ACIS, ``off_axis`` arcmin out.
 
-    The 50 % and 90 % radii are c0 + c1 (θ/10′)², with coefficients linear in ``energy`` (keV).
+    At 1.5 keV the 50 % radius is that of Feigelson et al. (2002). The 90 % radius, and the growth
+    of the 50 % one with ``energy`` (keV), are c0 + c1 (θ/10′)² with coefficients linear in energy.
     Other fractions take ln r as linear in ln(−ln(1 − fraction)), which is exact for a Gaussian.
     """
-    squared = (off_axis / 10) ** 2
-    at_50, at_90 = [0.277, 9.18], [1.49, 6.4]
-    r50 = np.interp(energy, at_50, [0.34, 0.55]) + np.interp(energy, at_50, [5.8, 9.0]) * squared
-    r90 = np.interp(energy, at_90, [1.1, 1.8]) + np.interp(energy, at_90, [9.0, 12.0]) * squared
+
+    def parabola(at: float, energies: list[float], c0: list[float], c1: list[float]) -> Floats:
+        return np.interp(at, energies, c0) + np.interp(at, energies, c1) * (off_axis / 10) ** 2
+
+    core = [0.277, 9.18], [0.34, 0.55], [5.8, 9.0]
+    growth = parabola(energy, *core) / parabola(1.5, *core)
+    r50 = (0.43 - 0.10 * off_axis + 0.05 * off_axis**2) * growth
+    r90 = parabola(energy, [1.49, 6.4], [1.1, 1.8], [9.0, 12.0])
     share = np.log(np.log(1 - fraction) / np.log(0.5)) / np.log(np.log(0.1) / np.log(0.5))
     return r50 * (r90 / r50) ** share
 
@@ -124,14 +136,47 @@ def mapped_size(image: Image, unit: str | None, grid: PixelGrid) -> Size:
         raise InputError(f"{image.origin}: has no WCS, and not the counts image's shape.")
     factor = _arcsec_per_unit(image, unit or image.unit, own)
     same = own is grid or (own.shape == grid.shape and own.offset_from(grid) < 0.1)
+    return _nearest(image.data, factor, (lambda x, y: (x, y)) if same else _through_sky(grid, own))
 
+
+def cube_psf(cube: Image, unit: str | None, profile: Profile, grid: PixelGrid) -> PSF:
+    """From apetool's radii, which are in pixels of the counts image, on a coarse grid over it."""
+    radii = np.where(cube.data > 0, cube.data, np.nan)
+    if len(radii) != len(APETOOL_FRACTIONS) or not (radii[-1] > radii[0]).any():
+        raise InputError(
+            f"{cube.origin}: has {len(radii)} planes, which are not apetool's 12 of rising radii. "
+            "Give its PSF map, or one two-dimensional image of radii."
+        )
+    if not 0.4 <= profile.eef <= 0.95:
+        raise InputError(f"eef is {profile.eef}, but {cube.origin} holds radii for 0.4 to 0.95.")
+    factor = _arcsec_per_unit(cube, unit or cube.unit or "pixel", grid)
+    own = cube.grid
+    # A WCS with pixels as fine as the image's is the image's own, and does not place the cells.
+    coarse = own is not None and own.scale > 1.5 * grid.scale
+    place = _through_sky(grid, own) if own and coarse else _stretched(grid.shape, radii.shape[1:])
+
+    def enclosing(fraction: float) -> Size:
+        index = float(np.interp(fraction, APETOOL_FRACTIONS, np.arange(len(radii))))
+        below, above = radii[math.floor(index)], radii[math.ceil(index)]
+        return _nearest(below + index % 1 * (above - below), factor, place)
+
+    return PSF(profile, enclosing(profile.eef), enclosing(0.9))
+
+
+def _through_sky(grid: PixelGrid, own: PixelGrid) -> _Placement:
+    return lambda x, y: own.to_pixel(*grid.to_sky(x, y))
+
+
+def _stretched(shape: tuple[int, ...], own: tuple[int, ...]) -> _Placement:
+    return lambda x, y: ((x + 0.5) * own[1] / shape[1] - 0.5, (y + 0.5) * own[0] / shape[0] - 0.5)
+
+
+def _nearest(radii: np.ndarray, factor: float, place: _Placement) -> Size:
     def size(x: Floats, y: Floats) -> Floats:
-        if not same:
-            x, y = own.to_pixel(*grid.to_sky(x, y))
-        column, row = np.floor(x + 0.5), np.floor(y + 0.5)
-        on = (column >= 0) & (column < own.shape[1]) & (row >= 0) & (row < own.shape[0])
+        column, row = (np.floor(position + 0.5) for position in place(x, y))
+        on = (column >= 0) & (column < radii.shape[1]) & (row >= 0) & (row < radii.shape[0])
         radius = np.full(on.shape, np.nan)
-        radius[on] = image.data[row[on].astype(int), column[on].astype(int)]
+        radius[on] = radii[row[on].astype(int), column[on].astype(int)]
         return np.where(np.isfinite(radius) & (radius > 0), radius * factor, np.nan)
 
     return size

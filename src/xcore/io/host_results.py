@@ -11,7 +11,12 @@ from xcore.arrays import TableLike
 from xcore.errors import InputError
 from xcore.io.files import origin_of
 from xcore.io.identifiers import unique_ids
-from xcore.io.optical.eazy import read_eazy_pdfs, read_eazy_redshifts, read_eazy_rest_frame
+from xcore.io.optical.eazy import (
+    is_eazy_py,
+    read_eazy_pdfs,
+    read_eazy_redshifts,
+    read_eazy_rest_frame,
+)
 from xcore.io.optical.fast import read_fast
 from xcore.io.optical.host_redshifts import first_redshift, positive
 from xcore.io.result import Result
@@ -53,11 +58,11 @@ def read_cigale(source: TableLike | Columns) -> Table:
 
 
 def _read_other(source: TableLike | Result) -> Table:
-    """CIGALE's results, or those of `xcore sed` and any table in its column names."""
+    """CIGALE's or eazy-py's results, or those of `xcore sed` and any table in its column names."""
     source = source.to_table() if hasattr(source, "to_table") else source
     table = read_table(source, expect=("id", "log_mass", "best.chi_square"))
     if "log_mass" not in table:
-        return read_cigale(table)
+        return read_eazy_redshifts(table) if is_eazy_py(table) else read_cigale(table)
     others = {name: column for name, column in table.table.items() if name != table.find("id")}
     models = ", ".join(f"{key} {table.meta(key)}" for key in _SETTINGS if table.meta(key))
     meta = {**table.table.meta, "code": "sed", "models": models}
@@ -79,7 +84,7 @@ def read_hosts(source: TableLike | Result) -> Table:
     ----------
     source : path, table or SedFit
         A ``.fout`` of FAST or FAST++; a ``.zout``, ``.rf`` or ``.pz`` of EAZY; a ``.zout.fits`` of
-        eazy-py; or, with any other ending, the results of CIGALE or of `fit_seds`.
+        eazy-py; or, with any other ending, the results of eazy-py, CIGALE or `fit_seds`.
 
     Returns
     -------

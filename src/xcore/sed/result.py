@@ -10,6 +10,7 @@ from astropy.table import Table
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.io.files import CREATOR
+from xcore.io.optical.fluxes import UNIT_REMEDY
 from xcore.io.optical.photometry import Photometry
 from xcore.io.result import Result
 from xcore.sed.solver import node_of, usable_bands
@@ -17,6 +18,9 @@ from xcore.sed.templates import Templates
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# The median log mass of any sample of galaxies lies between star clusters' and the largest known.
+_PLAUSIBLE_MASS = (5.0, 12.5)
 
 
 class SedFlag(enum.IntFlag):
@@ -68,6 +72,15 @@ class SedFit(Result):
     photometry: Photometry
     _templates: Templates
     _best: dict[str, np.ndarray]
+
+    def __post_init__(self) -> None:
+        masses = self["log_mass"][np.isfinite(self["log_mass"])]
+        if masses.size and not _PLAUSIBLE_MASS[0] < np.median(masses) < _PLAUSIBLE_MASS[1]:
+            raise InputError(
+                f"{self.photometry.catalog.origin}: its median stellar mass comes out as "
+                f"10^{np.median(masses):.1f} M☉, which is absurd. {UNIT_REMEDY} Check the "
+                "redshifts too, and fit quasars with --agn."
+            )
 
     def __len__(self) -> int:
         return len(self.photometry)

@@ -12,7 +12,11 @@ from xcore.cli.options import file_option
 
 def ecf(
     arf: Annotated[
-        Path, Argument(metavar="ARF", help="That of the place that the exposure map is scaled to.")
+        Path,
+        Argument(
+            metavar="ARF",
+            help="That of the place that the exposure map is scaled to, or a full response.",
+        ),
     ],
     n_h: Annotated[float, Option("--nh", help="Galactic column density, cm⁻².")],
     rmf: Annotated[Path | None, file_option("Redistribution matrix.")] = None,
@@ -21,13 +25,22 @@ def ecf(
     map_energy: Annotated[
         float | None, Option(metavar="KEV", help="The energy of an exposure map in cm² s.")
     ] = None,
+    arf_eef: Annotated[
+        float | None, Option(help="The share of a source in the region that the ARF was made for.")
+    ] = None,
 ) -> None:
     """Work out the flux per count rate from an instrument's response."""
     from xcore.imaging.conversion import count_conversion
 
     limits = options.number_pair("--band", band)
     conversion = count_conversion(
-        arf, rmf, n_h=n_h, band=limits, photon_index=photon_index, map_energy=map_energy
+        arf,
+        rmf,
+        n_h=n_h,
+        band=limits,
+        photon_index=photon_index,
+        map_energy=map_energy,
+        arf_eef=arf_eef,
     )
     say(f"{limits[0]:g}–{limits[1]:g} keV, photon index {photon_index:g}, N_H {n_h:g} cm⁻²")
     say(f"--ecf {conversion.ecf:.4e}  (erg/cm² per count, Galactic absorption removed)")

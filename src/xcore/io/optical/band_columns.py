@@ -21,6 +21,10 @@ Band = tuple[str, str, int | str | Curve]
 _NOT_BANDS = re.compile("|".join([*REDSHIFT_COLUMNS, "ra", "dec", "f24", "log_.*"]), re.IGNORECASE)
 _MIPS = ("f24", "e24")
 _NUMBERED = re.compile(r"(F|E|TOT)\d+", re.IGNORECASE)
+# eazy-py tells apart the bands that share a filter by a letter after its number.
+_LETTERED = re.compile(r"((?:F|E|TOT)\d+)([^\d].*)|((?:f|e|tot)\d+)([a-z])")
+#: What follows F, E or TOT in a translated name: a filter's number, and perhaps a band's letter.
+BAND_LABEL = r"\d+(?::.+)?"
 
 
 @dataclass(frozen=True)
@@ -45,13 +49,17 @@ class Translation:
         """Each column's new name, with F153, E153 and TOT153 in capitals.
 
         Lower case counts only in a catalogue that has no such capitals, since beside them a name
-        like f814 is a filter's and not a number.
+        like f814 is a filter's and not a number. For the same reason F28a, which becomes F28:a,
+        counts only in the translate file.
         """
         names = {name: self.names.get(name, name) for name in table.names}
         capitals = any(re.fullmatch(r"F\d+", new) for new in names.values())
         for old, new in names.items():
             if _NUMBERED.fullmatch(new) and new not in _MIPS and (old != new or not capitals):
                 names[old] = new.upper()
+            elif old in self.names and (lettered := _LETTERED.fullmatch(new)):
+                number, letter = filter(None, lettered.groups())
+                names[old] = f"{number.upper()}:{letter.lower()}"
         return names
 
     def error(self, name: str, flux: Floats, error: Floats) -> Floats:
@@ -70,21 +78,24 @@ def numbered_bands(table: Columns, names: Mapping[str, str]) -> list[Band]:
     mips = {table.aliases[name] for name in _MIPS if name in table.aliases}
     names = {old: new for old, new in names.items() if old not in mips}
     bands: list[Band] = []
-    for number in dict.fromkeys(n[1:] for n in names.values() if re.fullmatch(r"[FE]\d+", n)):
-        fluxes, errors = columns_called(names, f"F{number}"), columns_called(names, f"E{number}")
+    labels = (new[1:] for new in names.values() if re.fullmatch(f"[FE]{BAND_LABEL}", new))
+    for label in dict.fromkeys(labels):
+        fluxes, errors = columns_called(names, f"F{label}"), columns_called(names, f"E{label}")
+        number, _, letter = label.partition(":")
         if len(fluxes) != len(errors):
             raise InputError(
-                f"{table.origin}: F{number} and E{number} must come as a pair, but it has only "
-                f"{', '.join(fluxes + errors)}. Add the other, or correct the translate file."
+                f"{table.origin}: F{number}{letter} and E{number}{letter} must come as a pair, but "
+                f"it has only {', '.join(fluxes + errors)}. Add the other, or correct the "
+                "translate file."
             )
         bands += [(flux, error, int(number)) for flux, error in zip(fluxes, errors, strict=True)]
     return bands
 
 
 def named_bands(names: Mapping[str, str]) -> list[Band]:
-    """The pairs sdss_r0 sdss_r0_err."""
+    """The pairs sdss_r0 sdss_r0_err, or sdss_r0_mag sdss_r0_mag_err."""
     return [
-        (old, errors[0], new)
+        (old, errors[0], re.sub("(?i)^mag_|_mag$", "", new))
         for old, new in names.items()
         if (errors := columns_called(names, f"{new}_err") + columns_called(names, f"{new}_ERR"))
         and not _NOT_BANDS.fullmatch(new)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from astropy.table import Table
 
-from xcore.arrays import Floats
+from xcore.arrays import Floats, TableLike
 from xcore.errors import InputError
 from xcore.io.files import PathLike, leading_comments, reading, text_lines
 from xcore.io.identifiers import read_ids, unique_ids
@@ -18,41 +18,68 @@ from xcore.io.optical.host_redshifts import (
     first_redshift,
     positive,
 )
-from xcore.io.tables import read_table
+from xcore.io.tables import Columns, read_table
 
 # The range in Å of the central wavelength of each rest-frame filter.
 _REST_BANDS = {"u": (3450, 3750), "v": (5400, 5600), "j": (12200, 12700)}
 # These have the central wavelength of Johnson's U, but give other colours.
 _NOT_JOHNSON = re.compile("sdss|sloan|gunn", re.IGNORECASE)
+_MODEL_KEYWORDS = {"templates": "templates_file", "h0": "cos_h0", "omega_m": "cos_om"}
 
 
-def read_eazy_redshifts(path: PathLike) -> Table:
-    """A ``.zout``: ``id z z_err z_spec z_phot``, and from eazy-py ``rest_u rest_v rest_j``.
+def is_eazy_py(table: Columns) -> bool:
+    """Whether a table is eazy-py's, by columns that no other code writes."""
+    return "z_phot" in table and ("z_phot_risk" in table or "restu" in table)
+
+
+def read_eazy_redshifts(source: TableLike | Columns) -> Table:
+    """A ``.zout``: ``id z z_err z_spec z_phot``, and what eazy-py derives from its templates.
 
     ``z`` is the spectroscopic redshift where there is one, with an error of zero. Elsewhere
-    ``z_err`` is half the 68% interval.
+    ``z_err`` is half the 68% interval. But eazy-py's colours, masses and SFRs are for its
+    ``z_phot``, which is ``z_spec`` only if the run fixed it, so beside them that is ``z``.
     """
-    table = read_table(path, expect=("id", *SPECTROSCOPIC_Z, *PHOTOMETRIC_Z))
+    table = read_table(source, expect=("id", *SPECTROSCOPIC_Z, *PHOTOMETRIC_Z))
     z, used = adopted_redshift(table)
     if not used:
         raise InputError(f"{table.origin}: has no redshifts in a column such as z_peak or z_m2.")
     spectroscopic = first_redshift(table, SPECTROSCOPIC_Z)[0]
+    photometric, derived = first_redshift(table, PHOTOMETRIC_Z)[0], _derived(table)
+    if derived:
+        fixed = np.isclose(photometric, spectroscopic, rtol=1e-6, atol=0)  # single precision
+        z = np.where(fixed, spectroscopic, np.where(photometric > 0, photometric, z))
     result = Table({"id": unique_ids(table), "z": z}, meta={"code": "eazy"})
     for low, high in (("l68", "u68"), ("z160", "z840")):
         if low in table and high in table:
             half = (table.numbers(high) - table.numbers(low)) / 2
             result["z_err"] = np.where(z == spectroscopic, 0, np.where(z > 0, half, np.nan))
-    result["z_spec"], result["z_phot"] = spectroscopic, first_redshift(table, PHOTOMETRIC_Z)[0]
-    for band in _REST_BANDS:
-        if f"rest{band}" in table:
-            result[f"rest_{band}"] = positive(table.numbers(f"rest{band}"))
+    result["z_spec"], result["z_phot"] = spectroscopic, photometric
+    for name, values in derived.items():
+        result[name] = np.where(photometric > 0, values, np.nan)
+    if "log_mass" in derived:
+        stated = {name: table.meta(key) for name, key in _MODEL_KEYWORDS.items()}
+        result.meta["models"] = ", ".join(f"{k} {v}" for k, v in stated.items() if v)
     return result
 
 
-def read_eazy_rest_frame(path: PathLike) -> Table:
-    """A ``.rf``: ``id`` and its rest-frame fluxes, in the catalogue's units.
+def _derived(table: Columns) -> dict[str, Floats]:
+    """eazy-py's rest-frame fluxes, mass and SFR. It writes 0 or less where a fit failed."""
+    bands = [band for band in _REST_BANDS if f"rest{band}" in table]
+    columns = {f"rest_{band}": positive(table.numbers(f"rest{band}")) for band in bands}
+    for name, unit in {"mass": "solMass", "sfr": "solMass/yr"}.items():
+        if name not in table:
+            continue
+        columns[f"log_{name}"] = value = np.log10(positive(table.numbers(name, unit)))
+        if f"{name}_p" in table and (ranks := table.vectors(f"{name}_p")).shape[1] == 5:
+            _, low, _, high, _ = np.log10(positive(ranks)).T  # 2.5, 16, 50, 84 and 97.5 %
+            columns[f"log_{name}_err"] = np.where(np.isnan(value), np.nan, (high - low) / 2)
+    return columns
 
-    They are ``rest_u``, ``rest_v`` and ``rest_j`` where the header says so, and otherwise
+
+def read_eazy_rest_frame(path: PathLike) -> Table:
+    """A ``.rf``: ``id``, rest-frame fluxes in the catalogue's units, and their ``z_rest``.
+
+    The fluxes are ``rest_u``, ``rest_v`` and ``rest_j`` where the header says so, and otherwise
     ``rest_`` and the filter's number.
     """
     table = read_table(path, expect=("id", "z", "dm", "nfilt_fit"))
@@ -69,6 +96,8 @@ def read_eazy_rest_frame(path: PathLike) -> Table:
         band = next((b for b, (low, high) in _REST_BANDS.items() if low < centre < high), number)
         name = f"rest_{number if f'rest_{band}' in result.colnames else band}"
         result[name] = positive(table.numbers(f"L{number}"))
+    if "z" in table:
+        result["z_rest"] = first_redshift(table, ("z",))[0]
     return result
 
 

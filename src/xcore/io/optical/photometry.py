@@ -23,6 +23,7 @@ from xcore.io.optical.band_columns import (
 )
 from xcore.io.optical.fluxes import read_fluxes, total_over_aperture
 from xcore.io.optical.host_redshifts import REDSHIFT_COLUMNS, host_redshifts
+from xcore.io.optical.magnitudes import magnitude_columns
 from xcore.io.tables import Columns, read_table
 from xcore.physics.light import AB_MICROJANSKY
 
@@ -84,7 +85,7 @@ class Photometry:
 def read_photometry(
     catalog: TableLike,
     *,
-    zeropoint: float,
+    zeropoint: float | None = None,
     filters: PathLike | FilterLibrary | None = None,
     bands: Sequence[Band] | None = None,
     translate: PathLike | None = None,
@@ -98,8 +99,10 @@ def read_photometry(
     catalog : path, Table, DataFrame or dict
         Fluxes are f_ν. Blank cells, −99 and errors that are not positive mean "not observed";
         a negative flux is data. Without an ``id`` column the rows are numbered from 1.
-    zeropoint : float
+        A band whose unit is ``mag``, or whose name has "mag" in it, holds AB magnitudes.
+    zeropoint : float, optional
         The AB magnitude of a flux of 1: 23.9 for µJy, 16.4 for mJy, often 25 in FAST's catalogues.
+        It is required unless every band is in magnitudes.
     filters : path, optional
         An EAZY filter file, for filters given by number. Names are looked up in sedpy.
     bands : sequence of (flux column, error column, filter), optional
@@ -126,7 +129,7 @@ def read_photometry(
     >>> xcore.read_photometry(catalog, zeropoint=23.9, bands=bands)
     <Photometry: 5 galaxies in 10 bands>
     """
-    if not -60 <= zeropoint <= 60:
+    if zeropoint is not None and not -60 <= zeropoint <= 60:
         raise InputError(
             f"zeropoint is {zeropoint}: give the AB magnitude of unit flux, such as 25."
         )
@@ -143,8 +146,12 @@ def read_photometry(
     chosen = bands or (numbered_bands(table, names) if library.path else named_bands(names))
     check_bands(table, chosen)
     curves = tuple(library[band[2]] for band in chosen)
-    flux, error = read_fluxes(table, chosen, translation, zeropoint)
-    scale = total_over_aperture(table, names, zeropoint)[:, None]
+    magnitudes = magnitude_columns(table, chosen)
+    if zeropoint is None:
+        _require_magnitudes(table, chosen, magnitudes)
+        zeropoint = AB_MICROJANSKY
+    flux, error = read_fluxes(table, chosen, translation, zeropoint, magnitudes)
+    scale = total_over_aperture(table, names, zeropoint, magnitudes)[:, None]
     scale *= 10 ** (0.4 * (AB_MICROJANSKY - zeropoint))
     others = _without(table, {name for band in chosen for name in band[:2]}, names)
     ids = (
@@ -156,13 +163,24 @@ def read_photometry(
     notes: dict[str, str | float | list[str]] = {
         "catalog": table.origin,
         "zeropoint": zeropoint,
-        "bands": [f"{band[0]} = {curve.name}" for band, curve in zip(chosen, curves, strict=True)],
+        "bands": [
+            f"{band[0]} = {curve.name}" + " (AB magnitudes)" * (band[0] in magnitudes)
+            for band, curve in zip(chosen, curves, strict=True)
+        ],
         "redshifts": z_from,
         **({"translate": os.fspath(translate)} if translate else {}),
     }
     return Photometry(
         ids, z, spectroscopic, flux * scale, error * scale, scale[:, 0], curves, others, notes
     )
+
+
+def _require_magnitudes(table: Columns, bands: Sequence[Band], magnitudes: set[str]) -> None:
+    if fluxes := [band[0] for band in bands if band[0] not in magnitudes]:
+        raise InputError(
+            f"{table.origin}: column {fluxes[0]!r} holds fluxes, so give --zeropoint (in Python, "
+            "zeropoint=), the AB magnitude of a flux of 1: 23.9 for µJy."
+        )
 
 
 def _beside(catalog: TableLike, ending: str) -> Path | None:

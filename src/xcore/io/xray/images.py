@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -29,7 +29,7 @@ _STORED_INTEGERS = {"uint8", "int16", "int32", "int64"}
 
 @dataclass(frozen=True)
 class Image:
-    """A two-dimensional native-endian array, its header, and its name in messages.
+    """A native-endian image or cube, its header, and its name in messages.
 
     ``primary`` is the file's first header, which may describe the observation for all its images.
     """
@@ -57,7 +57,7 @@ class Image:
                 wcs = WCS(self.header)
                 if not wcs.has_celestial:
                     return None
-                grid = PixelGrid(wcs if wcs.naxis == 2 else wcs.celestial, self.data.shape)
+                grid = PixelGrid(wcs if wcs.naxis == 2 else wcs.celestial, self.data.shape[-2:])
                 grid.to_sky(0, 0)
         except (ValueError, KeyError, MemoryError) as error:  # wcslib raises all three
             cause = str(error).strip().splitlines()[-1]
@@ -65,18 +65,23 @@ class Image:
         return grid
 
 
-def read_image(source: ImageLike, role: str, extensions: Collection[str] = ()) -> Image:
+def read_image(
+    source: ImageLike, role: str, extensions: Collection[str] = (), *, cube: bool = False
+) -> Image:
     """Open the image that plays ``role``, such as "exposure map".
 
-    From a file with several images, take the one whose name is among ``extensions``.
+    From a file with several images, take the one whose name is among ``extensions``. It has
+    two dimensions, or with ``cube`` it may have three.
     """
     origin = origin_of(source, f"the {role}")
     with reading(origin, f"the {role}"), quietly():
         if isinstance(source, fits.HDUList):
-            return _from_memory(_choose(source, None, extensions), origin, source[0].header)
-        if isinstance(source, str | os.PathLike):
-            return _from_file(source, origin, extensions)
-        return _from_memory(source, origin)
+            image = _from_memory(_choose(source, None, extensions), origin, source[0].header)
+        elif isinstance(source, str | os.PathLike):
+            image = _from_file(source, origin, extensions)
+        else:
+            image = _from_memory(source, origin)
+        return replace(image, data=_squeezed(image.data, cube))
 
 
 def split_extension(source: PathLike) -> tuple[Path, str | None]:
@@ -125,7 +130,7 @@ def _from_file(source: PathLike, origin: str, names: Collection[str]) -> Image:
         if not data.dtype.isnative:
             # In place, so that a large map is never held twice.
             data = data.byteswap(inplace=data.flags.writeable).view(data.dtype.newbyteorder("="))
-        return Image(_plane(data), hdu.header, origin, hdus[0].header)
+        return Image(data, hdu.header, origin, hdus[0].header)
 
 
 def _from_memory(source: Any, origin: str, primary: fits.Header | None = None) -> Image:
@@ -143,10 +148,11 @@ def _from_memory(source: Any, origin: str, primary: fits.Header | None = None) -
     if stored and (zero or "BSCALE" in header):
         data = data * float(header.get("BSCALE", 1)) + zero
     data = np.where(blank, np.nan, data) if blank.any() else data
-    return Image(_plane(np.asarray(data, data.dtype.newbyteorder("="))), header, origin, primary)
+    return Image(np.asarray(data, data.dtype.newbyteorder("=")), header, origin, primary)
 
 
-def _plane(data: np.ndarray) -> np.ndarray:
-    if data.ndim < 2 or data.size != np.prod(data.shape[-2:]) or data.size == 0:
+def _squeezed(data: np.ndarray, cube: bool) -> np.ndarray:
+    planes = [size for size in data.shape[:-2] if size != 1]
+    if data.ndim < 2 or len(planes) > int(cube) or data.size == 0:
         raise ValueError(f"it has shape {data.shape}; give one two-dimensional image")
-    return np.ascontiguousarray(data.reshape(data.shape[-2:]))
+    return np.ascontiguousarray(data.reshape(*planes, *data.shape[-2:]))
