@@ -1,12 +1,13 @@
 """Measuring apertures on one field's maps, and the flags that say which can be used."""
 
+import math
 from collections.abc import Callable
 from enum import IntFlag
 from typing import NamedTuple
 
 import numpy as np
 
-from xcore.arrays import Floats, Integers
+from xcore.arrays import Booleans, Floats, Integers
 from xcore.errors import InputError
 from xcore.imaging.maps import Maps
 from xcore.imaging.psf import EXCLUSION, MAX_RADIUS
@@ -16,7 +17,7 @@ from xcore.kernels import _apertures
 #: The default annulus has this many times the aperture's area.
 ANNULUS_AREA = 30
 _CHUNK = 16_384  # apertures per job
-_BAND = 128  # image rows per job
+_STRIP = 64  # image rows per job
 
 
 class Flag(IntFlag):
@@ -165,18 +166,30 @@ def edge_distance(shape: tuple[int, int], x: Floats, y: Floats) -> Floats:
     return np.minimum(np.minimum(x, shape[1] - 1 - x), np.minimum(y, shape[0] - 1 - y)) + 0.5
 
 
-def disc_sums(values: np.ndarray, reach: Integers, jobs: int | None = None) -> Floats:
+def strips(height: int) -> list[slice]:
+    """An image's rows in pieces, so that no temporary array is as large as a map."""
+    return [slice(start, min(start + _STRIP, height)) for start in range(0, height, _STRIP)]
+
+
+def disc_sums(
+    values: np.ndarray, reach: Integers, jobs: int | None = None, keep: Booleans | None = None
+) -> Floats:
     """Around every pixel, the float32 sum over pixels within a squared distance of ``reach``."""
     out = np.empty(values.shape, np.float32)
 
-    def fill(start: int) -> None:
-        stop = min(start + _BAND, len(values))
-        margin = int(np.sqrt(reach[start:stop].max())) + 1
-        low, high = max(start - margin, 0), min(stop + margin, len(values))
-        running = np.zeros((stop - start + 2 * margin, values.shape[1] + 2 * margin))
-        running[low - start + margin : high - start + margin, margin:-margin] = values[low:high]
-        np.cumsum(running, axis=1, out=running)
-        out[start:stop] = _apertures.discs(running, reach[start:stop], margin)
+    def fill(rows: slice) -> None:
+        out[rows] = strip_sums(values, reach, rows, keep)
 
-    run_jobs(fill, range(0, len(values), _BAND), jobs=local_threads(jobs))
+    run_jobs(fill, strips(len(values)), jobs=local_threads(jobs))
     return out
+
+
+def strip_sums(values: np.ndarray, reach: Integers, rows: slice, keep: Booleans | None) -> Floats:
+    """Some ``rows`` of `disc_sums`, which leaves out the pixels that it is not to ``keep``."""
+    margin = math.isqrt(int(reach[rows].max())) + 1
+    near = slice(max(rows.start - margin, 0), min(rows.stop + margin, len(values)))
+    running = np.zeros((rows.stop - rows.start + 2 * margin, values.shape[1] + 2 * margin))
+    inside = running[near.start - rows.start + margin :][: near.stop - near.start, margin:-margin]
+    inside[:] = values[near] if keep is None else values[near] * keep[near]
+    np.cumsum(running, axis=1, out=running)
+    return _apertures.discs(running, reach[rows].astype(np.int32), margin).astype(np.float32)

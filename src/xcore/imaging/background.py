@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.ndimage import gaussian_filter
 
-from xcore.arrays import Booleans, Floats
+from xcore.arrays import Booleans, Floats, Integers
+from xcore.imaging.apertures import strips
 from xcore.imaging.maps import Maps
 
 # The default kernel holds at least this many apertures and counts, so that the map's noise is
@@ -16,7 +17,7 @@ _WIDE = 0.01
 
 def smoothing_scale(maps: Maps, usable: Booleans, radius: float) -> float:
     """The default Gaussian σ in pixels, for apertures of a typical ``radius`` in pixels."""
-    lit = np.count_nonzero(maps.counts[usable]) or 1
+    lit = np.count_nonzero(np.logical_and(maps.counts, usable)) or 1
     area = max(_APERTURES * np.pi * radius**2, _COUNTS * np.count_nonzero(usable) / lit)
     return float(np.sqrt(area / (4 * np.pi)))
 
@@ -34,10 +35,13 @@ def smooth_background(maps: Maps, clean: Booleans, sigma: float) -> Floats:
         return near + _WIDE * far + _WIDE**3 * values.mean()
 
     rate = (smoothed(counts) / smoothed(time)).astype(np.float32)
-    for axis in (1, 0):
-        rate = _stretched(rate, block, maps.grid.shape[axis], axis)
-    rate *= maps.exposure
-    return rate
+    del counts, time, clean
+    height, width = maps.grid.shape
+    background = np.empty((height, width), np.float32)
+    for rows in strips(height):
+        strip = _stretched(rate, block, np.arange(height)[rows], 0)
+        background[rows] = _stretched(strip, block, np.arange(width), 1) * maps.exposure[rows]
+    return background
 
 
 def binned(values: np.ndarray, keep: Booleans, block: int, dtype: DTypeLike = float) -> np.ndarray:
@@ -51,12 +55,13 @@ def binned(values: np.ndarray, keep: Booleans, block: int, dtype: DTypeLike = fl
     return sums
 
 
-def _stretched(coarse: Floats, block: int, size: int, axis: int) -> Floats:
-    """Linear interpolation along one axis, from the centres of blocks to every pixel."""
+def _stretched(coarse: Floats, block: int, pixels: Integers, axis: int) -> Floats:
+    """Linear interpolation along one axis, from the centres of blocks to these pixels."""
     last = coarse.shape[axis] - 1
-    place = np.clip((np.arange(size) + 0.5) / block - 0.5, 0, last)
+    place = np.clip((pixels + 0.5) / block - 0.5, 0, last)
     below = place.astype(int)
-    fine = np.diff(coarse, axis=axis, append=0 * coarse.take([0], axis)).take(below, axis)
+    start = coarse.take(below, axis)
+    fine = coarse.take(np.minimum(below + 1, last), axis) - start
     fine *= np.expand_dims((place - below).astype(np.float32), 1 - axis)
-    fine += coarse.take(below, axis)
+    fine += start
     return fine

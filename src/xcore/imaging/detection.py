@@ -16,8 +16,8 @@ from xcore.imaging.apertures import measure
 from xcore.imaging.columns import UNITS
 from xcore.imaging.field import Field
 from xcore.imaging.maps import Maps
-from xcore.imaging.sources.locating import background_without, locate_sources
-from xcore.imaging.sources.peaks import ImagePeak, peak_columns
+from xcore.imaging.sources.locating import background_without, blank_sky
+from xcore.imaging.sources.peaks import ImagePeak, find_peaks, peak_columns
 from xcore.imaging.sources.search import Search
 from xcore.imaging.sources.sensitivity import area_curve, flux_limits
 from xcore.io.files import CREATOR, PathLike, write_table
@@ -132,7 +132,9 @@ def detect_sources(
     maps = field.load()
     ecf = float(maps.scale.convert_ecf(np.array([field.ecf], float))[0])
     search = Search.over(maps, jobs)
-    peaks, expected, needed, blank_sky = locate_sources(search, threshold, background_scale)
+    sky = blank_sky(search, threshold, background_scale)
+    peaks, expected = find_peaks(search, sky.copy(), threshold), search.sums(sky)
+    needed = search.needed(expected, threshold)
     background = maps.background
     if background is None:
         if not maps.counts[search.usable].any():
@@ -143,7 +145,7 @@ def detect_sources(
     search = replace(search, maps=maps)
     notes = {"CREATOR": CREATOR, "THRESH": threshold} | maps.scale.notes()
     sources = _source_table(maps, peaks, ecf, jobs)
-    curve = area_curve(search, blank_sky, expected, needed, ecf, seed)
+    curve = area_curve(search, sky, expected, needed, ecf, seed)
     sources.meta, curve.meta = notes, notes | {"SEED": seed}
     limits = flux_limits(search, expected, needed, ecf)
     return Detection(

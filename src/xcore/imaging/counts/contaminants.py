@@ -32,8 +32,9 @@ def find_contaminants(maps: Maps, radii: Floats, jobs: int | None) -> SourceList
         smallest = np.nanmin([typical, *maps.psf.radius(*_lattice(maps.grid))])
         block = max(int(smallest / maps.grid.scale / _SAMPLED_RADIUS), 1)
         coarse = _coarsened(maps, block, typical)
-        if coarse.counts.any() and (coarse.background is None or coarse.background.any()):
-            peaks = locate_sources(Search.over(coarse, jobs), DETECTION_THRESHOLD).peaks
+        layers = [layer for layer in (coarse.counts, coarse.background) if layer is not None]
+        if all(layer.any(where=coarse.usable()) for layer in layers):
+            peaks = locate_sources(Search.over(coarse, jobs), DETECTION_THRESHOLD)
     found = peak_columns([p for p in peaks if p.photons * maps.psf.profile.eef > _LEAST_COUNTS])
     ra, dec = maps.grid.to_sky(*((found[axis] + 0.5) * block - 0.5 for axis in "xy"))
     arcsec = block * maps.grid.scale
@@ -57,12 +58,6 @@ def _coarsened(maps: Maps, block: int, typical: float) -> Maps:
 
     The pixel scale is kept, so the radii shrink with the image and its WCS places nothing.
     """
-    usable = maps.usable()
-    counts = binned(maps.counts, usable, block, np.int32)
-    exposure = binned(maps.exposure, usable, block, np.float32)
-    background = maps.background
-    if background is not None:
-        background = binned(background, usable, block, np.float32)
 
     def shrunk(size: Size, default: float) -> Size:
         def radius(x: Floats, y: Floats) -> Floats:
@@ -75,12 +70,20 @@ def _coarsened(maps: Maps, block: int, typical: float) -> Maps:
     psf = maps.psf
     sizes = shrunk(psf.radius, typical), shrunk(psf.radius_90, psf.profile.radius_90(typical))
     return replace(
-        maps,
-        counts=counts,
-        exposure=exposure,
-        background=background,
-        status=np.broadcast_to(np.uint8(0), counts.shape),
-        grid=PixelGrid(maps.grid.wcs, counts.shape),
+        maps if block == 1 else _binned_maps(maps, block),
         psf=PSF(psf.profile, *sizes),
         min_exposure=0.0,
+    )
+
+
+def _binned_maps(maps: Maps, block: int) -> Maps:
+    usable, background = maps.usable(), maps.background
+    counts = binned(maps.counts, usable, block, np.int32)
+    return replace(
+        maps,
+        counts=counts,
+        exposure=binned(maps.exposure, usable, block, np.float32),
+        background=None if background is None else binned(background, usable, block, np.float32),
+        status=np.broadcast_to(np.uint8(0), counts.shape),
+        grid=PixelGrid(maps.grid.wcs, counts.shape),
     )

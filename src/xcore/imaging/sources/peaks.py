@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from xcore.arrays import Floats, Integers
+from xcore.arrays import Floats
+from xcore.imaging.apertures import strips
 from xcore.imaging.psf import EXCLUSION, Profile
 from xcore.imaging.sources.search import Search
 from xcore.physics.detection import false_probability
@@ -38,30 +39,28 @@ def peak_columns(peaks: list[ImagePeak]) -> dict[str, Floats]:
     return dict(zip(ImagePeak._fields, values, strict=True))
 
 
-def find_peaks(
-    search: Search, background: Floats, expected: Floats, needed: Integers, threshold: float
-) -> list[ImagePeak]:
-    """The sources that explain every aperture holding its ``needed`` counts.
+def find_peaks(search: Search, scene: Floats, threshold: float) -> list[ImagePeak]:
+    """The sources that explain every aperture that passes the ``threshold``.
 
-    ``background`` is per pixel and ``expected`` per aperture.
+    ``scene`` is the background per pixel. The sources' light is added to it, in place.
     """
-    rows, columns = np.nonzero(search.counts >= needed)
-    counts, blank = search.counts[rows, columns].astype(float), expected[rows, columns]
+    rows, columns, counts, blank = search.significant(scene, threshold)
+    counts = counts.astype(float)
     order = np.argsort(counts - blank - counts * np.log(counts / blank), kind="stable")
     place, counts, blank = np.c_[columns, rows][order], counts[order], blank[order].astype(float)
+    background, radii = scene[rows, columns][order], search.radius(rows, columns)[order]
     tree, alive, wings = KDTree(place), np.ones(len(place), bool), np.zeros(len(place))
-    scene, peaks, index = background.copy(), [], 0
+    peaks, index = [], 0
     profile = search.maps.psf.profile
     while index < len(alive) and alive[index := index + int(alive[index:].argmax())]:
         column, row = place[index]
-        radius = max(float(search.radius[row, column]), 1.0)
+        radius = max(float(radii[index]), 1.0)
         photons = (counts[index] - blank[index] - wings[index]) / profile.eef
-        x, y, error = _centre(search, scene, column, row, radius, photons)
-        mask_radius = _mask_radius(search, x, y, radius, photons, background[row, column])
+        x, y, error = _centre(search, scene, column, row, radius, photons, counts[index])
+        mask_radius = _mask_radius(search, x, y, radius, photons, background[index])
         chance = float(false_probability(counts[index], blank[index] + wings[index]))
         peaks.append(ImagePeak(x, y, error, mask_radius, photons, chance))
-        window, dx, dy = _window(scene.shape, x, y, mask_radius)
-        scene[window] += photons * profile.brightness(dx**2 + dy**2, profile.core(radius))
+        _add_light(scene, peaks[-1], profile, radius)
         near = np.array(tree.query_ball_point((x, y), mask_radius + radius), int)
         near = near[alive[near]]
         offset = np.hypot(*(place[near] - (x, y)).T) / radius
@@ -70,6 +69,13 @@ def find_peaks(
         alive[near] = (explained < threshold) & (offset > 1)
         alive[index] = False
     return peaks
+
+
+def _add_light(scene: Floats, peak: ImagePeak, profile: Profile, radius: float) -> None:
+    window, dx, dy = _window(scene.shape, peak.x, peak.y, peak.mask_radius)
+    core = profile.core(radius)
+    for rows in strips(len(dy)):
+        scene[window][rows] += peak.photons * profile.brightness(dx**2 + dy[rows] ** 2, core)
 
 
 @cache
@@ -95,9 +101,18 @@ def _window(
 
 
 def _centre(
-    search: Search, scene: Floats, column: int, row: int, radius: float, photons: float
+    search: Search,
+    scene: Floats,
+    column: int,
+    row: int,
+    radius: float,
+    photons: float,
+    total: float,
 ) -> tuple[float, float, float]:
-    """The maximum-likelihood position over the ``scene`` of everything else, and its error."""
+    """The maximum-likelihood position over the ``scene`` of everything else, and its error.
+
+    ``total`` is the counts in the aperture on that pixel.
+    """
     maps, profile = search.maps, search.maps.psf.profile
     window, dx, dy = _window(scene.shape, column, row, _FIT_RADIUS * radius + 1)
     usable = search.usable[window]
@@ -120,7 +135,7 @@ def _centre(
     if abs(centre) > 1.5 * radius:  # drawn away by a neighbour
         centre = 0j
     # The background helps to make a faint peak, so 1.5σ of it does not count towards precision.
-    noise = 1.5 * np.sqrt(max(search.counts[row, column] - photons * profile.eef, 0)) / profile.eef
+    noise = 1.5 * np.sqrt(max(total - photons * profile.eef, 0)) / profile.eef
     light = max(photons - noise, photons / 2) * shape
     information = 2 * profile.slope**2 * np.sum((light * pull) ** 2 * squared / (light + others))
     error = min(max(information, 1e-30) ** -0.5, radius)

@@ -1,5 +1,7 @@
 """The flux that each place can detect, and the area over which each flux is found."""
 
+import math
+
 import numpy as np
 from astropy.table import Table
 from scipy.ndimage import maximum_filter
@@ -13,6 +15,10 @@ from xcore.kernels import _apertures
 
 _SITES = 20_000  # puts the Monte Carlo error of the area near 0.5 % where half is detected
 _MAX_SKIES = 16
+# Sites within one aperture of one sky share their noise, so large apertures take fewer.
+_SITES_PER_APERTURE, _LEAST_SITES = 4, 2000
+# Photons are followed on pixels binned until the radius is between this many and twice as many.
+_SAMPLED_RADIUS = 8
 _SITES_PER_JOB = 1000
 _STEP = 0.025  # dex
 # A source is found by apertures centred up to this many radii away. Those past one radius add 1 %
@@ -28,7 +34,8 @@ def flux_limits(search: Search, expected: Floats, needed: Integers, ecf: float) 
     depth = search.sums(search.maps.exposure)
     depth *= search.maps.psf.profile.eef / ecf
     # The mean over the whole aperture, in which a masked or missing pixel has no exposure.
-    offsets = np.arange(-int(search.radius.max()) - 1, int(search.radius.max()) + 2) ** 2
+    edge = math.isqrt(int(search.reach.max())) + 1
+    offsets = np.arange(-edge, edge + 1) ** 2
     depth /= np.cumsum(np.bincount(np.add.outer(offsets, offsets).ravel()))[search.reach]
     limits = np.full(depth.shape, np.nan, np.float32)
     return np.divide(needed - expected, depth, out=limits, where=needed < NEVER)
@@ -47,13 +54,15 @@ def area_curve(
     """
     maps, rng = search.maps, np.random.default_rng(seed)
     pixels = np.flatnonzero(needed < NEVER)
-    chosen = pixels[((np.arange(_SITES) + rng.random(_SITES)) * len(pixels) / _SITES).astype(int)]
+    apertures = _MAX_SKIES * len(pixels) / (np.pi * search.typical_radius**2)
+    count = int(np.clip(_SITES_PER_APERTURE * apertures, _LEAST_SITES, _SITES))
+    chosen = pixels[((np.arange(count) + rng.random(count)) * len(pixels) / count).astype(int)]
     row, column = np.unravel_index(chosen, needed.shape)
-    weight = maps.grid.pixel_area(column + 0.0, row + 0.0) * len(pixels) / _SITES
-    radius = search.radius[row, column].astype(float)
-    skies = int(np.clip(_SITES * np.pi * np.mean(radius**2) / len(pixels), 1, _MAX_SKIES))
+    weight = maps.grid.pixel_area(column + 0.0, row + 0.0) * len(pixels) / count
+    radius = search.radius(row, column)
+    skies = int(np.clip(count * np.pi * np.mean(radius**2) / len(pixels), 1, _MAX_SKIES))
     peak = _peak_exposure(maps.exposure, row, column, radius)
-    photons = np.empty(_SITES)
+    photons = np.empty(count)
     for sky in range(skies):
         deficit = needed - search.sums(rng.poisson(background * search.usable)).astype(np.int32)
         sites = slice(sky, None, skies)
@@ -78,10 +87,15 @@ def area_curve(
 def _peak_exposure(exposure: Floats, row: Integers, column: Integers, radius: Floats) -> Floats:
     """At least the largest exposure that a photon counted at each site can meet."""
     block = int(3 * radius.max()) + 3
-    coarse = exposure
-    for axis in (0, 1):
-        coarse = np.maximum.reduceat(coarse, np.arange(0, exposure.shape[axis], block), axis)
+    coarse = _pooled(np.maximum, exposure, block)
     return maximum_filter(coarse, 3)[row // block, column // block].astype(float)
+
+
+def _pooled(combine: np.ufunc, values: np.ndarray, block: int) -> np.ndarray:
+    """The values combined over squares of side ``block``."""
+    for axis in (1, 0) if block > 1 else ():
+        values = combine.reduceat(values, np.arange(0, values.shape[axis], block), axis)
+    return values
 
 
 def _photons_to_detect(
@@ -93,14 +107,40 @@ def _photons_to_detect(
     peak: Floats,
     rng: np.random.Generator,
 ) -> Floats:
-    profile, exposure = search.maps.psf.profile, search.maps.exposure * search.usable
+    """A photon costs as much as its aperture has pixels, so large ones are binned."""
+    blocks = 2 ** np.log2(np.maximum(radius / _SAMPLED_RADIUS, 1)).astype(int)
+    exposure, photons = search.maps.exposure * search.usable, np.empty(len(x))
+    for block in np.unique(blocks).tolist():
+        # Each square stands for the best of the apertures that are centred in it.
+        layers = (
+            _pooled(np.minimum, deficit, block),
+            _pooled(np.maximum, search.reach, block).astype(np.int32) // block**2,
+            _pooled(np.add, exposure, block) / block**2,
+        )
+        own = blocks == block
+        across, up = ((centre[own] + 0.5) / block - 0.5 for centre in (x, y))
+        photons[own] = _follow_photons(
+            search, layers, across, up, radius[own] / block, peak[own], rng
+        )
+    return photons
+
+
+def _follow_photons(
+    search: Search,
+    layers: tuple[Integers, Integers, Floats],
+    x: Floats,
+    y: Floats,
+    radius: Floats,
+    peak: Floats,
+    rng: np.random.Generator,
+) -> Floats:
+    profile = search.maps.psf.profile
     reach, core = _REACH * np.maximum(radius, 1.0), profile.core(radius)
     starts = range(0, len(x), _SITES_PER_JOB)
 
     def run(job: tuple[int, np.integer]) -> Floats:
         part = slice(job[0], job[0] + _SITES_PER_JOB)
         sites = x[part], y[part], reach[part], core[part], peak[part].copy()
-        layers = deficit, search.reach, exposure
         return _apertures.photons_to_detect(*layers, *sites, profile.slope, job[1])
 
     jobs = list(zip(starts, rng.integers(2**63, size=len(starts)), strict=True))
