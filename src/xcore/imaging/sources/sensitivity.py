@@ -18,7 +18,7 @@ _MAX_SKIES = 16
 # Sites within one aperture of one sky share their noise, so large apertures take fewer.
 _SITES_PER_APERTURE, _LEAST_SITES = 4, 2000
 # Photons are followed on pixels binned until the radius is between this many and twice as many.
-_SAMPLED_RADIUS = 8
+_SAMPLED_RADIUS = 16
 _SITES_PER_JOB = 1000
 _STEP = 0.025  # dex
 # A source is found by apertures centred up to this many radii away. Those past one radius add 1 %

@@ -1,0 +1,68 @@
+"""Large apertures and large images: the same answers, in bounded time and memory."""
+
+import time
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import xcore
+from xcore.imaging.sources import sensitivity
+from xcore.imaging.sources.search import Search
+from xcore.io.xray.images import image_hdu, write_image
+from xcore.simulate.images import Pointing
+
+
+def blank_field(size, rate, radius):
+    grid = Pointing(size=size, pixel=1.0).grid
+    counts = np.random.default_rng(0).poisson(rate, grid.shape).astype(np.int32)
+    return xcore.Field(image_hdu(counts, grid, "count"), 1e5, radius=radius, eef=0.7, ecf=1e-11)
+
+
+def half_area_flux(field):
+    curve = xcore.detect_sources(field).area_curve
+    return np.interp(0.5, curve["area"] / curve["area"][-1], curve["flux"])
+
+
+@pytest.mark.parametrize("rate", [0.003, 30])
+def test_strips_find_every_aperture_that_passes(rate):
+    search = Search.over(blank_field(200, rate, 3.0).load(), None)
+    background = np.full((200, 200), rate, np.float32)
+    passes = search.counts >= search.needed(search.sums(background), 1e-3)
+    found = search.significant(background, 1e-3)
+    assert passes.any()
+    np.testing.assert_array_equal([found.row, found.column], np.nonzero(passes))
+
+
+def test_binning_a_large_aperture_keeps_the_area_curve(monkeypatch):
+    field = blank_field(400, 0.01, 40.0)
+    binned = half_area_flux(field)
+    monkeypatch.setattr(sensitivity, "_SAMPLED_RADIUS", 1000)
+    assert binned / half_area_flux(field) == pytest.approx(1, abs=0.02)
+
+
+def test_a_radius_of_150_pixels_takes_seconds():
+    start = time.process_time()
+    half_area_flux(blank_field(500, 0.1, 150.0))
+    assert time.process_time() - start < 30
+
+
+@pytest.mark.parametrize("names", [("image", "exposure"), ("image", "exposure", "background")])
+def test_extraction_needs_about_twice_its_maps(tmp_path, names):
+    pointing, shape = Pointing(size=1500, pixel=1.0), (1500, 1500)
+    maps = {
+        "image": (np.random.default_rng(0).poisson(0.1, shape).astype(np.int32), "count"),
+        "exposure": (np.full(shape, 1e5, np.float32), "s"),
+        "background": (np.full(shape, 0.1, np.float32), "count"),
+    }
+    files = {name: tmp_path / f"{name}.fits" for name in names}
+    for name, path in files.items():
+        write_image(image_hdu(maps[name][0], pointing.grid, maps[name][1]), path)
+    field, extract = xcore.Field(**files, radius=2.5, eef=0.7, ecf=1e-11), xcore.extract
+    tracemalloc.start()
+    try:
+        extract({"ra": [150.0], "dec": [2.0]}, field, jobs=1)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 2.3 * sum(maps[name][0].nbytes for name in names)
