@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -121,13 +122,17 @@ def test_results_depend_on_neither_threads_nor_order(population, model, read):
     np.testing.assert_allclose(few["log_mass"], fit["log_mass"][::-50], atol=1e-3)
 
 
+ANY_MASS = patch("xcore.sed.result._PLAUSIBLE_MASS", (-np.inf, np.inf))
+
+
 @settings(max_examples=10)
 @given(st.floats(-12, 12))
 def test_mass_scales_with_flux_and_colour_does_not(model, filters, read, dex):
     model = replace(model, grid=SMALL)
     photometry = read(simulate_photometry(3, model, filters, depth=28))
     scaled = replace(photometry, flux=photometry.flux * 10**dex, error=photometry.error * 10**dex)
-    before, after = xcore.fit_seds(photometry, model), xcore.fit_seds(scaled, model)
+    with ANY_MASS:
+        before, after = xcore.fit_seds(photometry, model), xcore.fit_seds(scaled, model)
     np.testing.assert_allclose(after["log_mass"] - before["log_mass"], dex, atol=1e-3)
     np.testing.assert_allclose(after["u_v"], before["u_v"], atol=0.01)
 
@@ -141,7 +146,8 @@ def test_wild_photometry_gives_numbers_or_a_flag(model, quasar, read, seed, with
         table[f"F{n}"] = 10 ** rng.uniform(-9, 9, 6) * rng.choice([-1, 0, 1, 1], 6)
         table[f"E{n}"] = 10 ** rng.uniform(-9, 9, 6)
     model = replace(model, grid=SMALL, template_error=None, agn=[quasar] * with_agn)
-    fit = xcore.fit_seds(read(table), model)
+    with ANY_MASS:
+        fit = xcore.fit_seds(read(table), model)
     for name in ("log_mass", "log_sfr", "log_mass_err", "u_v"):
         np.testing.assert_array_equal(np.isfinite(fit[name]), fit["flag"] & 15 == 0)
 

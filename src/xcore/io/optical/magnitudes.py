@@ -13,8 +13,8 @@ from xcore.io.tables import Columns, read_table
 
 #: Fewer rows say little about what a column holds.
 TYPICAL_ROWS = 10
-#: No telescope has detected a source at this AB magnitude.
-FAINTEST = 40.0
+#: An AB magnitude far beyond any telescope's reach, and short of the placeholder 99.
+FAINTEST = 50.0
 
 _MAGNITUDE_NAME = re.compile("mag(?!g|e|nif)", re.IGNORECASE)  # not maggies, image or magnified
 _FLUX_NAME = re.compile("flux|fnu|jy|magg", re.IGNORECASE)
@@ -46,8 +46,8 @@ def magnitude_columns(table: Columns, bands: Sequence[Band]) -> set[str]:
     if not others:
         return said
     values, errors = (
-        np.concatenate([exactly(table, band[i]).numbers(band[i]) for band in others])
-        for i in (0, 1)
+        np.concatenate([exactly(table, name).numbers(name) for name in names])
+        for names in ([band[0] for band in others], [band[1] for band in others])
     )
     measured = (values > -90) & (values != 0) & (abs(values - 99) > 1) & (errors > 0)
     # No survey's fluxes span so little.
@@ -69,9 +69,9 @@ def magnitude_columns(table: Columns, bands: Sequence[Band]) -> set[str]:
 def magnitude_fluxes(table: Columns, name: str, zeropoint: float) -> Floats:
     """A column of AB magnitudes as f_ν, with NaN for the likes of 0, 99 and −99."""
     values = _magnitudes(table, name)
-    if np.count_nonzero((values < 0) & (values > -FAINTEST)) > len(values) / 2 and (
-        len(np.unique(values[values < 0])) > 1
-    ):
+    negative = values[(values < 0) & (values > -FAINTEST)]
+    # One value throughout is a placeholder, such as −1.
+    if len(negative) > len(values) / 2 and np.ptp(negative) > 0:
         raise InputError(
             f"{table.origin}: column {name!r} is mostly negative, as absolute magnitudes are. "
             "Give apparent AB magnitudes."

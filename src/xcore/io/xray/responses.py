@@ -58,7 +58,7 @@ class Redistribution(NamedTuple):
 
     def totals(self) -> Floats:
         """Each row's sum: a probability, or cm² if the matrix includes the area."""
-        return np.bincount(self.row, self.chance, len(self.low))
+        return np.bincount(self.row, self.chance, len(self.low)).astype(float)
 
 
 class Response(NamedTuple):
