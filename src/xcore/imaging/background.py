@@ -30,12 +30,16 @@ def smooth_background(maps: Maps, clean: Booleans, sigma: float) -> Floats:
     if not counts.any():
         counts = time / time.sum()  # one count in all, which is the most that no counts suggest
 
-    def smoothed(values: Floats) -> Floats:
-        near, far = (gaussian_filter(values, k * sigma / block, mode="constant") for k in (1, 4))
-        return near + _WIDE * far + _WIDE**3 * values.mean()
-
-    rate = (smoothed(counts) / smoothed(time)).astype(np.float32)
-    del counts, time, clean
+    for values in (counts, time):  # in place, since with small blocks these are large
+        floor = _WIDE**3 * values.mean()
+        far = gaussian_filter(values, 4 * sigma / block, mode="constant")
+        far *= _WIDE
+        gaussian_filter(values, sigma / block, mode="constant", output=values)
+        values += far
+        values += floor
+        del far
+    rate = np.divide(counts, time, out=counts).astype(np.float32)
+    del counts, time, values, clean
     height, width = maps.grid.shape
     background = np.empty((height, width), np.float32)
     for rows in strips(height):
