@@ -36,9 +36,6 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path):
     for name, cause in [("t.csv", "vectors in 'λ'"), ("t.fits", "cannot name"), ("t", "end the")]:
         with pytest.raises(xcore.InputError, match=cause):
             write_table(table, tmp_path / name)
-    for name in ("t.csv", "t.ecsv"):
-        with pytest.raises(xcore.InputError, match="would be read as a comment"):
-            write_table(Table({"id": [b"a", b"#17"]}), tmp_path / name)
     with pytest.raises(xcore.InputError, match="vectors in 'a'"):
         write_table(Table({"a": np.array([np.ones(2), np.ones(3)], object)}), tmp_path / "t.csv")
     assert not list(tmp_path.iterdir())

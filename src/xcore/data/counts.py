@@ -8,6 +8,7 @@ import numpy as np
 
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
+from xcore.io.formats.cells import BLANKS
 from xcore.io.tables import Columns
 
 MAX_COUNTS = 10_000_000
@@ -25,6 +26,8 @@ COUNT_COLUMNS: tuple[str, ...] = (
 SPECTRUM_KEYWORDS = {"band": "band", "photon_index": "phoindex"}
 
 _ECF_RANGE = (1e-15, 1e-7)  # wider than from the largest planned telescope to the smallest flown
+_ENERGY = r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
+_BAND = re.compile(rf"{_ENERGY}(?:\s*keV)?(?:[-–—−,;:\s]+|\s*to\s*){_ENERGY}\s*(k?eV)?\.?", re.I)
 _MEANING = {
     "ecf": "the observed-band flux per count rate, in erg/cm² per count",
     "eef": "the fraction of a source's counts inside the aperture",
@@ -84,20 +87,49 @@ def read_counts(
 
 
 def recorded_spectrum(table: Columns, **given: Any) -> dict[str, Any]:
-    """``band`` and ``photon_index``: each as ``given``, else from the metadata, else left out."""
+    """``band`` and ``photon_index``: each as ``given``, else from the table, else left out."""
     found = {}
     for name, keyword in SPECTRUM_KEYWORDS.items():
-        values = (given.get(name), table.meta(name), table.meta(keyword))
-        if (value := next((v for v in values if v is not None), None)) is None:
+        if given.get(name) is not None:
+            found[name] = _setting(table, name, given[name])
             continue
-        try:
-            found[name] = _band(value) if name == "band" else float(value)
-        except (TypeError, ValueError):
+        recorded = (table.meta(name), table.meta(keyword))
+        values = {_setting(table, name, value) for value in recorded if value is not None}
+        if (listed := column_setting(table, name, optional=bool(values))) is not None:
+            values.add(listed)
+        if len(values) > 1:
             raise InputError(
-                f"{table.origin}: cannot use {name} = {value!r}; give --{name.replace('_', '-')}, "
-                f"as {'0.5,2' if name == 'band' else '1.9'}."
-            ) from None
+                f"{table.origin}: gives {name} as both {min(values)} and {max(values)}. Remove "
+                f"one, or {_remedy(name)}."
+            )
+        if values:
+            found[name] = values.pop()
     return found
+
+
+def column_setting(table: Columns, name: str, *, optional: bool = False) -> Any:
+    """The one ``band`` or ``photon_index`` that a column of that name holds, or None.
+
+    With ``optional``, a column with no such value, as one of optical bands, is passed over.
+    """
+    column = next((key for key in (name, SPECTRUM_KEYWORDS[name]) if key in table), None)
+    if column is None:
+        return None
+    cells = table.text(column)
+    if cells.ndim > 1:
+        cells = np.array([",".join(row).strip(",") for row in cells])
+    distinct, rows = np.unique(cells, return_inverse=True)
+    values = [_parsed(name, f"{cell} {table.unit(column) or ''}") for cell in distinct.tolist()]
+    filled, unread = ~np.isin(cells, [*BLANKS, "nan"]), np.array([v is None for v in values])[rows]
+    if not filled.any() or (optional and unread.all()):
+        return None
+    remedy = (
+        f"Give one {name} for the whole table: split it, rename the column, or {_remedy(name)}."
+    )
+    table.refuse(column, filled & unread, f"is not a {name}", remedy)
+    first = values[rows[filled.argmax()]]
+    table.refuse(column, filled & np.array([v != first for v in values])[rows], "varies", remedy)
+    return first
 
 
 def spectrum_keywords(spectrum: dict[str, Any]) -> dict[str, Any]:
@@ -108,11 +140,35 @@ def spectrum_keywords(spectrum: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _band(value: Any) -> tuple[float, float]:
-    if isinstance(value, str):
-        value = re.split(r"[-–,\s]+", value.removesuffix("keV").strip("[]() "))
-    low, high = map(float, value)
-    return low, high
+def _setting(table: Columns, name: str, value: Any) -> Any:
+    if (parsed := _parsed(name, value)) is None:
+        raise InputError(
+            f"{table.origin}: cannot use {name} = {value!r}; correct it, or {_remedy(name)}."
+        )
+    return parsed
+
+
+def _remedy(name: str) -> str:
+    example = "0.5,2" if name == "band" else "1.9"
+    return f"give --{name.replace('_', '-')}, as {example} ({name} in Python or a survey's TOML)"
+
+
+def _parsed(name: str, value: Any) -> Any:
+    """A band as two energies in keV, or a photon index; None if ``value`` is not one."""
+    try:
+        if name != "band":
+            return float(value) if np.isfinite(float(value)) else None
+        if hasattr(value, "to_value"):
+            value = value.to_value("keV")
+        if not isinstance(value, str):
+            low, high = map(float, value)
+            return low, high
+    except (TypeError, ValueError):
+        return None
+    if not (match := _BAND.fullmatch(re.sub(r"[][()'\"]", " ", value).strip())):
+        return None
+    per_kev = 1000 if (match[3] or "").lower() == "ev" else 1
+    return float(match[1]) / per_kev, float(match[2]) / per_kev
 
 
 def _amount(table: Columns, name: str, skip: Booleans | None, unit: str | None = None) -> Floats:

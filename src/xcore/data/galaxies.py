@@ -12,8 +12,10 @@ from xcore.data.assumptions import Assumptions
 from xcore.data.counts import COUNT_COLUMNS, read_counts, recorded_spectrum
 from xcore.data.host_columns import GALAXY_SENTINELS, read_hosts
 from xcore.data.hosts import Hosts
+from xcore.data.repeats import beyond_chance, blank, labels, may_repeat
 from xcore.errors import InputError
 from xcore.io.files import PathLike
+from xcore.io.identifiers import repeats
 from xcore.io.mass_maps import MassMaps
 from xcore.io.tables import SENTINELS, Columns, read_table
 from xcore.physics.cosmology import Cosmology, CosmologyLike
@@ -241,6 +243,7 @@ def read_galaxies(
     _refuse_respelled_fields(table)
     spectrum = Spectrum(**recorded_spectrum(table, band=band, photon_index=stated.photon_index))
     rows = whole["usable rows"] = np.flatnonzero(~dropped)
+    _refuse_shared_galaxies(table, whole, rows)
     return Galaxies(table, rows, spectrum, stated, left_out, hosts, whole).require_some()
 
 
@@ -293,6 +296,39 @@ def _refuse_repeats(table: Columns) -> None:
         "repeats an earlier id",
         "List each galaxy once. If ids start afresh in each field, add a 'field' column.",
     )
+
+
+def _refuse_shared_galaxies(table: Columns, whole: dict[str, Any], rows: Integers) -> None:
+    """Fields that overlap list some galaxies twice, at one redshift and mass."""
+    if "field" not in table or len(rows) < 2:
+        return
+    fields = np.asarray(table.column("field"))
+    if np.all(fields[1:] == fields[0]):
+        return
+    identities = {"id": ["id"], "position": ["ra", "dec"]}
+    keys = {
+        what: [table.column(name) for name in names]
+        for what, names in identities.items()
+        if all(name in table for name in names)
+    } or {"counts": [whole[name] for name in ("counts", "background", "counts_per_flux")]}
+    for what, columns in keys.items():
+        arrays = [np.asarray(column) for column in (whole["z"], whole["log_mass"], *columns)]
+        if np.all(arrays[2][1:] > arrays[2][:-1]) or not may_repeat([a[rows] for a in arrays]):
+            continue
+        used = rows[~np.any([blank(column) for column in columns], axis=0)[rows]]
+        if not used.size:
+            continue
+        host, identity = (labels(*(a[used] for a in part)) for part in (arrays[:2], arrays[2:]))
+        repeated = np.zeros(len(table), bool)
+        repeated[used] = beyond_chance(host, identity) & ~repeats(
+            labels(host, identity, fields[used])
+        )
+        table.refuse(
+            "field",
+            repeated,
+            f"lists a galaxy of another field again, with the same {what}, redshift and mass,",
+            "It would count twice. Keep its deepest row, or give the others a 'flag' of 1.",
+        )
 
 
 def _refuse_scaled_masses(table: Columns, log_mass: Floats) -> None:

@@ -21,7 +21,7 @@ from astropy.utils.exceptions import AstropyWarning
 from xcore import __version__
 from xcore.errors import InputError
 from xcore.io.formats.fits_tables import prepare_for_fits
-from xcore.io.formats.text import check_first_column, prepare_for_csv
+from xcore.io.formats.text_output import write_csv, write_ecsv
 
 PathLike = str | os.PathLike[str]
 #: In the metadata of each figure and ECSV table, to tell a stale one from a user's.
@@ -87,20 +87,19 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 def write_table(table: Table, path: PathLike) -> None:
     """Write a table in the format that the file's ending names."""
-    name, options = os.fspath(path), {}
+    name = os.fspath(path)
     table = table.copy(copy_data=False)
     try:
-        if name.endswith((".fits", ".fit", ".fits.gz")):
-            prepare_for_fits(table)
-        elif name.endswith(".ecsv"):
-            check_first_column(table)
-            table.meta["mark"] = MARK
-        elif name.endswith(".csv"):
-            check_first_column(table)
-            prepare_for_csv(table)
-            options = {"comment": "# "}
         with replacing(path) as scratch:
-            table.write(scratch, **options)
+            if name.endswith(".ecsv"):
+                table.meta["mark"] = MARK
+                write_ecsv(table, scratch)
+            elif name.endswith(".csv"):
+                write_csv(table, scratch)
+            else:
+                if name.endswith((".fits", ".fit", ".fits.gz")):
+                    prepare_for_fits(table)
+                table.write(scratch)
     except IORegistryError:
         raise InputError(f"{name}: end the name in .fits, .ecsv or .csv.") from None
     except ValueError as error:

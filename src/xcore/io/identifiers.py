@@ -52,7 +52,14 @@ def repeats(values: np.ndarray) -> Booleans:
 def find_ids(wanted: np.ndarray, among: np.ndarray) -> Integers:
     """The position of each of ``wanted`` in the unique ids ``among``, or −1."""
     if wanted.dtype.kind != among.dtype.kind:
-        wanted, among = _as_text(wanted), _as_text(among)
+        return _positions(_as_text(wanted), _as_text(among))
+    found = _positions(wanted, among)
+    if wanted.dtype.kind == "U" and (missing := (found < 0) & np.char.isdecimal(wanted)).any():
+        found[missing] = _positions(_as_text(wanted[missing]), _as_text(among))
+    return found
+
+
+def _positions(wanted: np.ndarray, among: np.ndarray) -> Integers:
     order = np.argsort(among)
     found = order[np.minimum(np.searchsorted(among, wanted, sorter=order), among.size - 1)]
     return np.where(among[found] == wanted, found, -1)

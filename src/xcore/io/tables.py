@@ -15,9 +15,10 @@ from astropy.table import Table
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
 from xcore.io.files import origin_of, reading
+from xcore.io.formats.cells import BLANKS
 from xcore.io.formats.opening import Unread, read_file
-from xcore.io.formats.text import BLANKS
-from xcore.io.formats.units import is_known, parse_unit, plain_name, split_name
+from xcore.io.formats.settings import settings_in
+from xcore.io.formats.units import is_known, parse_unit, plain_name, split_name, understood
 
 #: What catalogues write for "no value".
 SENTINELS = (-99.0, -99.9, -99.99, -999.0, -999.9, -9999.0, -99999.0)
@@ -85,15 +86,20 @@ class Columns:
 
     def unit(self, name: str) -> Any:
         """A column's unit, from its metadata or a name such as ``exposure (ks)``; or None."""
-        unit = self.column(name).unit
-        return unit if not unit or is_known(unit) else parse_unit(unit.name)
+        if unit := self.column(name).unit:
+            return understood(unit)
+        # Square brackets hold a unit, known or not, unless they hold a band.
+        bracket = re.search(r"\[(?![\d.]+\s*[-–])(.*[^\W\d].*)\]$", self.find(name) or "")
+        return parse_unit(bracket[1]) if bracket else None
 
     def meta(self, name: str) -> Any:
-        """A metadata value, or a FITS or IPAC keyword, in any letter case; or None."""
+        """A metadata value, keyword or setting in a comment, in any letter case; or None."""
         entries, keywords = dict(self.table.meta), self.table.meta.get("keywords")
         if isinstance(keywords, Mapping):
             entries |= {k: v.get("value") for k, v in keywords.items() if isinstance(v, Mapping)}
-        return next((v for k, v in entries.items() if str(k).lower() == name), None)
+        found = (v for k, v in entries.items() if re.sub("[- ]", "_", str(k).lower()) == name)
+        comments = np.ravel(entries.get("comments") or []).astype(str)
+        return next(found, settings_in(comments).get(name))
 
     def numbers(
         self, name: str, unit: str | None = None, *, sentinels: Collection[float] = SENTINELS

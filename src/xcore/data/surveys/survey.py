@@ -9,7 +9,7 @@ import numpy as np
 
 from xcore.arrays import Floats, TableLike
 from xcore.data.assumptions import Assumptions
-from xcore.data.counts import COUNT_COLUMNS
+from xcore.data.counts import COUNT_COLUMNS, column_setting
 from xcore.data.host_columns import HOST_COLUMNS, read_hosts
 from xcore.data.hosts import Hosts
 from xcore.data.surveys.area import AreaCurve, read_area_curve
@@ -158,6 +158,10 @@ def read_survey(
         raise InputError(f"{table.origin}: has over {MAX_SOURCES:,} sources, which is the limit.")
     for ours in table.aliases:
         table.column(ours)
+    if column_setting(table, "band", optional=True) not in (None, tuple(spectrum.band)):
+        raise InputError(f"{table.origin}: column 'band' is not {band} keV. Correct one of them.")
+    if photon_index is None:
+        stated = Assumptions(photon_index=column_setting(table, "photon_index"))
     fluxes = read_fluxes(table, ecf=ecf, eef=eef)
     if total_area is not None and area_curve is None:
         curve, area_flux = euclidean_area_curve(fluxes, total_area, complete_above), "true"

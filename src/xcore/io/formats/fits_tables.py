@@ -76,7 +76,9 @@ def prepare_for_fits(table: Table) -> None:
     for key in [key for key in table.meta if key.startswith("z_grid")]:
         table[key] = np.tile(table.meta.pop(key), (len(table), 1))
     for name, column in list(table.items()):
-        if isinstance(column, MaskedColumn) and column.dtype.kind in "biu" and column.mask.any():
+        if isinstance(column, Column) and column.dtype == np.int8:  # astropy would write logicals
+            table.replace_column(name, column.astype(np.int16))
+        if isinstance(column := table[name], MaskedColumn) and column.dtype.kind in "biu":
             table.replace_column(name, _with_free_null(column))
         elif isinstance(column, Column) and column.dtype.kind == "U":
             text = Table([column], copy=False)
@@ -88,12 +90,22 @@ def prepare_for_fits(table: Table) -> None:
     }
 
 
-def _with_free_null(column: MaskedColumn) -> MaskedColumn:
+def _with_free_null(column: MaskedColumn) -> Column:
     """astropy writes a blank as the fill value: True, or an integer that another row may hold."""
-    used = column.compressed()
-    if column.dtype.kind != "b" and column.fill_value not in used:
-        return column
-    return MaskedColumn(column, dtype=np.int64, fill_value=int(used.min(initial=0)) - 1)
+    if not column.mask.any():
+        return column.filled()
+    used = np.asarray(column)[~column.mask]
+    if column.dtype.kind == "b":
+        return MaskedColumn(column, dtype=np.int64, fill_value=-1)
+    if column.dtype.kind == "u" and used.max(initial=0) < 2**63:
+        # Readers disagree on whether an unsigned column's TNULL is offset.
+        wider = np.promote_types(column.dtype, np.int8) if column.itemsize < 8 else np.int64
+        return MaskedColumn(column, dtype=wider, fill_value=-1)
+    lowest = np.iinfo(column.dtype).min
+    candidates = np.arange(lowest, lowest + min(used.size + 1, 2**16), dtype=column.dtype)
+    if not (free := np.setdiff1d(candidates, used)).size:
+        return MaskedColumn(column, dtype=np.int64, fill_value=np.iinfo(np.int64).min)
+    return MaskedColumn(column, fill_value=free[0])
 
 
 def _card(value: Any) -> Any:

@@ -11,7 +11,7 @@ from astropy.utils.data import get_readable_fileobj
 
 from xcore.io.files import quietly
 from xcore.io.formats.fits_tables import FITS_START, is_cut_short, read_extension, table_extensions
-from xcore.io.formats.text import parse_text
+from xcore.io.formats.text import parse_described, parse_text
 
 #: Columns that are still on disk, and how to read each.
 Unread = Mapping[str, Callable[[], Any]]
@@ -24,7 +24,8 @@ def read_file(path: Path, expect: Collection[str], names: Sequence[str]) -> tupl
 
     Raises ValueError or OSError with the cause. `read_table` explains the arguments.
     """
-    ending = (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
+    plain = path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
+    ending = plain.suffix.lower()
     with quietly():
         if ending in {".fits", ".fit", ".fts"}:
             return _read_fits(path, expect), {}
@@ -40,7 +41,9 @@ def read_file(path: Path, expect: Collection[str], names: Sequence[str]) -> tupl
             start = stream.read(len(FITS_START))
             if start == FITS_START:  # SExtractor's .cat, for one
                 return _read_fits(path, expect), {}
-            return parse_text((start + stream.read()).decode("utf-8-sig"), expect, names), {}
+            text = (start + stream.read()).decode("utf-8-sig")
+        table = parse_described(text, plain.name, path.with_name("ReadMe"))
+        return parse_text(text, expect, names) if table is None else table, {}
 
 
 def _choose(tables: Mapping[Any, Iterable[str]], expect: Collection[str], kind: str) -> Any:

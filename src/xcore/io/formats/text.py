@@ -1,192 +1,148 @@
-"""Text tables: finding the header and the delimiter for astropy, and settings in comments."""
+"""Text tables: astropy's readers for those that name their format, and delimited ones."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from fnmatch import fnmatch
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 from astropy.io import ascii
-from astropy.table import Column, Table
+from astropy.table import Table
 
-from xcore.io.formats.units import is_known, parse_unit, plain_name
+from xcore.io.formats.cells import is_comment, quote_first, split
+from xcore.io.formats.headers import PREAMBLE, Header, find_header
+from xcore.io.formats.rows import RowError, find_rows, join_quoted
+from xcore.io.formats.settings import settings_in
+from xcore.io.formats.unit_rows import units_row
+from xcore.io.formats.values import parse_rows
 
-BLANKS = ("", "-", "--", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "none")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eEdD][-+]?\d+)?|nan", re.IGNORECASE)
-_SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|median|average):?", re.IGNORECASE)
-_SETTING = re.compile(r"#\s*(\w+)\s*[=:]\s*([-+.,\deE ]+?)\s*(keV)?[,;\s]*")
-_FAILED_CELL = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL)!|NAME\?)")  # of a spreadsheet
-_RULE = re.compile(r"[-=+|,;\s]*|```\w*")  # an empty row, or a line drawn under the header
-_SETTINGS = ("band", "photon_index", "phoindex", "ecf", "eef")  # that a comment can give
-_PREAMBLE = 500  # lines searched for the header
+_RULE = re.compile(r"[-=+|,;:\s]*|```\w*")  # an empty row, or a line drawn under the header
+_RULER = re.compile(r" *[-=]+( +[-=]+)+ *")  # one that marks out columns of fixed width
+_RDB_TYPES = re.compile(r"\d*[NS](\t\d*[NS])*\s*")
+_DESCRIPTION = re.compile(r"Byte-by-byte Description of file:?(.*)", re.IGNORECASE)
+_OPENINGS = {
+    "<HEADER>": "tdat",
+    "\\begin{deluxetable": "aastex",
+    "\\begin{tabular": "latex",
+    "Byte-by-byte Description": "cds",
+}
 
 
 def parse_text(text: str, expect: Collection[str], names: Sequence[str] = ()) -> Table:
-    """Parse ECSV, CDS/MRT, IPAC or a delimited table. Raises ValueError with the cause.
+    """Parse a text table of any format. Raises ValueError with the cause.
 
     ``names`` are given to a table that has that many columns and no header.
     """
-    lines = text.splitlines()
+    lines = _lines(text)
     if text.startswith("# %ECSV"):
-        return ascii.read(lines, format="ecsv")
-    if any(line.startswith("Byte-by-byte Description") for line in lines[:_PREAMBLE]):
-        return ascii.read(lines, format="cds")
-    lines = [line for line in lines if not _RULE.fullmatch(line)]
-    content = [line for line in lines[:_PREAMBLE] if not _is_comment(line)]
-    if not content:
-        raise ValueError("it has no rows")
-    if next((line for line in content if line[0] != "\\"), "").startswith("|"):
-        return ascii.read(lines, format="ipac")
-    delimiter = _delimiter(content[-20:])
-    if delimiter == " ":
-        lines, content = ([line.replace("\t", " ") for line in part] for part in (lines, content))
-    return _parse_delimited(lines, delimiter, content[-20:], expect, names)
+        return _parse_ecsv(lines)
+    for opening, name in _OPENINGS.items():
+        if any(line.startswith(opening) for line in lines[:PREAMBLE]):
+            return ascii.read(lines, format=name, guess=False)
+    content = [line for line in lines[:PREAMBLE] if line.strip() and line[0] not in "\\#"]
+    if content and content[0].startswith("|") and not all(line[0] in "|+" for line in content):
+        return ascii.read([line for line in lines if line[:1] != "#"], format="ipac", guess=False)
+    kept = [line for line in _ruled_as_tabs(lines) if not _RULE.fullmatch(line)]
+    try:
+        return _parse_delimited(_without_frame(kept), expect, names)
+    except RowError as error:
+        if error.row not in lines:
+            raise
+        raise ValueError(f"on line {lines.index(error.row) + 1}, {error}") from None
 
 
-def check_first_column(table: Table) -> None:
-    """Refuse to write a row that would be read back as a comment."""
-    first = next(table.itercols(), None)
-    if not isinstance(first, Column) or first.dtype.kind not in "SU":
-        return
-    if np.char.startswith(np.char.lstrip(np.asarray(first)), np.array("#", first.dtype)).any():
-        raise ValueError(
-            f"a row whose {first.name!r} starts with # would be read as a comment; use .fits."
-        )
+def parse_described(text: str, name: str, readme: Path) -> Table | None:
+    """The CDS table called ``name``, or None unless ``readme`` gives its columns."""
+    if not readme.is_file():
+        return None
+    described = _DESCRIPTION.findall(readme.read_text("utf-8", "replace"))
+    if not any(fnmatch(name, pattern) for pattern in re.split(r"[,\s]+", " ".join(described))):
+        return None
+    reader = ascii.get_reader(ascii.Cds, readme=str(readme))
+    reader.data.table_name = name
+    return reader.read([line for line in _lines(text) if line.strip()])
 
 
-def prepare_for_csv(table: Table) -> None:
-    """Put a galaxy table's settings in comments, as CSV has no metadata, and drop the rest."""
-    for name, column in table.items():
-        if len(column.shape) > 1 or any(np.ndim(cell) for cell in column[:1]):
-            raise ValueError(f"CSV cannot hold the vectors in {name!r}; use .fits or .ecsv.")
-        column.info.format = None  # a FITS file's TDISP would round the values
-    has_counts = "ecf" in map(str.lower, [*table.colnames, *table.meta])
-    comments = [
-        f"{key} = {str(value).strip('[]()')}"
-        for key, value in table.meta.items()
-        if has_counts and key.lower() in _SETTINGS
-    ]
-    table.meta = {"comments": comments}
+def _lines(text: str) -> list[str]:
+    """`str.splitlines` would also break a cell at a form feed or Unicode's line separator."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return text.rstrip("\n").split("\n")
 
 
-def _delimiter(sample: list[str]) -> str:
-    found = next((d for d in "\t;,|" if 2 * sum(d in s for s in sample) > len(sample)), " ")
-    if found != "\t" or len({len(line.split()) for line in sample}) > 1:
-        return found
-    # Tables that were aligned by hand have tabs between some columns and spaces between others.
-    ragged = len({line.count("\t") for line in sample}) > 1
-    return " " if ragged or any(re.search(r"\d  +[-+.\d]", line) for line in sample) else found
+def _parse_ecsv(lines: list[str]) -> Table:
+    """astropy writes a first cell that starts with # bare, and would read it as a comment."""
+    header = next((i for i, line in enumerate(lines) if line.strip() and line[0] != "#"), 0)
+    delimiter = "," if "# delimiter: ','" in lines[:header] else " "
+    width = len(split(lines[header], delimiter))
+    for i in range(header + 1, len(lines)):
+        line = lines[i]
+        if line[:1] == "#" and line[1:2] != " " and len(split(line, delimiter)) == width:
+            lines[i] = quote_first(line, delimiter)
+    join_quoted(lines[header + 1 :], width, delimiter)
+    return ascii.read(lines, format="ecsv")
 
 
-def _parse_delimited(
-    lines: list[str],
-    delimiter: str,
-    sample: list[str],
-    expect: Collection[str],
-    unnamed: Sequence[str],
-) -> Table:
-    header, names = _find_header(lines[:_PREAMBLE], delimiter, sample, expect, unnamed)
-    heading = lines[header] if header >= 0 else None
-    repeated = [name for name, times in Counter(names).items() if name and times > 1]
+def _ruled_as_tabs(lines: list[str]) -> list[str]:
+    """Columns that a ruler marks out may have empty cells, or spaces in a cell."""
+    under = (i for i, line in enumerate(lines[:PREAMBLE]) if i and _RULER.fullmatch(line))
+    ruler = next((i for i in under if lines[i - 1].strip() and lines[i - 1][0] != "#"), None)
+    if ruler is None:
+        return lines
+    spans = [match.span() for match in re.finditer(r"\S+", lines[ruler])]
+    body = [line for line in lines[ruler - 1 :] if line.strip() and not line.startswith("# ")]
+    if all(len(line.split()) == len(spans) for line in body):
+        return lines
+    rows = ["\t".join(line[a:b].strip() for a, b in spans) for line in body]
+    if any("".join(a.split()) != "".join(b.split()) for a, b in zip(rows, body, strict=True)):
+        return lines
+    return [*lines[: ruler - 1], *rows]
+
+
+def _without_frame(lines: list[str]) -> list[str]:
+    """Without the bars at both ends of each line, as fixed-width and Markdown tables have."""
+    if not any(line.startswith("|") for line in lines[:PREAMBLE][-3:]):
+        return lines
+    return [line.strip()[1:].removesuffix("|") if line[0] == "|" else line for line in lines]
+
+
+def _parse_delimited(lines: list[str], expect: Collection[str], unnamed: Sequence[str]) -> Table:
+    header = find_header(lines, expect, unnamed)
+    if header.delimiter == " ":
+        lines = [line.expandtabs() if "\t" in line else line for line in lines]
+    repeated = [name for name, times in Counter(header.names).items() if name and times > 1]
     if repeated:
         raise ValueError(f"two columns are named {repeated[0]!r}; rename one")
-    names = [name or f"unnamed_{i}" for i, name in enumerate(names)]
-    below = lines[header + 1 :]
-    units = _units_row(below[0], delimiter, sample[-1]) if below and heading else None
-    rows = [
-        line
-        for line in below[units is not None :]
-        if line != heading and not (line[0] in "# " and _is_comment(line))
-    ]
-    _refuse_summary(rows, delimiter)
-    table = _parse_rows(rows, names, delimiter) if rows else Table(names=names)
-    for column, unit in zip(table.itercols(), units or (), strict=False):
+    names = [name or f"unnamed_{i}" for i, name in enumerate(header.names)]
+    above, below = lines[: max(header.index, 0)], lines[header.index + 1 :]
+    units = header.units
+    if header.index >= 0:
+        heading = lines[header.index]
+        below = [line for line in below if line != heading] if heading in below else below
+        if below and header.delimiter == "\t" and _RDB_TYPES.fullmatch(below[0]):
+            del below[0]
+        units = _take_units(above, below, heading, header)
+    rows, comments = find_rows(below, names, header.delimiter)
+    table = parse_rows(rows, names, header.delimiter, expect) if rows else Table(names=names)
+    for column, unit in zip(table.itercols(), units, strict=False):
         column.unit = unit
-    for line in lines[: max(header, 0)]:
-        if (setting := _SETTING.fullmatch(line)) and setting[1].lower() in _SETTINGS:
-            table.meta[setting[1].lower()] = setting[2]
+    table.meta.update(settings_in([*above, *comments]))
     return table
 
 
-def _units_row(line: str, delimiter: str, data: str) -> list[Any] | None:
-    """The columns' units, if ``line`` has no numbers, and a unit where ``data`` has a number."""
-    cells = _fields(line.lstrip("# "), delimiter)
-    numeric = [bool(_NUMBER.fullmatch(cell)) for cell in _fields(data, delimiter)]
-    if len(cells) != len(numeric) or any(_NUMBER.fullmatch(cell) for cell in cells):
-        return None
-    units = [None if cell in BLANKS else parse_unit(cell) for cell in cells]
-    known = [unit if unit and is_known(unit) else None for unit in units]
-    if not any(unit and number for unit, number in zip(known, numeric, strict=True)):
-        return None
-    return known if _is_comment(line) else units
-
-
-def _refuse_summary(rows: list[str], delimiter: str) -> None:
-    """A spreadsheet's last rows may hold a label and then the sum or mean of each column."""
-    for number in range(max(len(rows) - 3, 1), len(rows)):
-        cells = [cell for cell in _fields(rows[number], delimiter) if cell not in BLANKS]
-        words = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
-        label = words[0] if len(words) == 1 and _SUMMARY.fullmatch(words[0]) else None
-        if label and not any(label in row for row in rows[:number]):
-            raise ValueError(
-                f"row {number + 1} ({label!r}) looks like a summary of the rows above; delete it"
-            )
-
-
-def _parse_rows(rows: list[str], names: list[str], delimiter: str) -> Table:
-    # astropy strips tabs as it does spaces, and would lose the empty cells between them.
-    stand_in = delimiter.replace("\t", "\x01")
-    try:
-        return ascii.read(
-            rows if stand_in == delimiter else [row.replace("\t", stand_in) for row in rows],
-            format="no_header",
-            names=names,
-            delimiter=stand_in,
-            comment=None,
-            guess=False,
-            fill_values=[(blank, "0") for blank in BLANKS],
-        )
-    except ValueError as error:
-        for number, row in enumerate(rows, 1):
-            if (width := len(_fields(row, delimiter))) != len(names):
-                raise ValueError(
-                    f"row {number} has {width} values but the header has {len(names)}: {row[:80]!r}"
-                ) from error
-        raise
-
-
-def _find_header(
-    lines: list[str],
-    delimiter: str,
-    sample: list[str],
-    expect: Collection[str],
-    unnamed: Sequence[str],
-) -> tuple[int, list[str]]:
-    """Among the lines above the data, the one that best names its columns; −1 for ``unnamed``."""
-    width = Counter(len(_fields(line, delimiter)) for line in sample).most_common(1)[0][0]
-    candidates = []
-    for index, line in enumerate(lines):
-        names = _fields(line.lstrip("# "), delimiter)
-        numbers = sum(bool(_NUMBER.fullmatch(name)) for name in names)
-        known = sum(name.lower() in expect or plain_name(name) in expect for name in names)
-        if numbers and not known and len(names) == width and not _is_comment(line):
+def _take_units(above: list[str], below: list[str], heading: str, header: Header) -> list[Any]:
+    """The units between the header and the rows, taken out of ``below``, or just above it."""
+    width, delimiter = len(header.names), header.delimiter
+    rows = (line for line in below[:20][::-1] if not line.lstrip().startswith("# "))
+    data = next((line for line in rows if len(split(line, delimiter)) == width), None)
+    if data is None:
+        return []
+    for index, line in enumerate(below[:PREAMBLE]):
+        if units := units_row(line, heading, data, delimiter):
+            del below[index]
+            return units
+        if not is_comment(line):
             break
-        if known > 1 or (len(names) == width and not numbers):
-            rank = (known, len(names) == width, sum(map(bool, names)), not _is_comment(line))
-            candidates.append((rank, index, names))
-    if not candidates and len(unnamed) == width:
-        return -1, list(unnamed)
-    if not candidates:
-        raise ValueError("no line above the data names its columns; add a header line")
-    return max(candidates, key=lambda candidate: candidate[0])[1:]
-
-
-def _fields(line: str, delimiter: str) -> list[str]:
-    line = line.strip() if delimiter == " " else line
-    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
-
-
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#") and not _FAILED_CELL.match(line)
+    if above and "[" in above[-1]:
+        return units_row(above[-1], heading, data, delimiter) or []
+    return []

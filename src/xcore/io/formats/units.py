@@ -5,14 +5,17 @@ import warnings
 
 from astropy import units
 
+#: Words that mean the same in any letter case. Ms and ms do not, nor MJy and mJy.
 _SPELLINGS = {
-    **dict.fromkeys(["sec", "secs", "second", "seconds", "Seconds"], units.s),
-    **dict.fromkeys(["ksec"], units.ks),
-    **dict.fromkeys(["degree", "degrees", "DEG", "Degrees"], units.deg),
-    **dict.fromkeys(["counts", "cts"], units.count),
-    **dict.fromkeys(["ergs"], units.erg),
-    **dict.fromkeys(["msun", "Msol", "MSUN", "M_Sun"], units.Msun),
+    **{word.lower(): word for word in ("ks", "rad", "sr", "arcsec", "arcmin", "cm", "yr", "keV")},
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], "s"),
+    **dict.fromkeys(["ksec", "ksecs", "kiloseconds"], "ks"),
+    **dict.fromkeys(["deg", "degree", "degrees"], "deg"),
+    **dict.fromkeys(["count", "counts", "ct", "cts"], "ct"),
+    **dict.fromkeys(["erg", "ergs"], "erg"),
+    **dict.fromkeys(["msun", "msol", "m_sun", "solmass"], "solMass"),
 }
+_SQUARED = re.compile(r"\bsq(?:uare)?[. _]*(deg|arcmin|arcsec)[a-z]*", re.IGNORECASE)
 _IN_NAME = re.compile(r"(.+?)(?:\s*\[(.+)\]|\s+\((.+)\))\s*")
 
 
@@ -20,9 +23,18 @@ def parse_unit(text: str) -> units.UnitBase:
     """The unit, or an `UnrecognizedUnit`. ``log(Msun)`` and ``log Msun`` are ``dex(Msun)``."""
     text = re.sub(r"^\[(.*)\]$|^\((.*)\)$", r"\1\2", text.strip())
     text = re.sub(r"^log(?:10)?(?:\s*\((.+)\)|\s*\[(.+)\]|\s+(.+))$", r"dex(\1\2\3)", text)
-    with units.set_enabled_aliases(_SPELLINGS), warnings.catch_warnings():
+    text = _SQUARED.sub(r"\g<1>2", text)
+    text = re.sub(r"[A-Za-z_]+", lambda word: _SPELLINGS.get(word[0].lower(), word[0]), text)
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore", units.UnitsWarning)
         return units.Unit(text, parse_strict="silent")
+
+
+def understood(unit: units.UnitBase) -> units.UnitBase:
+    """A unit that astropy read, parsed again if it failed or took ``S`` for siemens."""
+    return (
+        unit if is_known(unit) and not re.search(r"\bk?S\b", str(unit)) else parse_unit(str(unit))
+    )
 
 
 def is_known(unit: units.UnitBase) -> bool:
