@@ -303,7 +303,7 @@ def _refuse_shared_galaxies(table: Columns, whole: dict[str, Any], rows: Integer
     if "field" not in table or len(rows) < 2:
         return
     fields = np.asarray(table.column("field"))
-    if np.all(fields[1:] == fields[0]):
+    if not may_repeat([whole["z"], whole["log_mass"]]) or np.all(fields[1:] == fields[0]):
         return
     identities = {"id": ["id"], "position": ["ra", "dec"]}
     keys = {
@@ -313,7 +313,7 @@ def _refuse_shared_galaxies(table: Columns, whole: dict[str, Any], rows: Integer
     } or {"counts": [whole[name] for name in ("counts", "background", "counts_per_flux")]}
     for what, columns in keys.items():
         arrays = [np.asarray(column) for column in (whole["z"], whole["log_mass"], *columns)]
-        if np.all(arrays[2][1:] > arrays[2][:-1]) or not may_repeat([a[rows] for a in arrays]):
+        if np.all(arrays[2][1:] > arrays[2][:-1]) or not may_repeat(arrays):
             continue
         used = rows[~np.any([blank(column) for column in columns], axis=0)[rows]]
         if not used.size:
@@ -342,10 +342,13 @@ def _refuse_respelled_fields(table: Columns) -> None:
     """Two spellings of one field would be jackknifed, and given mass limits, as two fields."""
     if "field" not in table or table.column("field").dtype.kind not in "SU":
         return
-    labels = np.asarray(np.ma.getdata(table.column("field")))
-    used = ~np.ma.getmaskarray(table.column("field")) & np.r_[True, labels[1:] != labels[:-1]]
+    fields = np.asarray(np.ma.getdata(table.column("field")))
+    used = ~np.ma.getmaskarray(table.column("field")) & np.r_[True, fields[1:] != fields[:-1]]
+    fields = fields[used]
+    if fields.dtype.kind == "S" and fields.itemsize <= 8:  # as integers they sort far faster
+        fields = np.unique(fields.astype("S8").view("u8")).view("S8")
     spellings: dict[str, str] = {}
-    for label in sorted(set(labels[used].tolist())):
+    for label in sorted(set(fields.tolist())):
         name = (label.decode(errors="replace") if isinstance(label, bytes) else label).strip()
         plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         if (other := spellings.setdefault(plain, name)) != name:

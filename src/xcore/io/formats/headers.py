@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from astropy.io import ascii
 
 from xcore.io.formats.cells import count_numbers, is_comment, split, unguarded
-from xcore.io.formats.units import plain_name
+from xcore.io.formats.units import plain_name, split_name
 
 PREAMBLE = 500  # lines searched for the header
 _NAME_AND_UNIT = re.compile(r"[^\s\[(][^\s\[]*(?:\s*\[[^\]]*\]|\s+\([^)]*\))?")
@@ -77,7 +77,9 @@ def _best_line(
         if numbers and not known and fits and not is_comment(line):
             break
         if known > 1 or (fits and not numbers):
-            rank = (known, fits, sum(map(bool, names)), not is_comment(line))
+            # A title with brackets can pass for names and units, so it yields to plain names.
+            plain = len(names) == len(split(line.lstrip("# "), delimiter))
+            rank = (known, fits, sum(map(bool, names)), not is_comment(line), plain)
             candidates.append((rank, Header(delimiter, index, names, known, fits)))
     if candidates:
         return max(candidates, key=lambda candidate: candidate[0])[1]
@@ -88,7 +90,8 @@ def _names(line: str, delimiter: str, width: int) -> list[str]:
     """Between spaces, a unit in brackets belongs to the name before it."""
     names = split(line, delimiter)
     if delimiter == " " and len(names) > width == len(joined := _NAME_AND_UNIT.findall(line)):
-        return joined
+        if all(plain_name(name) == split_name(name)[0].lower() or "[" in name for name in joined):
+            return joined
     return [unguarded(name) for name in names]
 
 

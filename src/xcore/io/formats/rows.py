@@ -26,8 +26,11 @@ class RowError(ValueError):
 
 def find_rows(lines: list[str], names: list[str], delimiter: str) -> tuple[list[str], list[str]]:
     """The rows, each as one string, and the comments among them."""
-    lines = join_quoted(lines, len(names), delimiter)
-    marked = [i for i, line in enumerate(lines) if line[0] in "# " and is_comment(line)]
+    marked = [i for i, line in enumerate(lines) if "#" in line or '"' in line]
+    if any(lines[i].count('"') % 2 for i in marked):
+        lines = join_quoted(lines, len(names), delimiter)
+        marked = list(range(len(lines)))
+    marked = [i for i in marked if "#" in lines[i] and is_comment(lines[i])]
     comments: dict[int, str] = {}
     if marked:
         others = (line for line in lines[:1000] if not is_comment(line))
@@ -55,7 +58,8 @@ def find_rows(lines: list[str], names: list[str], delimiter: str) -> tuple[list[
 
 
 def refuse_ragged(rows: list[str], width: int, delimiter: str) -> None:
-    """Raise for the first row that has more or fewer cells than the header."""
+    """Raise for the first row that has an open quote, or another number of cells."""
+    join_quoted(rows, width, delimiter)
     for number, row in enumerate(rows, 1):
         if (cells := len(split(row, delimiter))) != width:
             problem = f"has {cells} values but the header has {width}: {row[:80]!r}"
@@ -68,9 +72,7 @@ def _shape(cell: str) -> str:
 
 def join_quoted(lines: list[str], width: int, delimiter: str) -> list[str]:
     """A quoted cell may run over several lines, unless they are rows in their own right."""
-    cell = rf'(?: *"[^"]*+(?:""[^"]*+)*+"[^{delimiter}]*+|(?! *")[^{delimiter}]*+)'
-    closed = re.compile(rf"{cell}(?:[{delimiter}]{cell})*+").fullmatch
-    opening = [i for i, line in enumerate(lines) if '"' in line and not closed(line)]
+    opening = _left_open(lines, delimiter)
     joined: list[str] = []
     done = 0
     for start in opening:
@@ -96,6 +98,13 @@ def join_quoted(lines: list[str], width: int, delimiter: str) -> list[str]:
         joined.append("\n".join(parts))
         done = end
     return joined + lines[done:]
+
+
+def _left_open(lines: list[str], delimiter: str) -> list[int]:
+    """The lines that end inside a quoted cell."""
+    cell = rf'(?: *"[^"]*+(?:""[^"]*+)*+"[^{delimiter}]*+|(?! *")[^{delimiter}]*+)'
+    closed = re.compile(rf"{cell}(?:[{delimiter}]{cell})*+").fullmatch
+    return [i for i, line in enumerate(lines) if '"' in line and not closed(line)]
 
 
 def _refuse_summary(rows: list[str], delimiter: str) -> None:

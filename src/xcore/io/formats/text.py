@@ -18,6 +18,7 @@ from xcore.io.formats.unit_rows import units_row
 from xcore.io.formats.values import parse_rows
 
 _RULE = re.compile(r"[-=+|,;:\s]*|```\w*")  # an empty row, or a line drawn under the header
+_RULE_STARTS = "-=+|,;: \t\xa0`"
 _RULER = re.compile(r" *[-=]+( +[-=]+)+ *")  # one that marks out columns of fixed width
 _RDB_TYPES = re.compile(r"\d*[NS](\t\d*[NS])*\s*")
 _DESCRIPTION = re.compile(r"Byte-by-byte Description of file:?(.*)", re.IGNORECASE)
@@ -43,7 +44,8 @@ def parse_text(text: str, expect: Collection[str], names: Sequence[str] = ()) ->
     content = [line for line in lines[:PREAMBLE] if line.strip() and line[0] not in "\\#"]
     if content and content[0].startswith("|") and not all(line[0] in "|+" for line in content):
         return ascii.read([line for line in lines if line[:1] != "#"], format="ipac", guess=False)
-    kept = [line for line in _ruled_as_tabs(lines) if not _RULE.fullmatch(line)]
+    ruled = _ruled_as_tabs(lines)
+    kept = [line for line in ruled if line[:1] not in _RULE_STARTS or not _RULE.fullmatch(line)]
     try:
         return _parse_delimited(_without_frame(kept), expect, names)
     except RowError as error:
@@ -67,7 +69,10 @@ def parse_described(text: str, name: str, readme: Path) -> Table | None:
 def _lines(text: str) -> list[str]:
     """`str.splitlines` would also break a cell at a form feed or Unicode's line separator."""
     text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-    return text.rstrip("\n").split("\n")
+    lines = text.split("\n")
+    while len(lines) > 1 and not lines[-1]:
+        lines.pop()
+    return lines
 
 
 def _parse_ecsv(lines: list[str]) -> Table:

@@ -11,7 +11,7 @@ from astropy.table import Table
 from xcore.io.formats.cells import BLANKS, NUMBER, is_label, split, unguarded
 from xcore.io.formats.rows import refuse_ragged
 
-_SAMPLED_CELLS = 20_000  # decide which columns are text, in a few milliseconds
+_SAMPLED_CELLS = 10_000  # decide which columns are text, in a few milliseconds
 _CODE = re.compile(r"0\d+|\d+E\d+")  # as 007 and 1E1, which no program prints for a quantity
 _INTEGER = re.compile(r"0|-?[1-9]\d*")
 _WHOLE_FLOAT = re.compile(r"\d+\.0*|\d\.\d+[eE]\+\d+")
@@ -21,6 +21,11 @@ _DECIMAL = re.compile(r"-?\d+\.(\d+)")
 def parse_rows(rows: list[str], names: list[str], delimiter: str, expect: Collection[str]) -> Table:
     """Raises ValueError unless every row is in the table."""
     sample = _sample(rows, names, delimiter)
+    body = "\n".join(rows)
+    whole = [n for n in names if n not in expect or is_label(n)]
+    whole = [n for n in whole if all(map(_INTEGER.fullmatch, sample[n]))]
+    if padded := _padded_rows(body, {"\n" if n == names[0] else delimiter for n in whole}):
+        sample = {n: sample[n] + cells for n, cells in _sample(padded, names, delimiter).items()}
     text = {name for name, cells in sample.items() if _stays_text(name, cells, name in expect)}
     # "None" or "-" among words that are only carried is one of the words.
     words = [
@@ -34,10 +39,7 @@ def parse_rows(rows: list[str], names: list[str], delimiter: str, expect: Collec
     types = stand_in.join("x" if name in text else "0" for name in names)
     try:
         table = ascii.read(
-            [
-                types,
-                *(rows if stand_in == delimiter else (r.replace("\t", stand_in) for r in rows)),
-            ],
+            f"{types}\n{body if stand_in == delimiter else body.replace(delimiter, stand_in)}\n",
             format="no_header",
             names=names,
             delimiter=stand_in,
@@ -62,17 +64,17 @@ def parse_rows(rows: list[str], names: list[str], delimiter: str, expect: Collec
 
 
 def _sample(rows: list[str], names: list[str], delimiter: str) -> dict[str, list[str]]:
-    """Each column's filled cells, from rows spread over the table and rows with leading zeros."""
-    size = max(_SAMPLED_CELLS // len(names), 50)
-    chosen = rows[:: 1 + len(rows) // size]
-    if len(chosen) < len(rows):
-        body = "\n".join(["", *rows, ""])
-        for before in {"\n", delimiter}:
-            for hit in islice(re.finditer(re.escape(before) + "0[0-9]", body), 50):
-                start = body.rfind("\n", 0, hit.end()) + 1
-                chosen.append(body[start : body.find("\n", start)])
+    """Each column's filled cells, in rows spread over the table."""
+    chosen = rows[:: 1 + len(rows) // max(_SAMPLED_CELLS // len(names), 100)]
     cells = [row for row in (split(line, delimiter) for line in chosen) if len(row) == len(names)]
     return {n: [row[i] for row in cells if row[i] not in BLANKS] for i, n in enumerate(names)}
+
+
+def _padded_rows(body: str, after: Collection[str]) -> list[str]:
+    """Some rows with a leading zero after one of these characters, which a sample could miss."""
+    hits = (hit for c in after for hit in islice(re.finditer(re.escape(c) + "0[0-9]", body), 50))
+    starts = (body.rfind("\n", 0, hit.end()) + 1 for hit in hits)
+    return [body[start : max(body.find("\n", start), 0) or None] for start in starts]
 
 
 def _stays_text(name: str, cells: Sequence[str], expected: bool) -> bool:
