@@ -162,6 +162,7 @@ REFUSED = {
     "'band' is not a band in row 1": with_column("band", ["hard"]),
     "'photon_index' varies in row 2": with_column("photon_index", [1.4, 1.9]),
     "gives band as both": "# band = 1,2\n" + with_column("band", ["2-7"]),
+    "line 3 has a NUL": with_column("field", ["a", "b\0"]),
     "not clear which column has the unit": SPACED,
     "'exposure' is in kilosec": CLEAN.replace("\n", "\n#,,[kilosec],,,,\n", 1),
     "'exposure' is in MS": CLEAN.replace("\n", "\nct,,MS,,,,\n", 1),
@@ -172,6 +173,20 @@ REFUSED = {
 def test_what_cannot_be_read_is_never_a_default(saved, cause):
     with pytest.raises(InputError, match=cause):
         xcore.read_galaxies(saved(REFUSED[cause]))
+
+
+@pytest.mark.parametrize(
+    "comment", ["#note,,,,,,,", '#see, "Smith', "# [see Smith 2020]", "# a note on the s band"]
+)
+def test_comments_that_are_neither_rows_nor_units(saved, comment):
+    text = with_column("id", [f"G{i}" for i in range(60)], first=True)
+    check(saved(text.replace("\n", f"\n{comment}\n", 1)))
+
+
+@pytest.mark.parametrize("units", ["#ct,ct,[KS],-,1,1,[Msun]", "# units: ,,ksec,,,,"])
+def test_rows_of_units(saved, clean, units):
+    clean["exposure"] /= 1000
+    check(saved("\n".join([HEADER, units, *(",".join(map(str, row)) for row in clean)])))
 
 
 def test_an_optical_band_column_gives_way_to_a_stated_band(saved):

@@ -38,10 +38,7 @@ def find_rows(lines: list[str], names: list[str], delimiter: str) -> tuple[list[
         labelled = is_label(names[0]) or any(not NUMBER.fullmatch(s) for s in firsts - {*BLANKS})
         for i in marked:
             cells = split(lines[i], delimiter)
-            row_like = len(cells) == len(names) and (count_numbers(cells) or delimiter != " ")
-            if not (labelled and row_like and re.match(r"#[^#\s]|##+\w|#$", cells[0])) or (
-                cells[0] == "#" and delimiter == " "
-            ):
+            if not (labelled and _is_row(cells, len(names), delimiter)):
                 comments[i] = lines[i]
             elif _shape(cells[0][1:]) in firsts:
                 raise RowError(
@@ -66,6 +63,13 @@ def refuse_ragged(rows: list[str], width: int, delimiter: str) -> None:
             raise RowError(number, row, problem)
 
 
+def _is_row(cells: list[str], width: int, delimiter: str) -> bool:
+    """Whether a line that starts with # has a label there, and values in its other cells."""
+    label = re.match(r"#+[^#\s]", cells[0]) or (cells[0] == "#" and delimiter != " ")
+    filled = count_numbers(cells) or (delimiter != " " and all(cells))
+    return bool(label and filled and len(cells) == width)
+
+
 def _shape(cell: str) -> str:
     return re.sub(r"\d+", "0", cell)
 
@@ -76,7 +80,8 @@ def join_quoted(lines: list[str], width: int, delimiter: str) -> list[str]:
     joined: list[str] = []
     done = 0
     for start in opening:
-        if start < done or re.match(r"\s*#\s", lines[start]):
+        line = lines[start]
+        if start < done or (is_comment(line) and len(split(line, delimiter)) != width):
             continue
         rest = (lines[i] if i < len(lines) else "" for i in range(start, len(lines) + 1))
         reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True)

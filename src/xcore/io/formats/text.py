@@ -36,6 +36,9 @@ def parse_text(text: str, expect: Collection[str], names: Sequence[str] = ()) ->
     ``names`` are given to a table that has that many columns and no header.
     """
     lines = _lines(text)
+    if "\0" in text:  # astropy would move the rest of that column down by a row
+        line = next(number for number, line in enumerate(lines, 1) if "\0" in line)
+        raise ValueError(f"line {line} has a NUL character; save it again as UTF-8 text")
     if text.startswith("# %ECSV"):
         return _parse_ecsv(lines)
     for opening, name in _OPENINGS.items():

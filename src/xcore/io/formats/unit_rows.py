@@ -1,6 +1,7 @@
 """The row of units that may go with a text table's header."""
 
 import re
+from operator import and_, or_
 from typing import Any
 
 from xcore.io.formats.cells import BLANKS, NUMBER, count_numbers, is_comment, split
@@ -21,16 +22,19 @@ def units_row(line: str, heading: str, data: str, delimiter: str) -> list[Any] |
     else:
         cells = split(text.lstrip("# "), delimiter)
     given = [cell for cell in cells if cell not in BLANKS]
-    if not given or count_numbers(cells):
-        return None
     known = [is_known(parse_unit(cell)) for cell in given]
-    plain = all(ok or _BRACKETED.fullmatch(cell) for cell, ok in zip(given, known, strict=True))
+    bracketed = [bool(_BRACKETED.fullmatch(cell)) for cell in given]
+    sure = is_comment(line) and any(map(and_, known, bracketed))
+    if not given or (count_numbers(cells) and not sure):
+        return None
+    plain = all(map(or_, known, bracketed))
     numeric = [bool(NUMBER.fullmatch(cell)) for cell in split(data, delimiter)]
     if len(cells) != len(numeric):
-        if not plain:
+        spread = "  " in text.strip() and (plain or 2 * sum(known) >= len(known))
+        if not (spread or (plain and any(known))):
             return None
         cells = _aligned(text, heading, data, delimiter)
-    units = [None if cell in BLANKS else parse_unit(cell) for cell in cells]
+    units = [None if cell in (*BLANKS, "1") else parse_unit(cell) for cell in cells]
     over_numbers = [unit for unit, number in zip(units, numeric, strict=True) if unit and number]
     if not (over_numbers and plain) and not any(map(is_known, over_numbers)):
         return None
