@@ -162,7 +162,7 @@ REFUSED = {
     "'band' is not a band in row 1": with_column("band", ["hard"]),
     "'photon_index' varies in row 2": with_column("photon_index", [1.4, 1.9]),
     "gives band as both": "# band = 1,2\n" + with_column("band", ["2-7"]),
-    "line 3 has a NUL": with_column("field", ["a", "b\0"]),
+    "line 3 has a NUL": CLEAN.replace(ROWS[1], ROWS[1] + "\0"),
     "not clear which column has the unit": SPACED,
     "'exposure' is in kilosec": CLEAN.replace("\n", "\n#,,[kilosec],,,,\n", 1),
     "'exposure' is in MS": CLEAN.replace("\n", "\nct,,MS,,,,\n", 1),
@@ -247,6 +247,14 @@ def test_a_csv_is_copied_as_typed(saved, tmp_path):
     write_table(table, tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == text
     assert table["mag"].dtype == float
+
+
+def test_quantities_stay_numbers(saved):
+    table = read_table(saved("z_spec,snr\n1.1,inf\n1.10,\n0.345,2.5")).table
+    assert (table["z_spec"].tolist(), table["snr"].tolist()) == (
+        [1.1, 1.1, 0.345],
+        [np.inf, None, 2.5],
+    )
 
 
 def test_one_leading_zero_in_a_long_table(saved):

@@ -4,7 +4,7 @@ import csv
 import re
 
 BLANKS = ("", "-", "--", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "none")
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eEdD][-+]?\d+)?|nan", re.IGNORECASE)
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eEdD][-+]?\d+)?|nan|[-+]?inf", re.IGNORECASE)
 #: Text that a spreadsheet would run, after any apostrophes that keep it from doing so.
 FORMULA = re.compile(r"'*(?:[=@]|[-+](?![-\d.: ]*$|[\d.]+[eE][-+]?\d+$|inf$))")
 _FAILED_CELL = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL)!|NAME\?)")  # of a spreadsheet

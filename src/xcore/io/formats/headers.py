@@ -89,8 +89,10 @@ def _best_line(
 def _names(line: str, delimiter: str, width: int) -> list[str]:
     """Between spaces, a unit in brackets belongs to the name before it."""
     names = split(line, delimiter)
-    if delimiter == " " and len(names) > width == len(joined := _NAME_AND_UNIT.findall(line)):
-        if all(plain_name(name) == split_name(name)[0].lower() or "[" in name for name in joined):
+    if delimiter == " " and len(names) > width:
+        joined = _NAME_AND_UNIT.findall(line)
+        units = (plain_name(name) == split_name(name)[0].lower() or "[" in name for name in joined)
+        if len(joined) == width and all(units):
             return joined
     return [unguarded(name) for name in names]
 

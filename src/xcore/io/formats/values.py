@@ -15,6 +15,11 @@ _SAMPLED_CELLS = 10_000  # decide which columns are text, in a few milliseconds
 _CODE = re.compile(r"0\d+|\d+E\d+")  # as 007 and 1E1, which no program prints for a quantity
 _INTEGER = re.compile(r"0|-?[1-9]\d*")
 _WHOLE_FLOAT = re.compile(r"\d+\.0*|\d\.\d+[eE]\+\d+")
+#: Compiled catalogues give these to mixed precision, so that 1.1 and 1.10 are one value.
+_QUANTITY = re.compile(
+    r"^(z|log|(ra|dec?)(\b|_|j2|deg)|[ef]_|e[ce]f)|redshift|mass|sfr|mag|flux|err|background|exposure",
+    re.IGNORECASE,
+)
 _DECIMAL = re.compile(r"-?\d+\.(\d+)")
 
 
@@ -26,7 +31,7 @@ def parse_rows(rows: list[str], names: list[str], delimiter: str, expect: Collec
     whole = [n for n in whole if all(map(_INTEGER.fullmatch, sample[n]))]
     if padded := _padded_rows(body, {"\n" if n == names[0] else delimiter for n in whole}):
         sample = {n: sample[n] + cells for n, cells in _sample(padded, names, delimiter).items()}
-    text = {name for name, cells in sample.items() if _stays_text(name, cells, name in expect)}
+    text = {name for name, cells in sample.items() if _stays_text(name, cells)}
     # "None" or "-" among words that are only carried is one of the words.
     words = [
         name
@@ -77,16 +82,16 @@ def _padded_rows(body: str, after: Collection[str]) -> list[str]:
     return [body[start : max(body.find("\n", start), 0) or None] for start in starts]
 
 
-def _stays_text(name: str, cells: Sequence[str], expected: bool) -> bool:
+def _stays_text(name: str, cells: Sequence[str]) -> bool:
     """Whether a column would lose something by becoming numbers."""
     if is_label(name):
         # Some programs print every column as a float, whole-number ids too.
         floats = all(_WHOLE_FLOAT.fullmatch(cell) and float(cell).is_integer() for cell in cells)
         return not (floats or all(_INTEGER.fullmatch(cell) or cell == "nan" for cell in cells))
-    if expected:
-        return False
+    if any(map(_CODE.fullmatch, cells)):
+        return True
     fractions = {cell for cell in cells if _DECIMAL.fullmatch(cell) and float(cell) % 1}
-    return any(map(_CODE.fullmatch, cells)) or len(set(map(float, fractions))) < len(fractions)
+    return len(set(map(float, fractions))) < len(fractions) and not _QUANTITY.search(name)
 
 
 def _fixed_decimals(cells: Sequence[str]) -> str | None:
