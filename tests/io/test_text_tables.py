@@ -1,5 +1,6 @@
 """Every line of a text table becomes a row, and every setting is used, or a message says why."""
 
+import csv
 import gzip
 from pathlib import Path
 
@@ -257,9 +258,12 @@ def test_quantities_stay_numbers(saved):
     )
 
 
-def test_one_leading_zero_in_a_long_table(saved):
+def test_one_leading_zero_and_one_blank_in_a_long_table(saved):
     rows = [f"1.5,{'007' if i == 20_001 else i}" for i in range(30_000)]
-    assert read_table(saved("\n".join(["ra,run", *rows]))).text("run")[20_001] == "007"
+    rows[20_003] = "NA,5"
+    table = read_table(saved("\n".join(["ra,run", *rows])))
+    assert table.text("run")[20_001] == "007"
+    assert table.column("ra")[20_002:20_004].tolist() == [1.5, None]
 
 
 def test_ids_match_however_they_are_padded(saved):
@@ -280,7 +284,7 @@ def test_any_id_reads_back_and_none_is_a_formula(tmp_path_factory, cells, name):
     write_table(Table({"id": ids, "ra": np.arange(len(ids)) + 0.5, "dec": [1] * len(ids)}), path)
     assert list(read_table(path, expect=("id", "ra", "dec")).text("id")) == ids
     if name == "t.csv":
-        assert not any(line.lstrip('"')[0] in "=@" for line in path.read_text().splitlines())
+        assert not any(row[0][0] in "=@" for row in csv.reader(path.read_text().splitlines()))
 
 
 @seeded

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Collection, Sequence
+from functools import partial
 from itertools import islice
 
 import numpy as np
 from astropy.io import ascii
-from astropy.table import Table
+from astropy.table import Column, Table
 
 from xcore.io.formats.cells import BLANKS, NUMBER, is_label, split, unguarded
 from xcore.io.formats.rows import refuse_ragged
@@ -38,21 +39,29 @@ def parse_rows(rows: list[str], names: list[str], delimiter: str, expect: Collec
         for name, cells in sample.items()
         if not (is_label(name) or name.lower() in expect) and not all(map(NUMBER.fullmatch, cells))
     ]
+    spread = rows[:: 1 + len(rows) // 200]
+    worded = any(cell in BLANKS[1:] for row in spread for cell in split(row, delimiter))
     # astropy strips tabs as it does spaces, and would lose the empty cells between them.
     stand_in = delimiter.replace("\t", "\x01")
     # Its fast reader takes no types, so a first row with a letter makes a column text.
     types = stand_in.join("x" if name in text else "0" for name in names)
+    read = partial(
+        ascii.read,
+        "\n".join(
+            [types, body if stand_in == delimiter else body.replace(delimiter, stand_in), ""]
+        ),
+        format="no_header",
+        names=names,
+        delimiter=stand_in,
+        comment=None,
+        guess=False,
+        fill_exclude_names=words,
+    )
     try:
-        table = ascii.read(
-            f"{types}\n{body if stand_in == delimiter else body.replace(delimiter, stand_in)}\n",
-            format="no_header",
-            names=names,
-            delimiter=stand_in,
-            comment=None,
-            guess=False,
-            fill_values=[(blank, "0") for blank in BLANKS],
-            fill_exclude_names=words,
-        )[1:]
+        # Looking up every cell among the words for a blank is slow, and most tables have none.
+        table = None if worded else read()[1:]
+        if table is None or any(_has_blank_word(table[n]) for n in names if n not in words):
+            table = read(fill_values=[(blank, "0") for blank in BLANKS])[1:]
         if len(table) != len(rows):
             raise ValueError(f"only {len(table)} of its {len(rows)} rows were read; check quotes")
     except ValueError:
@@ -66,6 +75,12 @@ def parse_rows(rows: list[str], names: list[str], delimiter: str, expect: Collec
             for row in np.flatnonzero(np.char.startswith(cells, "'")):
                 cells[row] = unguarded(cells[row])
     return table
+
+
+def _has_blank_word(column: Column) -> bool:
+    if column.dtype.kind != "U":
+        return False
+    return not set(np.asarray(column).tolist()).isdisjoint(BLANKS[1:])
 
 
 def _sample(rows: list[str], names: list[str], delimiter: str) -> dict[str, list[str]]:
