@@ -8,6 +8,7 @@ import typer
 
 from xcore import __version__, instruction_set
 from xcore.cli.commands import agn, demo, ecf, fit, images, join, sed, sequence
+from xcore.cli.failures import explained, out_of_memory
 from xcore.errors import InputError
 
 _INTERRUPTED = 130
@@ -65,6 +66,8 @@ def main() -> None:
             sys.stdout.flush()
             os._exit(_INTERRUPTED)
         raise
-    except (InputError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+    except (InputError, OSError, MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not out_of_memory(error):
+            raise
+        typer.echo(f"Error: {explained(error)}", err=True)
+        sys.exit(2 if isinstance(error, InputError) and not out_of_memory(error) else 1)

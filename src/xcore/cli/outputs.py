@@ -1,14 +1,13 @@
 """Checking, before any work, that a command's outputs will cost the user no file."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from xcore.errors import InputError
 
 TABLES = (".fits", ".fit", ".fits.gz", ".ecsv", ".csv")
 PICTURES = (".png", ".pdf", ".svg")
-_HEADER_BYTES = 2**16
 
 
 def check_ending(path: Path | None, endings: tuple[str, ...]) -> None:
@@ -33,12 +32,10 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | 
             raise InputError(f"{path}: is a folder; give a file's name.")
 
 
-def check_ours(paths: Iterable[Path | None]) -> None:
-    """Refuse to replace a file that the user did not name, unless xcore wrote it."""
-    for path in filter(Path.exists, filter(None, paths)):
-        with path.open("rb") as stream:
-            if not re.search(rb"CREATOR\W+xcore \d", stream.read(_HEADER_BYTES)):
-                raise InputError(
-                    f"{path}: exists, and is no earlier output of xcore's. Move it, or write "
-                    "elsewhere."
-                )
+@contextmanager
+def together(*paths: Path | None) -> Iterator[dict[Path, Path]]:
+    """A scratch path for each output. None takes its place until all are written."""
+    from xcore.io.files import replacing
+
+    with ExitStack() as stack:
+        yield {path: stack.enter_context(replacing(path)) for path in paths if path}

@@ -56,13 +56,15 @@ class Stored:
             _check_format(path, header.get("XCOREFMT"))
             if any(hdu.verify_datasum() == 0 for hdu in hdus):
                 raise OSError("its checksum is wrong")
+            if not all(isinstance(hdu, fits.ImageHDU) and hdu.shape for hdu in hdus[1:]):
+                raise OSError("a header is damaged")
             arrays = {
                 hdu.name.lower(): hdu.data.astype(hdu.data.dtype.newbyteorder("="))
                 for hdu in hdus[1:]
             }
             if len(arrays) != header["NEXTEND"]:
                 raise OSError("it is cut short")
-        return cls(header["KIND"], json.loads(arrays.pop("settings").tobytes()), arrays)
+            return cls(header["KIND"], json.loads(arrays.pop("settings").tobytes()), arrays)
 
 
 def _check_format(path: PathLike, version: int | None) -> None:

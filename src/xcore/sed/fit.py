@@ -7,6 +7,8 @@ import numpy as np
 from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
 from xcore.inference.executors import Jobs, Progress, run_jobs, serial_blas
+from xcore.io.cache import Pieces
+from xcore.io.files import PathLike
 from xcore.io.optical.band_columns import MIN_BANDS
 from xcore.io.optical.photometry import Photometry
 from xcore.physics.light import LIGHT_SPEED, absolute_magnitude
@@ -31,6 +33,7 @@ def fit_seds(
     *,
     estimate: str = "mean",
     ladder: Ladder | None = None,
+    keep: PathLike | None = None,
     jobs: Jobs = None,
     progress: Progress | None = None,
 ) -> SedFit:
@@ -46,6 +49,9 @@ def fit_seds(
         template of least χ².
     ladder : Ladder, optional
         Take the SFR from UV and infrared light where 24 µm is detected above 3σ.
+    keep : path, optional
+        A folder in which each batch is saved as it finishes. One that is already there, of the
+        same data and model, is read back. A cluster's workers must be able to write there.
     jobs : int, executor or Dask client, optional
         Threads, by default one for each core. The results do not depend on them.
     progress : callable, optional
@@ -78,7 +84,8 @@ def fit_seds(
     rows = np.flatnonzero(flag == 0)
     work = list(batches(z[rows], start[rows], stop[rows], model.agn_rows(photometry)[rows]))
     fit_batch = partial(_fit_batch, photometry, model, templates, z, rows, estimate)
-    parts = run_jobs(fit_batch, work, jobs=jobs, progress=progress)
+    pieces = kept_batches(keep, photometry, model, z, rows, estimate)
+    parts = run_jobs(partial(pieces.get, fit_batch), work, jobs=jobs, progress=progress)
     raw = _gather(parts, rows[np.concatenate([batch.rows for batch in work])], len(z))
     _widen(raw, templates)
     flag |= _judge(raw, n_bands, photometry, templates, z)
@@ -94,6 +101,13 @@ def fit_seds(
     )
     best = {name: values for name, values in raw.items() if name.startswith("best")}
     return SedFit(columns, settings, pairs * templates.per_age, photometry, templates, best)
+
+
+def kept_batches(
+    keep: PathLike | None, photometry: Photometry, model: SedModel, *more: object
+) -> Pieces:
+    """The saved batches that depend on these fluxes, this model and ``more``."""
+    return Pieces.of(keep, photometry.flux, photometry.error, photometry.filters, model, *more)
 
 
 def screen(

@@ -8,13 +8,13 @@ from xcore.arrays import Booleans, Floats, Integers, TableLike
 from xcore.data.redshifts import read_redshift_pdfs
 from xcore.errors import InputError
 from xcore.inference.executors import Jobs, Progress, run_jobs, serial_blas
-from xcore.io.files import origin_of
+from xcore.io.files import PathLike, origin_of
 from xcore.io.identifiers import take
 from xcore.io.mass_maps import MassMaps
 from xcore.io.optical.eazy import read_eazy_pdfs
 from xcore.io.optical.photometry import Photometry
 from xcore.physics.cosmology import MAX_REDSHIFT
-from xcore.sed.fit import LEAST_SNR, screen
+from xcore.sed.fit import LEAST_SNR, Results, kept_batches, screen
 from xcore.sed.model import SedModel
 from xcore.sed.solver import DRAWS, Batch, batches, solve
 from xcore.sed.templates import Templates
@@ -31,6 +31,7 @@ def mass_maps(
     *,
     z_step: float = 0.05,
     mass_step: float = 0.1,
+    keep: PathLike | None = None,
     jobs: Jobs = None,
     progress: Progress | None = None,
 ) -> MassMaps:
@@ -42,7 +43,7 @@ def mass_maps(
         An EAZY ``.pz``, or a table of ``id``, ``z_pdf`` and ``z_grid``. By default the catalogue.
     z_step, mass_step : float
         The size of a cell, in z and in dex.
-    photometry, model, jobs, progress
+    photometry, model, keep, jobs, progress
         As in `fit_seds`.
 
     Returns
@@ -81,11 +82,12 @@ def mass_maps(
     )
     probability = np.zeros((*shares.shape, masses.size), "f4")
     detected = np.zeros(len(photometry), bool)
-    parts = run_jobs(fit_batch, work, jobs=jobs, progress=progress)
-    for batch, (counts, snr) in zip(work, parts, strict=True):
+    pieces = kept_batches(keep, photometry, model, galaxy, z, mass_step)
+    parts = run_jobs(partial(pieces.get, fit_batch), work, jobs=jobs, progress=progress)
+    for batch, part in zip(work, parts, strict=True):
         where = galaxy[batch.rows], cell[batch.rows]
-        probability[where] = counts * (shares[where][:, None] / DRAWS)
-        detected[where[0][snr >= LEAST_SNR]] = True
+        probability[where] = part["counts"] * (shares[where][:, None] / DRAWS)
+        detected[where[0][part["snr"] >= LEAST_SNR]] = True
     if not detected.any():
         raise InputError(f"{photometry.catalog.origin}: no galaxy could be fitted for a map.")
     settings = {**photometry.notes, **model.describe()}
@@ -134,7 +136,7 @@ def _histograms(
     step: float,
     cells: int,
     batch: Batch,
-) -> tuple[Integers, Floats]:
+) -> Results:
     """The number of draws in each mass cell, and the significance of each fit."""
     rows = galaxy[batch.rows]
     data = photometry.flux[rows], photometry.error[rows], z[batch.rows]
@@ -142,7 +144,7 @@ def _histograms(
     cell = np.clip((solution.draws[:, 0] - _MASS_RANGE[0]) / step, 0, cells - 1).astype(int)
     cell += cells * np.arange(rows.size)[:, None]
     counts = np.bincount(cell.ravel(), minlength=rows.size * cells).astype(np.int16)
-    return counts.reshape(-1, cells), solution.snr
+    return {"counts": counts.reshape(-1, cells), "snr": solution.snr}
 
 
 def _trimmed(

@@ -1,12 +1,16 @@
 """``xcore accretion`` and ``xcore xlf``."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from xcore.cli import options
 from xcore.cli.console import say
+from xcore.cli.folder import Given, with_given
+
+if TYPE_CHECKING:
+    from xcore.io.outputs.folder import OutputFolder
 
 
 def _edges(what: str, default: str) -> Any:
@@ -33,7 +37,9 @@ CellPrior = Annotated[
 Ess = Annotated[int, Option(min=100, max=20_000, help="Effective sample size of every cell.")]
 
 
+@with_given
 def accretion(
+    given: Given,
     surveys: SurveysFile,
     out: options.OutFolder,
     z_bins: RedshiftBins = None,
@@ -65,14 +71,15 @@ def accretion(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fit the accretion-rate distribution of X-ray selected AGN."""
-    given = dict(locals())
     from xcore.cli.commands.agn_analysis import AgnAnalysis, run_accretion
 
     with AgnAnalysis.opened(given) as analysis:
         run_accretion(analysis)
 
 
+@with_given
 def xlf(
+    given: Given,
     surveys: SurveysFile,
     out: options.OutFolder,
     z_bins: RedshiftBins = None,
@@ -94,21 +101,21 @@ def xlf(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fit the binned X-ray luminosity function of AGN."""
-    given = dict(locals())
     from xcore.cli.commands.agn_analysis import AgnAnalysis, run_xlf
 
     with AgnAnalysis.opened(given) as analysis:
         run_xlf(analysis)
 
 
-def demo_accretion(out: Path, seed: int, jobs: int | None, report: bool, pdf: bool) -> None:
-    """Simulate four surveys in ``out``, and analyse them with the truth overplotted."""
+def demo_accretion(given: Given, folder: "OutputFolder", within: str) -> None:
+    """Simulate four surveys in a subfolder, and analyse them with the truth overplotted."""
     from xcore.agn import read_surveys
     from xcore.cli.commands.agn_analysis import AgnAnalysis, run_accretion
     from xcore.simulate.agn import simulate_surveys
 
-    mock = simulate_surveys(seed)
-    path = mock.write(out / "surveys")
-    say(f"Simulated {sum(map(len, mock.catalogues)):,} X-ray sources: {path}")
-    given = {"out": out, "seed": seed, "jobs": jobs, "report": report, "pdf": pdf}
-    run_accretion(AgnAnalysis(given, read_surveys(path), mock.truth.assumptions), mock.truth)
+    mock = simulate_surveys(given["seed"])
+    path = mock.write(folder.stage / within / "surveys")
+    shown = folder.out / path.relative_to(folder.stage)
+    say(f"Simulated {sum(map(len, mock.catalogues)):,} X-ray sources: {shown}")
+    analysis = AgnAnalysis(given, read_surveys(path), mock.truth.assumptions, folder, within)
+    run_accretion(analysis, mock.truth)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,11 +14,12 @@ from xcore.agn.derived import AccretionFit
 from xcore.agn.parametric import ParametricFit
 from xcore.agn.tables import derived_tables
 from xcore.cli.console import say, show_table
-from xcore.cli.folder import claimed
+from xcore.cli.folder import Given, claimed, resumed
 from xcore.cli.options import number_list
 from xcore.data.surveys.config import read_surveys, survey_files
 from xcore.data.surveys.survey import Survey
 from xcore.io.files import write_table
+from xcore.io.outputs.folder import OutputFolder
 from xcore.physics.cosmology import Cosmology
 from xcore.simulate.agn import Truth
 
@@ -30,13 +32,13 @@ def run_xlf(analysis: "AgnAnalysis") -> None:
         from xcore.reports.agn.report import xlf_report
 
         page = xlf_report(
-            given["out"], analysis.surveys, fit, parametric=parametric, pdf=given["pdf"]
+            analysis.stage, analysis.surveys, fit, parametric=parametric, pdf=given["pdf"]
         )
-        say(f"Report: {page}")
+        say(f"Report: {analysis.published(page)}")
 
 
 def run_accretion(analysis: "AgnAnalysis", truth: Truth | None = None) -> None:
-    fit, out = analysis.accretion("mass_bins"), analysis.given["out"]
+    fit, out = analysis.accretion("mass_bins"), analysis.stage
     analysis.save(fit)
     for name, table in derived_tables(fit).items():
         write_table(table, out / "derived" / f"{name}.ecsv")
@@ -62,7 +64,7 @@ def run_accretion(analysis: "AgnAnalysis", truth: Truth | None = None) -> None:
         truths=truths,
         pdf=analysis.given["pdf"],
     )
-    say(f"Report: {page}")
+    say(f"Report: {analysis.published(page)}")
 
 
 @dataclass(frozen=True)
@@ -72,10 +74,12 @@ class AgnAnalysis:
     given: dict[str, Any]
     surveys: list[Survey]
     assumptions: Assumptions
+    folder: OutputFolder
+    within: str = ""
 
     @classmethod
     @contextmanager
-    def opened(cls, given: dict[str, Any]) -> Iterator[Self]:
+    def opened(cls, given: Given) -> Iterator[Self]:
         """With the surveys read, and the output folder known to hold no other analysis."""
         assumptions = Assumptions(
             cosmology=Cosmology.of(given["cosmology"], given["h0"], given["omega_m"]),
@@ -84,14 +88,27 @@ class AgnAnalysis:
         )
         surveys, table = read_surveys(given["surveys"]), Path(given.get("mass_function", ""))
         inputs = [table] * table.is_file() + survey_files(given["surveys"])
-        with claimed(given["out"], given, inputs):
-            yield cls(given, surveys, assumptions)
+        names = filter(None, (given["command"], given["model"]))
+        writes = [f"{name}.{ending}" for name in names for ending in ("ecsv", "fits")]
+        with claimed(given, writes, inputs) as folder:
+            yield cls(given, surveys, assumptions, folder)
+
+    @property
+    def stage(self) -> Path:
+        """Where to write."""
+        return self.folder.stage / self.within
+
+    def published(self, staged: Path) -> Path:
+        """Where a file will be when the run is complete."""
+        return self.folder.out / staged.relative_to(self.folder.stage)
 
     def accretion(self, *more_bins: str) -> AccretionFit:
-        return fit_accretion(self.surveys, **self._binned("lambda_bins", *more_bins))
+        run = partial(fit_accretion, self.surveys, **self._binned("lambda_bins", *more_bins))
+        return resumed(self.folder, "-".join(["accretion", *more_bins]), run)
 
     def xlf(self) -> CellFit:
-        return fit_xlf(self.surveys, **self._binned("lx_bins"))
+        run = partial(fit_xlf, self.surveys, **self._binned("lx_bins"))
+        return resumed(self.folder, "xlf", run)
 
     def _binned(self, *bins: str) -> dict[str, Any]:
         edges = {
@@ -124,7 +141,8 @@ class AgnAnalysis:
         if not (model := self.given.get("model")):
             return None
         shared = _among(self.given, "seed", "jobs")
-        fit = fit_parametric(self.surveys, model, assumptions=self.assumptions, **shared)
+        run = partial(fit_parametric, self.surveys, model, assumptions=self.assumptions, **shared)
+        fit = resumed(self.folder, model, run)
         rows = [
             [name, f"{value:.3f} ± {error:.3f}", "yes" if firm else "no"]
             for name, value, error, firm in fit.to_table()[
@@ -137,12 +155,12 @@ class AgnAnalysis:
 
     def _write(self, fit: CellFit | ParametricFit, name: str) -> Path:
         """Write the table and the draws, and print any warnings. Returns the table's path."""
-        path = self.given["out"] / f"{name}.ecsv"
+        path = self.stage / f"{name}.ecsv"
         write_table(fit.to_table(), path)
         fit.write(path.with_suffix(".fits"))
         for warning in fit.warnings:
             say(f"Warning: {warning}")
-        return path
+        return self.published(path)
 
 
 def _among(given: dict[str, Any], *names: str) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from xcore.cli import galaxy_options as galaxy
 from xcore.cli import options
 from xcore.cli.cluster import workers
 from xcore.cli.console import progress_bar, say
-from xcore.cli.folder import claimed
+from xcore.cli.failures import explained
+from xcore.cli.folder import Given, claimed, with_given
 from xcore.errors import InputError
 
 
@@ -18,7 +19,9 @@ def _edges(help: str) -> Any:
     return Option(metavar="EDGES", help=help)
 
 
+@with_given
 def fit(
+    given: Given,
     table: galaxy.GalaxyTable,
     out: options.OutFolder,
     z_bins: Annotated[str | None, _edges("As 0.1,0.5,1.  [default: A17's, 0.1 to 4]")] = None,
@@ -79,7 +82,6 @@ def fit(
 
     Running it again resumes it: fits that are finished are read back from DIR/draws.
     """
-    given = dict(locals())
     if quantity == "lambda" and (full or evidence or shifted):
         raise InputError("--full, --evidence and --shifted apply to --quantity lx only.")
     if quantity == "lx" and (bolometric != "constant" or scatter):
@@ -91,25 +93,30 @@ def fit(
         "grid": options.number_pair("--grid", grid) if grid else None,
         "ess": ess,
     }
-    settings |= {"sampler": sampler, "seed": seed, "keep": out / "draws"}
+    settings |= {"sampler": sampler, "seed": seed}
     galaxies, limits = galaxy.read(table, given), galaxy.mass_limits(mass_limit)
     blanks = galaxy.read(shifted, given) if shifted else None
     from xcore.cli.commands import fit_runs
 
     with (
-        claimed(out, {"command": "fit", **given}),
+        claimed(given, ["peaks.ecsv" if quantity == "lx" else "duty_cycles.ecsv"]) as folder,
         workers(jobs, scheduler) as pool,
         progress_bar("Fitting") as progress,
     ):
         settings |= {"jobs": pool, "progress": progress, "mass_limits": limits}
+        settings["keep"] = folder.draws()
         if quantity == "lambda":
-            failures = fit_runs.rates(galaxies, edges, given, **settings)
+            failures = fit_runs.rates(galaxies, edges, given, folder.stage, **settings)
         else:
             settings |= {"population": population, "shifted": blanks, "jackknife": jackknife}
             settings["relation_method"] = "ultranest" if evidence else "chi2"
-            failures = fit_runs.luminosities(galaxies, edges, given, **settings)
+            failures = fit_runs.luminosities(galaxies, edges, given, folder.stage, **settings)
+        for bin, error in failures:
+            typer.echo(f"Error: the fit of the bin {bin} failed: {explained(error)}", err=True)
+        bad_input = all(isinstance(error, InputError) for _, error in failures)
+        if folder.replaces and not bad_input:
+            say(f"The earlier results stay in {out} until a run completes these.")
+            raise typer.Exit(1)
     say(f"Results are in {out / 'report.html' if report else out}")
-    for bin, error in failures:
-        typer.echo(f"Error: the fit of the bin {bin} failed: {error or repr(error)}", err=True)
     if failures:
-        raise typer.Exit(2 if all(isinstance(error, InputError) for _, error in failures) else 1)
+        raise typer.Exit(2 if bad_input else 1)

@@ -1,9 +1,10 @@
 """Running, writing and printing the binned analyses of `xcore fit` and `xcore demo`.
 
-``given`` is the command's options, and ``settings`` go on to the library.
+``given`` is the command's options, ``out`` is where to write, and ``settings`` are the library's.
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,12 +35,13 @@ def luminosities(
     galaxies: Galaxies,
     edges: Edges,
     given: Mapping[str, Any],
+    out: Path,
     truth: Relation | None = None,
     **settings: Any,
 ) -> Failures:
     """A17's analysis. ``truth`` is a simulated survey's own main sequence."""
     analysis = analyse_survey(galaxies, edges, full=given["full"], **settings)
-    out, binned = given["out"], analysis.binned
+    binned = analysis.binned
     _require_a_fit(binned)
     tables = analysis.write(out)
     _say_bins(binned, analysis.population)
@@ -64,15 +66,19 @@ def luminosities(
             shapes = recover_shapes(largest, **how)
             galaxy_report.add_simulations(page, shapes, injected, tables["peaks"])
         page.write()
-    _write_per_galaxy(binned, given, settings["jobs"])
+    _write_per_galaxy(binned, given, out, settings["jobs"])
     return analysis.failures
 
 
 def rates(
-    galaxies: Galaxies, edges: Edges, given: Mapping[str, Any], mass_limits: Any, **settings: Any
+    galaxies: Galaxies,
+    edges: Edges,
+    given: Mapping[str, Any],
+    out: Path,
+    mass_limits: Any,
+    **settings: Any,
 ) -> Failures:
     """Distributions of λ, and duty cycles."""
-    out = given["out"]
     population: Any = given["population"] or "all"
     # A host that its AGN outshines has no usable colours, but it counts among all galaxies.
     galaxies = select_galaxies(
@@ -96,7 +102,7 @@ def rates(
         galaxy_report.add_rates(page, binned)
         galaxy_report.add_sample(page, binned, population, [])
         page.write()
-    _write_per_galaxy(binned, given, settings["jobs"])
+    _write_per_galaxy(binned, given, out, settings["jobs"])
     return binned.errors
 
 
@@ -107,9 +113,9 @@ def _require_a_fit(binned: BinnedFits) -> None:
         raise InputError("No bin could be fitted. In {}: {}".format(*refused[0]))
 
 
-def _write_per_galaxy(binned: BinnedFits, given: Mapping[str, Any], jobs: Any) -> None:
+def _write_per_galaxy(binned: BinnedFits, given: Mapping[str, Any], out: Path, jobs: Any) -> None:
     if given["per_galaxy"] and any(fit and fit.usable for fit in binned.fits):
-        write_table(binned.per_galaxy(jobs), given["out"] / "per_galaxy.ecsv")
+        write_table(binned.per_galaxy(jobs), out / "per_galaxy.ecsv")
 
 
 def _say_bins(binned: BinnedFits, population: str) -> None:

@@ -1,15 +1,17 @@
 """The commands that go from images to tables."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 from xcore.cli import fields as given
 from xcore.cli import options
 from xcore.cli.console import progress_bar, say, show_table
+from xcore.cli.folder import say_spared
 from xcore.cli.options import OutTable, file_option
-from xcore.cli.outputs import PICTURES, TABLES, check_ending, check_ours, check_outputs
+from xcore.cli.outputs import PICTURES, TABLES, check_ending, check_outputs, together
 from xcore.errors import InputError
 
 
@@ -58,6 +60,7 @@ def extract(
         raise InputError("Give --detections or --no-detect, not both.")
     from xcore.imaging.counts import extraction
     from xcore.io.files import write_table
+    from xcore.io.outputs.workspace import pieces_beside
     from xcore.io.sky import POSITION_NAMES
     from xcore.io.tables import read_table
 
@@ -71,28 +74,41 @@ def extract(
         "jobs": jobs,
     }
     distances = options.number_pair("--shift", shift)
-    with progress_bar("Fields") as progress:
+    with pieces_beside(out) as pieces, progress_bar("Fields") as progress:
+        settings["keep"] = pieces if len(described) > 1 or shifted else None
         result = extraction.extract(catalog, described, progress=progress, **settings)
         if shifted:
             blank = extraction.extract(catalog, described, shift=distances, seed=seed, **settings)
-            write_table(blank, shifted)
-    write_table(result, out)
+        with together(out, shifted, plot) as scratch:
+            write_table(result, scratch[out])
+            if shifted:
+                write_table(blank, scratch[shifted])
+            if plot:
+                _picture(described, result).savefig(scratch[plot], dpi=150)
     _summarise_flags(result)
-    if plot:
-        from xcore.io.files import replacing
-        from xcore.plots.field import plot_field
-
-        with replacing(plot) as scratch:
-            plot_field(described[0], result).savefig(scratch, dpi=150)
+    for problem in extraction.unread(result):
+        echo(f"Warning: left out a field. {problem}", err=True)
     say("Wrote " + ", ".join(str(path) for path in (out, shifted, plot) if path))
+
+
+def _picture(fields: list[Any], result: Any) -> Any:
+    """Of the first field that can be read."""
+    from xcore.plots.field import plot_field
+
+    for field in fields[:-1]:
+        with suppress(InputError):
+            return plot_field(field, result)
+    return plot_field(fields[-1], result)
 
 
 def _summarise_flags(result: Any) -> None:
     from xcore.imaging.apertures import Flag
+    from xcore.imaging.counts.extraction import UNREADABLE
 
     flag = result["flag"].value
     rows = [("0", "usable", (flag == 0).sum())]
     rows += [(str(bit.value), bit.words, (flag & bit.value > 0).sum()) for bit in Flag]
+    rows += [(str(UNREADABLE), "unreadable", (flag & UNREADABLE > 0).sum())]
     show_table(["flag", "meaning", "rows"], [(*row[:2], f"{row[2]:,}") for row in rows if row[2]])
     given.mention_inferred_unit(result.meta)
     if "detected" in result.colnames:
@@ -121,26 +137,39 @@ def detect(
     from xcore.imaging.detection import FILES, detect_sources, merge_bands
     from xcore.imaging.field import field_labels
     from xcore.io.files import write_table
+    from xcore.io.outputs.folder import DETECTION, Run, output_folder
 
     labels = field_labels(bands)
     if any(label in {".", ".."} or Path(label).name != label for label in labels):
         raise InputError(f"The bands' names are {labels}: each must be a plain folder name.")
-    folders = [out / label for label in labels] if len(bands) > 1 else [out]
-    outputs = [folder / file for folder in folders for file in FILES]
-    listing = out / FILES[0] if len(bands) > 1 else None
-    check_outputs([*outputs, listing], given.files_read(images, bands))
-    check_ours([*outputs, listing])
-    settings: dict[str, Any] = {"background_scale": background_scale, "seed": seed, "jobs": jobs}
+    folders = [Path(label) for label in labels] if len(bands) > 1 else [Path()]
+    writes = [(folder / file).as_posix() for folder in folders for file in FILES]
+    writes += [FILES[0]] * (len(bands) > 1)
+    inputs = [path for path in given.files_read(images, bands) if path and path.is_file()]
+    check_outputs([out / name for name in writes], inputs)
+    settings: dict[str, Any] = {"background_scale": background_scale, "seed": seed}
     settings |= {} if threshold is None else {"threshold": threshold}
-    found = [detect_sources(band, **settings) for band in bands]
-    for detection, folder in zip(found, folders, strict=True):
-        detection.write(folder)
-    rows = [(label, *_describe(detection)) for label, detection in zip(labels, found, strict=True)]
-    show_table(["image", "sources", "area, deg²", "flux found over half of it"], rows)
-    if listing:
-        merged = merge_bands(dict(zip(labels, found, strict=True)))
-        write_table(merged, listing)
-        say(f"Merged: {len(merged):,} sources")
+    chosen = {name: value for name, value in images.items() if value and name != "fields"}
+    chosen |= {"command": "detect", **settings}
+    run = Run(
+        options=chosen,
+        defaults=None,
+        inputs=inputs,
+        writes=writes,
+        overwrite=True,
+        record=DETECTION,
+    )
+    with output_folder(out, run) as results:
+        found = [detect_sources(band, jobs=jobs, **settings) for band in bands]
+        for detection, folder in zip(found, folders, strict=True):
+            detection.write(results.stage / folder)
+        rows = [(label, *_describe(each)) for label, each in zip(labels, found, strict=True)]
+        show_table(["image", "sources", "area, deg²", "flux found over half of it"], rows)
+        if len(bands) > 1:
+            merged = merge_bands(dict(zip(labels, found, strict=True)))
+            write_table(merged, results.stage / FILES[0])
+            say(f"Merged: {len(merged):,} sources")
+    say_spared(results)
     given.mention_inferred_unit({k: v for d in found for k, v in d.sources.meta.items()})
     say(f"Wrote {out}")
 

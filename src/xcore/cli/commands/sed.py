@@ -9,7 +9,7 @@ from typer import Argument, Option
 from xcore.cli import options
 from xcore.cli.console import progress_bar, say
 from xcore.cli.options import OutTable, file_option, name_map, number_list
-from xcore.cli.outputs import TABLES, check_ending, check_outputs
+from xcore.cli.outputs import TABLES, check_ending, check_outputs, together
 from xcore.errors import InputError
 
 
@@ -70,8 +70,10 @@ def sed(
     """Fit stellar masses, star-formation rates and rest-frame colours to photometry."""
     from xcore.io.filters import FilterLibrary
     from xcore.io.optical.photometry import read_photometry
+    from xcore.io.outputs.workspace import pieces_beside
     from xcore.physics.cosmology import Cosmology
     from xcore.sed.fit import fit_seds
+    from xcore.sed.maps import mass_maps
     from xcore.sed.model import SedModel
 
     if pdfs and not maps:
@@ -105,13 +107,21 @@ def sed(
     for galaxy in figures:
         photometry.row_of(galaxy)
     _introduce(photometry)
-    with progress_bar("Fitting") as progress:
-        fit = fit_seds(
-            photometry, model, estimate=estimate, ladder=ladder, jobs=jobs, progress=progress
-        )
-    if maps:  # first, so that unusable PDFs leave an earlier run's files as a matching set
-        _write_maps(photometry, model, pdfs, map_z_step, jobs, maps)
-    fit.write(out)
+    with pieces_beside(out) as pieces, together(out, maps) as scratch:
+        how: dict[str, Any] = {"jobs": jobs, "keep": pieces}
+        with progress_bar("Fitting") as progress:
+            fit = fit_seds(
+                photometry, model, estimate=estimate, ladder=ladder, progress=progress, **how
+            )
+        if maps:
+            with progress_bar("Mapping") as progress:
+                made = mass_maps(
+                    photometry, model, pdfs, z_step=map_z_step, progress=progress, **how
+                )
+            made.write(scratch[maps])
+        fit.write(scratch[out])
+    if maps:
+        say(f"Wrote {maps}: maps for {len(made):,} of {len(photometry):,} galaxies")
     _summarise(fit, out)
     for galaxy, path in figures.items():
         _write_plot(fit, galaxy, path)
@@ -172,17 +182,6 @@ def _summarise(fit: Any, out: Path) -> None:
         say(f"UV+IR SFRs for {(fit['sfr_from'] == 'uv+ir').sum():,}; the rest are the SED's.")
     if counts.get("poor_fit", 0) > 0.2 * len(fit):
         say("So many poor fits point to the wrong filter file, or to the wrong redshifts.")
-
-
-def _write_maps(
-    photometry: Any, model: Any, pdfs: Path | None, z_step: float, jobs: int | None, path: Path
-) -> None:
-    from xcore.sed.maps import mass_maps
-
-    with progress_bar("Mapping") as progress:
-        maps = mass_maps(photometry, model, pdfs, z_step=z_step, jobs=jobs, progress=progress)
-    maps.write(path)
-    say(f"Wrote {path}: maps for {len(maps):,} of {len(photometry):,} galaxies")
 
 
 def _write_plot(fit: Any, galaxy: str, path: Path) -> None:

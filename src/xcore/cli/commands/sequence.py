@@ -1,5 +1,6 @@
 """`xcore sequence`: a relation fitted straight to the counts."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Option
@@ -7,11 +8,13 @@ from typer import Option
 from xcore.cli import galaxy_options as galaxy
 from xcore.cli import options
 from xcore.cli.console import say
-from xcore.cli.folder import claimed
+from xcore.cli.folder import Given, claimed, resumed, with_given
 from xcore.errors import InputError
 
 
+@with_given
 def sequence(
+    given: Given,
     table: galaxy.GalaxyTable,
     out: options.OutFolder,
     relation: Annotated[
@@ -47,7 +50,6 @@ def sequence(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fit the X-ray main sequence and its scatter to every galaxy's counts, without bins."""
-    given = dict(locals())
     from xcore.data.selection import default_population, select_galaxies
     from xcore.galaxies.unbinned.sequence import comparison_table, fit_sequence
     from xcore.io.latex import write_tables
@@ -64,17 +66,25 @@ def sequence(
     # Evidences compare only on the same galaxies.
     galaxies = galaxies.having(*(column for name in names for column in BY_NAME[name].inputs))
     sampler: Any = "ultranest" if ultranest else "importance"
-    with claimed(out, {"command": "sequence", **given}):
+    with claimed(given, ["main_sequence.ecsv", "sequence.fits"]) as folder:
         how: dict[str, Any] = {"seed": seed, "sampler": sampler, "jobs": jobs}
-        fits = [fit_sequence(galaxies, BY_NAME[n], check=n == relation, **how) for n in names]
+        run = partial(fit_sequence, galaxies, **how)
+        fits = [resumed(folder, n, partial(run, BY_NAME[n], check=n == relation)) for n in names]
         fit = fits[0]
         tables = {"main_sequence": fit.to_table()}
         if fit.check:
             tables["predictive_check"] = fit.check.to_table()
         if compare:
             tables["relations"] = comparison_table(fits)
-        write_tables(tables, out)
-        fit.write(out / "sequence.fits")
+        write_tables(tables, folder.stage)
+        fit.write(folder.stage / "sequence.fits")
+        if report:
+            from xcore.reports.galaxies.report import add_sequence
+            from xcore.reports.page import Report
+
+            page = Report(folder.stage, "The X-ray main sequence, from the counts", pdf=pdf)
+            add_sequence(page, fit, galaxies, tables)
+            page.write()
     galaxy.say_sample(len(galaxies), chosen, galaxies.left_out)
     for each in fits:
         galaxy.say_parameters(each.name, each.to_table())
@@ -82,11 +92,4 @@ def sequence(
             say(f"  ln Z is {each.ln_bayes_factor(fit):+.1f} against the {fit.name}.")
         for problem in each.problems:
             say(f"  NOT A MEASUREMENT: {problem}.")
-    if report:
-        from xcore.reports.galaxies.report import add_sequence
-        from xcore.reports.page import Report
-
-        page = Report(out, "The X-ray main sequence, from the counts", pdf=pdf)
-        add_sequence(page, fit, galaxies, tables)
-        page.write()
     say(f"Results are in {out / 'report.html' if report else out}")

@@ -22,7 +22,7 @@ from xcore.galaxies.rates import RateFit
 from xcore.inference.executors import Jobs, Progress, run_jobs
 from xcore.inference.sampling import Sampler
 from xcore.inference.seeds import derived_seed
-from xcore.io.cache import fingerprint, kept_result
+from xcore.io.cache import fingerprint, keep_result, kept_result
 from xcore.io.files import PathLike
 from xcore.io.result import Result
 from xcore.physics.host_emission import HostEmission
@@ -267,9 +267,7 @@ def _run_all(
         index = waiting[position]
         outcomes[index] = outcome
         if paths and isinstance(outcome, MixtureFit):
-            stored = outcome.to_stored()
-            stored.settings["fingerprint"] = marks[index]
-            stored.write(paths[index])
+            keep_result(paths[index], marks[index], outcome.to_stored())
 
     run_jobs(_run, queue, jobs=jobs, progress=progress, finished=finished)
     return outcomes, len(tasks) - len(queue)

@@ -1,7 +1,10 @@
 """From images and a catalogue to a galaxy table (Aird et al. 2017, §2.2)."""
 
+import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from numbers import Real
 
 import numpy as np
 from astropy.table import Table
@@ -13,9 +16,10 @@ from xcore.imaging.apertures import Flag
 from xcore.imaging.columns import joined
 from xcore.imaging.counts.neighbours import SourceList
 from xcore.imaging.counts.photometry import FieldRows, Request, measure_field
-from xcore.imaging.field import Field, field_labels
+from xcore.imaging.field import MAPS, Field, field_labels
 from xcore.inference.executors import Jobs, Progress, local_threads, run_jobs
-from xcore.io.files import CREATOR
+from xcore.io.cache import Arrays, Pieces
+from xcore.io.files import CREATOR, PathLike
 from xcore.io.sky import (
     POSITION_NAMES,
     directions,
@@ -23,9 +27,12 @@ from xcore.io.sky import (
     read_positions,
     shift_positions,
 )
-from xcore.io.tables import read_table
+from xcore.io.tables import Columns, read_table
 from xcore.physics.spectrum import Spectrum
 
+#: The bit of ``flag`` for a row that a field which could not be read may have covered.
+UNREADABLE = 128
+_BETWEEN = " | "
 _BACKGROUNDS = ("background", "background_counts", "background_ratio")
 
 
@@ -40,6 +47,7 @@ def extract(
     band: tuple[float, float] | None = None,
     photon_index: float | None = None,
     columns: Mapping[str, str] | None = None,
+    keep: PathLike | None = None,
     jobs: Jobs = None,
     progress: Progress | None = None,
 ) -> Table:
@@ -64,6 +72,9 @@ def extract(
     band, photon_index
         The observed band (keV) and Γ that ``ecf`` is for; by default the catalogue's metadata.
         They are recorded, and `read_galaxies` then uses them.
+    keep
+        A folder in which each field's measurements are saved, and from which they are read back
+        while its files and the request are the same. Maps in memory are always measured.
     jobs
         Threads, by default the usable cores; or an executor or Dask client, for whole fields.
     progress
@@ -77,6 +88,8 @@ def extract(
         (erg cm⁻² per count), ``eef``, ``radius`` (arcsec), ``field``, ``flag`` (see `Flag`) and,
         with detections, ``detected``.
         A column of the catalogue with such a name is kept as ``input_<name>``.
+        A field whose files cannot be used is left out, unless no other can: the metadata's
+        ``UNREAD`` says why, and rows that no other field covers get bit 128 in ``flag``.
 
     Examples
     --------
@@ -107,7 +120,9 @@ def extract(
         jobs=local_threads(jobs),
     )
     # Threads share one field at a time, which spares memory. A cluster takes whole fields.
-    measure = partial(measure_field, request=request)
+    asked = ra, dec, request.sources, annulus, request.shifted
+    pieces = Pieces.of(keep, asked, keep and _columns_used(table, fields))
+    measure = partial(_measure, request=request, pieces=pieces)
     here = jobs == local_threads(jobs)
     outcomes = map(measure, fields) if here else run_jobs(measure, fields, jobs=jobs)
     best, notes = _best_of(outcomes, len(fields), request, progress)
@@ -125,6 +140,46 @@ def extract(
     return result
 
 
+def unread(result: Table) -> list[str]:
+    """What was wrong with each field that `extract` left out."""
+    return str(result.meta["UNREAD"]).split(_BETWEEN) if "UNREAD" in result.meta else []
+
+
+def _columns_used(table: Columns, fields: list[Field]) -> list[np.ndarray]:
+    radii = sorted({field.radius_column for field in fields if field.radius_column})
+    used = [table.numbers(name, "arcsec") for name in radii]
+    if "ecf" in table and any(field.ecf is None for field in fields):
+        used.append(table.numbers("ecf"))
+    return used
+
+
+def _measure(field: Field, request: Request, pieces: Pieces) -> FieldRows | str | None:
+    """A field's rows, or the error's message if it lies in one of the field's own files."""
+    sources = [getattr(field, name) for name in MAPS]
+    on_disk = all(isinstance(source, str | os.PathLike | Real | None) for source in sources)
+    try:
+        if pieces.folder is None or not on_disk or not all(map(os.path.isfile, field.files())):
+            return measure_field(field, request)
+        states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, field.files())]
+        kept = pieces.get(lambda one: _packed(measure_field(one, request)), field, (field, states))
+    except InputError as error:
+        files = (f"{os.fspath(s)}:" for s in sources if isinstance(s, str | os.PathLike))
+        if str(error).startswith(tuple(files)):
+            return str(error)
+        raise
+    if not kept:
+        return None
+    rows, merit, notes = (kept.pop(name) for name in ("rows", "merit", "notes"))
+    return FieldRows(rows, kept, merit, json.loads(notes.item()))
+
+
+def _packed(found: FieldRows | None) -> Arrays:
+    if found is None:
+        return {}
+    notes = np.array(json.dumps(found.notes))
+    return {"rows": found.rows, "merit": found.merit, "notes": notes, **found.columns}
+
+
 def _check_backgrounds(fields: list[Field], annulus: tuple[float, float] | None) -> None:
     mapped = [field.background is not None for field in fields]
     if not fields:
@@ -138,15 +193,21 @@ def _check_backgrounds(fields: list[Field], annulus: tuple[float, float] | None)
 
 
 def _best_of(
-    outcomes: Iterable[FieldRows | None], count: int, request: Request, progress: Progress | None
+    outcomes: Iterable[FieldRows | str | None],
+    count: int,
+    request: Request,
+    progress: Progress | None,
 ) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """Each row's columns from the field that ranks highest, with one field in memory at a time."""
     size = len(request.ra)
     notes: dict[str, str] = {}
     best: dict[str, np.ndarray] = {}
     rank = np.full(size, -np.inf)
+    errors = []
     for number, outcome in enumerate(outcomes):
-        if outcome is not None:
+        if isinstance(outcome, str):
+            errors.append(outcome)
+        elif outcome is not None:
             rows, found, merit, remarks = outcome
             notes |= remarks
             best = best or {name: _blank(name, size, v.dtype) for name, v in found.items()}
@@ -159,6 +220,11 @@ def _best_of(
             best["field"][rows], rank[rows] = number, merit[take]
         if progress:
             progress(number + 1, count)
+    if errors and not best:
+        raise InputError(errors[0])
+    if errors:
+        notes["UNREAD"] = _BETWEEN.join(" ".join(error.split()) for error in errors)
+        best["flag"][best["flag"] & Flag.OFF_IMAGE > 0] |= UNREADABLE
     if not best or not (best["exposure"] > 0).any():
         raise InputError(
             f"{request.catalog.origin}: no position has a usable pixel in its aperture. Check that "
