@@ -137,7 +137,9 @@ def test_one_failed_bin_is_reported_and_the_others_are_kept(
     monkeypatch.setattr(Method, "sample", failing)
     code, printed = xcore_command("fit", survey, "--out", tmp_path, *OPTIONS, "--no-jackknife")
     assert code == 1
-    assert "z 0.5 to 1, log_mass 9.5 to 9.75 failed: no room" in printed
+    assert (
+        "z 0.5 to 1, log_mass 9.5 to 9.75 failed: out of memory (no room). Lower --jobs" in printed
+    )
     assert list(Table.read(tmp_path / "peaks.ecsv")["status"] == "failed") == [True] + 7 * [False]
     assert len(list(tmp_path.glob("draws/*.fits"))) == 7
 

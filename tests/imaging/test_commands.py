@@ -1,5 +1,6 @@
 """The commands, as a user runs them."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from astropy.io import fits
 from astropy.table import Table
 
 import xcore
+from xcore.imaging.counts import extraction
 from xcore.plots.field import plot_field
 from xcore.simulate.images import Pointing
 
@@ -133,3 +135,67 @@ def test_accents_and_typographic_minus_signs_survive_fits(run):
     assert run(f"extract g.csv {MAPS} --no-detect --out a.fits")[0] == 0
     galaxies = xcore.read_galaxies("a.fits")
     assert (galaxies["field"][0], galaxies["log_sfr"][0]) == ("Boötes", -0.5)
+
+
+def test_a_second_detection_leaves_nothing_of_the_first(run):
+    assert run(f"detect {MAPS} --image image.fits --name soft --name hard --out found")[0] == 0
+    assert run(f"detect {MAPS} --out found")[0] == 0
+    assert not any(path.is_dir() for path in Path("found").iterdir())
+    with Path("found/sources.ecsv").open("a") as stream:
+        stream.write("# checked by eye\n")
+    code, printed = run(f"detect {MAPS} --out found")
+    assert (code, "has changed" in printed) == (2, True)
+
+
+@pytest.fixture
+def cutouts(run):
+    """The command for three cutouts, with rows 0 to 2 at their centres and row 3 on none."""
+    ra = 150.0 + np.arange(4)
+    for number in range(3):
+        Pointing(size=64).observe(seed=number).write(str(number))
+        for name in ("image", "exposure"):
+            fits.setval(f"{number}/{name}.fits", "CRVAL1", value=ra[number])
+    Table({"ra": ra, "dec": np.full(4, 2.0)}).write("four.csv")
+    rows = "".join(f"{n}/image.fits,{n}/exposure.fits\n" for n in range(3))
+    Path("cutouts.csv").write_text(f"image,exposure\n{rows}")
+    return "extract four.csv --fields cutouts.csv --radius 3 --eef 0.7 --ecf 1e-11 --no-detect"
+
+
+@pytest.mark.parametrize(
+    ("sizes", "flags"),
+    [
+        ({"image": 6000}, [129, 0, 0, 1]),
+        ({"image": 0}, [129, 0, 0, 1]),
+        ({"exposure": 100}, [129, 0, 0, 1]),
+        ({"image": 100, "exposure": 100}, [129, 0, 0, 129]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_an_unreadable_cutout_flags_its_rows(run, cutouts, sizes, flags):
+    for name, size in sizes.items():
+        os.truncate(f"0/{name}.fits", size)
+    code, printed = run(f"{cutouts} --out a.fits")
+    table = Table.read("a.fits")
+    assert (code, table["flag"].tolist()) == (0, flags)
+    assert f"0/{min(sizes, key=len)}.fits" in table.meta["UNREAD"]
+    assert table.meta["UNREAD"] in printed
+
+
+def test_extract_resumes_with_the_fields_that_are_left_or_changed(run, cutouts, monkeypatch):
+    measure, seen = extraction.measure_field, []
+
+    def counted(field, request):
+        seen.append(field.image.parent.name)
+        if seen == ["0", "1", "2"]:
+            raise MemoryError
+        return measure(field, request)
+
+    monkeypatch.setattr(extraction, "measure_field", counted)
+    assert run(f"{cutouts} --out a.fits")[0] == 1
+    with fits.open("1/image.fits", mode="update") as hdus:
+        hdus[0].data += 1
+    assert run(f"{cutouts} --out a.fits")[0] == 0
+    assert seen[3:] == ["1", "2"]
+    assert run(f"{cutouts} --out b.fits")[0] == 0
+    assert Path("a.fits").read_bytes() == Path("b.fits").read_bytes()
+    assert not list(Path().glob(".*"))

@@ -150,3 +150,20 @@ def test_a_fit_shows_itself_and_can_be_joined(model, mock, read):
     drawn = np.concatenate([points.get_offsets()[:, 0] for points in ax.collections])
     np.testing.assert_array_equal(np.sort(drawn), np.sort(fit["log_mass"]))
     assert xcore.join_hosts({"id": [2]}, fit)["log_mass"][0] == fit["log_mass"][1]
+
+
+def test_a_stopped_run_resumes_only_with_the_same_model(folder, xcore_command, monkeypatch):
+    def no_memory(*_):
+        raise MemoryError
+
+    def run(options, failing=None):
+        with monkeypatch.context() as patch:
+            if failing:
+                patch.setattr(failing, no_memory)
+            return xcore_command(*SED.split(), "--grid", "g17", *options.split())[0]
+
+    assert run("--out whole.ecsv") == 0
+    assert run("--out o.ecsv", failing="xcore.sed.result.SedFit.write") == 1
+    assert run("--out o.ecsv --h0 60", failing="xcore.sed.fit.solve") == 1
+    assert run("--out o.ecsv", failing="xcore.sed.fit.solve") == 0
+    assert Path("o.ecsv").read_text() == Path("whole.ecsv").read_text()

@@ -1,5 +1,6 @@
 """Checking, before any work, that a command's outputs will cost the user no file."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ from xcore.errors import InputError
 
 TABLES = (".fits", ".fit", ".fits.gz", ".ecsv", ".csv")
 PICTURES = (".png", ".pdf", ".svg")
+_SCRATCH = re.compile(r"\.partial-[0-9a-f]{8}-")
 
 
 def check_ending(path: Path | None, endings: tuple[str, ...]) -> None:
@@ -37,5 +39,9 @@ def together(*paths: Path | None) -> Iterator[dict[Path, Path]]:
     """A scratch path for each output. None takes its place until all are written."""
     from xcore.io.files import replacing
 
+    for path in filter(None, paths):
+        for left_by_a_kill in path.parent.glob(".partial-*"):
+            if _SCRATCH.sub("", left_by_a_kill.name) == path.name:
+                left_by_a_kill.unlink()
     with ExitStack() as stack:
         yield {path: stack.enter_context(replacing(path)) for path in paths if path}

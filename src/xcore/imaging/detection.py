@@ -74,6 +74,17 @@ class Detection(Result):
         write_image(self.background, background)
         write_image(self.sensitivity, sensitivity)
 
+    @classmethod
+    def read(cls, path: PathLike) -> "Detection":
+        """Open a folder that `write` made."""
+        sources, area, background, sensitivity = (Path(path, name) for name in FILES)
+        return cls(
+            sources=Table.read(sources),
+            area_curve=Table.read(area),
+            background=fits.PrimaryHDU(*fits.getdata(background, header=True, memmap=False)),
+            sensitivity=fits.PrimaryHDU(*fits.getdata(sensitivity, header=True, memmap=False)),
+        )
+
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the sources on the sensitivity map, in the image's pixels. Returns the axes."""
         from xcore.plots.sources import draw_sources

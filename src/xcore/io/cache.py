@@ -69,7 +69,7 @@ def keep_result(path: Path, mark: str, stored: Stored) -> None:
 def set_aside(path: Path) -> None:
     """Rename any file at ``path``, since a damaged piece cannot be told from a user's file."""
     if path.exists() or path.is_symlink():
-        names = (path.with_name(f"{path.name}.damaged-{number}") for number in count(1))
+        names = (path.with_name(f"{path.name}.set-aside-{number}") for number in count(1))
         path.rename(next(name for name in names if not name.exists()))
 
 

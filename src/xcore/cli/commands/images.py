@@ -1,6 +1,8 @@
 """The commands that go from images to tables."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -160,9 +162,12 @@ def detect(
         record=DETECTION,
     )
     with output_folder(out, run) as results:
-        found = [detect_sources(band, jobs=jobs, **settings) for band in bands]
-        for detection, folder in zip(found, folders, strict=True):
-            detection.write(results.stage / folder)
+        found = []
+        for number, (band, folder) in enumerate(zip(bands, folders, strict=True)):
+            search = partial(detect_sources, band, jobs=jobs, **settings)
+            last = number + 1 == len(bands)
+            found.append(search() if last else _resumed(results.pieces / str(number), search))
+            found[-1].write(results.stage / folder)
         rows = [(label, *_describe(each)) for label, each in zip(labels, found, strict=True)]
         show_table(["image", "sources", "area, deg²", "flux found over half of it"], rows)
         if len(bands) > 1:
@@ -172,6 +177,21 @@ def detect(
     say_spared(results)
     given.mention_inferred_unit({k: v for d in found for k, v in d.sources.meta.items()})
     say(f"Wrote {out}")
+
+
+def _resumed(folder: Path, search: Callable[[], Any]) -> Any:
+    """The band that an unfinished run kept in ``folder``, or else a new search, kept there."""
+    from xcore.imaging.detection import FILES, Detection
+    from xcore.io.outputs.manifest import Manifest, digest
+
+    record = folder / "kept.json"
+    with suppress(OSError, InputError):
+        if Manifest.read(record).unchanged(folder).keys() == set(FILES):
+            return Detection.read(folder)
+    detection = search()
+    detection.write(folder)
+    Manifest(files={name: digest(folder / name) for name in FILES}).write(record)
+    return detection
 
 
 def _describe(detection: Any) -> tuple[str, str, str]:

@@ -1,25 +1,30 @@
 """From images and a catalogue to a galaxy table (Aird et al. 2017, §2.2)."""
 
+import errno
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
+from astropy.io import fits
 from astropy.table import Table
+from astropy.wcs import WCS
 
-from xcore.arrays import TableLike
+from xcore.arrays import Integers, TableLike
 from xcore.data.counts import recorded_spectrum, spectrum_keywords
 from xcore.errors import InputError
-from xcore.imaging.apertures import Flag
+from xcore.imaging.apertures import Flag, edge_distance
 from xcore.imaging.columns import joined
 from xcore.imaging.counts.neighbours import SourceList
 from xcore.imaging.counts.photometry import FieldRows, Request, measure_field
 from xcore.imaging.field import MAPS, Field, field_labels
 from xcore.inference.executors import Jobs, Progress, local_threads, run_jobs
 from xcore.io.cache import Arrays, Pieces
-from xcore.io.files import CREATOR, PathLike
+from xcore.io.files import CREATOR, PathLike, quietly
 from xcore.io.sky import (
     POSITION_NAMES,
     directions,
@@ -28,12 +33,21 @@ from xcore.io.sky import (
     shift_positions,
 )
 from xcore.io.tables import Columns, read_table
+from xcore.io.xray.images import split_extension
+from xcore.io.xray.pixels import PixelGrid
 from xcore.physics.spectrum import Spectrum
 
 #: The bit of ``flag`` for a row that a field which could not be read may have covered.
 UNREADABLE = 128
 _BETWEEN = " | "
 _BACKGROUNDS = ("background", "background_counts", "background_ratio")
+
+
+class _Unread(NamedTuple):
+    """Why a field was left out, and the catalogue's rows that it may have covered."""
+
+    cause: str
+    rows: Integers | slice
 
 
 def extract(
@@ -89,7 +103,7 @@ def extract(
         with detections, ``detected``.
         A column of the catalogue with such a name is kept as ``input_<name>``.
         A field whose files cannot be used is left out, unless no other can: the metadata's
-        ``UNREAD`` says why, and rows that no other field covers get bit 128 in ``flag``.
+        ``UNREAD`` says why, and those of its rows that no other covers get bit 128 in ``flag``.
 
     Examples
     --------
@@ -153,8 +167,8 @@ def _columns_used(table: Columns, fields: list[Field]) -> list[np.ndarray]:
     return used
 
 
-def _measure(field: Field, request: Request, pieces: Pieces) -> FieldRows | str | None:
-    """A field's rows, or the error's message if it lies in one of the field's own files."""
+def _measure(field: Field, request: Request, pieces: Pieces) -> FieldRows | _Unread | None:
+    """A field's rows, or `_Unread` if the fault lies in one of the field's own files."""
     sources = [getattr(field, name) for name in MAPS]
     on_disk = all(isinstance(source, str | os.PathLike | Real | None) for source in sources)
     try:
@@ -164,13 +178,28 @@ def _measure(field: Field, request: Request, pieces: Pieces) -> FieldRows | str 
         kept = pieces.get(lambda one: _packed(measure_field(one, request)), field, (field, states))
     except InputError as error:
         files = (f"{os.fspath(s)}:" for s in sources if isinstance(s, str | os.PathLike))
-        if str(error).startswith(tuple(files)):
-            return str(error)
+        no_memory = getattr(error.__cause__, "errno", None) == errno.ENOMEM
+        if str(error).startswith(tuple(files)) and not no_memory:
+            return _Unread(" ".join(str(error).split()), _covered(field, request))
         raise
     if not kept:
         return None
     rows, merit, notes = (kept.pop(name) for name in ("rows", "merit", "notes"))
     return FieldRows(rows, kept, merit, json.loads(notes.item()))
+
+
+def _covered(field: Field, request: Request) -> Integers | slice:
+    """The rows on an unreadable field, by any header of its maps that survives; or else all."""
+    for source in (field.image, field.exposure, field.background, field.mask):
+        with suppress(Exception), quietly():  # a damaged header raises all kinds
+            path, extension = split_extension(source)  # type: ignore[arg-type]
+            with path.open("rb") as stream, fits.open(stream) as hdus:
+                named = extension and [hdus[int(extension) if extension.isdigit() else extension]]
+                hdu = next(hdu for hdu in named or hdus if hdu.is_image and len(hdu.shape) >= 2)
+                grid = PixelGrid(WCS(hdu.header).celestial, hdu.shape[-2:])
+            inside = edge_distance(grid.shape, *grid.to_pixel(request.ra, request.dec)) > 0
+            return np.flatnonzero(inside)
+    return slice(None)
 
 
 def _packed(found: FieldRows | None) -> Arrays:
@@ -193,7 +222,7 @@ def _check_backgrounds(fields: list[Field], annulus: tuple[float, float] | None)
 
 
 def _best_of(
-    outcomes: Iterable[FieldRows | str | None],
+    outcomes: Iterable[FieldRows | _Unread | None],
     count: int,
     request: Request,
     progress: Progress | None,
@@ -205,7 +234,7 @@ def _best_of(
     rank = np.full(size, -np.inf)
     errors = []
     for number, outcome in enumerate(outcomes):
-        if isinstance(outcome, str):
+        if isinstance(outcome, _Unread):
             errors.append(outcome)
         elif outcome is not None:
             rows, found, merit, remarks = outcome
@@ -221,10 +250,12 @@ def _best_of(
         if progress:
             progress(number + 1, count)
     if errors and not best:
-        raise InputError(errors[0])
+        raise InputError(errors[0].cause)
     if errors:
-        notes["UNREAD"] = _BETWEEN.join(" ".join(error.split()) for error in errors)
-        best["flag"][best["flag"] & Flag.OFF_IMAGE > 0] |= UNREADABLE
+        notes["UNREAD"] = _BETWEEN.join(error.cause for error in errors)
+        unusable = best["flag"] & Flag.OFF_IMAGE > 0
+        for error in errors:
+            best["flag"][error.rows] |= UNREADABLE * unusable[error.rows]
     if not best or not (best["exposure"] > 0).any():
         raise InputError(
             f"{request.catalog.origin}: no position has a usable pixel in its aperture. Check that "

@@ -82,7 +82,8 @@ class OutputFolder:
 
     def draws(self) -> Path:
         """Where to keep each bin's fit: in view at once, unless other results are there."""
-        if self.replaces:
+        names = {_name(path, self.out) for path in unlisted.draws(self.out)}
+        if self.replaces or names - self._old.files.keys():
             return self.stage / DRAWS
         files = self._old.files if self._same else {}
         replace(self._new, files=files).write(self.out / self.run.record)
@@ -101,7 +102,11 @@ class OutputFolder:
         self.spared = [n for n in old.files if n not in files | ours and (self.out / n).exists()]
         replace(self._new, files=files, complete=True).write(self.stage / self.run.record)
         self.stage.rename(self.work / "ready")
-        self._move_in()
+        try:
+            self._move_in()
+        except KeyboardInterrupt:
+            self._move_in()
+            raise
         shutil.rmtree(self.work)
 
     def _move_in(self) -> None:
@@ -113,10 +118,10 @@ class OutputFolder:
             self._require_free(changes, ours)
             for name in changes:
                 if name not in ours:
-                    set_aside(self.out / name)  # only a damaged draw is there
+                    set_aside(self.out / name)  # nothing but a draw can be there
                 _move(ready / name, self.out / name)
             for name in ours.keys() - new.files.keys():
-                if not self._is_input(self.out / name):
+                if ours[name] not in new.inputs and not self._is_input(self.out / name):
                     (self.out / name).unlink()
                     for parent in Path(name).parents[:-1]:
                         remove_if_empty(self.out / parent)
