@@ -12,9 +12,11 @@ import pytest
 from astropy.table import Table
 
 import xcore
+from xcore.galaxies.bins.edges import Bin
 from xcore.galaxies.unbinned import sequence
 from xcore.io.cache import Pieces, keep_result, kept_result
 from xcore.io.outputs.folder import Run, output_folder
+from xcore.io.outputs.unlisted import is_draw
 from xcore.io.store import Stored
 
 OLD = {"a.ecsv": "old a", "stale.ecsv": "old", "figures/b.png": "old b"}
@@ -115,6 +117,13 @@ def test_a_stop_at_any_step_leaves_the_old_or_the_new(tmp_path, monkeypatch, sto
         outcomes.append([OLD, NEW].index(visible(out)))
     assert outcomes == sorted(outcomes)
     assert set(outcomes) == {0, 1}
+
+
+@pytest.mark.parametrize("edge", [2, -0.5, 1e-7, 1e12, np.inf])
+def test_a_bins_file_is_known_by_its_name(edge):
+    name = Bin({"z": (0, 1), "log_mass": (9, 10), "a/b": (-np.inf, edge)}).file_name
+    assert is_draw(f"draws/by_sfr/{name}")
+    assert not is_draw(f"draws/{name.removesuffix('.fits')}_copy.fits")
 
 
 def test_damage_anywhere_in_a_piece_is_noticed(tmp_path):

@@ -32,7 +32,7 @@ def demo(
             failures = fit_runs.luminosities(
                 read_galaxies(path), {}, full, folder.stage, MAIN_SEQUENCE_A17, **settings
             )
-        if failures:
+        if failures and folder.replaces:
             raise failures[0][1]
         truth = ", ".join(f"{name} = {MAIN_SEQUENCE_A17[name]}" for name in "abc")
         say(f"The injected truth: {truth}, scatter = {scatter}\n")

@@ -9,12 +9,16 @@ from xcore.io.cache import is_whole
 from xcore.io.files import MARK
 
 DRAWS = "draws"
-_DRAW = re.compile(rf"{DRAWS}/([^/]+/)?z_[^/]+_log_mass_[^/]+_-?[\d.]+(e-\d+|e%2B\d+)?\.fits")
+_DRAW = re.compile(rf"{DRAWS}/([^/]+/)?z_[^/]+_log_mass_[^/]+_(inf|-?[\d.]+(e(-|%2B)\d+)?)\.fits")
 _SEQUENCE = ("main_sequence", "predictive_check", "relations")
 _FIT = (
     *_SEQUENCE,
     *("peaks", "peaks_quiescent", "peaks_by_sfr", "main_sequence_binned", "sfr_sequence"),
     *("lines_by_redshift", "recovery", "per_galaxy"),
+)
+_DERIVED = (
+    *("duty_cycle", "host_mass_function", "luminosity_function", "space_density", "median_mass"),
+    *("median_lambda", "mean_growth_rate", "mean_lambda", "mean_luminosity"),
 )
 _SIGNATURES = {
     ".ecsv": MARK.encode(),
@@ -53,7 +57,7 @@ def results(folder: Path, options: dict[str, Any]) -> Iterator[Path]:
     command = command_of(options)
     if command in ("accretion", "xlf"):
         tables = fits = [name for name in (command, options.get("model")) if name]
-        others = ["derived/*.ecsv"] * (command == "accretion")
+        others = [f"derived/{name}.ecsv" for name in _DERIVED if command == "accretion"]
     elif options.get("quantity") == "lambda":
         tables, fits, others = ["duty_cycles", "per_galaxy"], [], ["p_lambda.dat"]
     else:
