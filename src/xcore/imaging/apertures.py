@@ -37,6 +37,8 @@ class Flag(IntFlag):
     NO_APERTURE = 32
     #: The row's ra or dec is blank.
     NO_POSITION = 64
+    #: It lies on a field that could not be read.
+    UNREADABLE = 128
 
     @property
     def words(self) -> str:

@@ -17,6 +17,7 @@ from xcore.io.tables import Columns, read_table
 
 MAX_RADIUS = 60.0  # arcsec; beyond it the nearest galaxy is a matter of chance
 _SAME_Z = 0.03  # in z / (1 + z): FAST's redshift steps, and rounding, stay within it
+_FITTED_AT_Z = ("log_mass", "rest_u", "rest_v", "rest_j")
 _ERRORS = ("_err", "_16", "_50", "_84")
 
 
@@ -48,7 +49,7 @@ def join_hosts(
     -------
     Table
         ``meta["joined"]`` says what matched, and which models gave it. ``z_differs`` marks the
-        rows where a mass was fitted at another redshift than ``z_spec``, or else ``z``.
+        rows where a mass or colour is for another redshift than ``z_spec``, or else ``z``.
 
     Examples
     --------
@@ -78,8 +79,10 @@ def join_hosts(
         names = _add_columns(joined, hosts, rows)
         origin += f" ({hosts.meta['models']})" if hosts.meta.get("models") else ""
         notes.append(f"{origin}: {(rows >= 0).sum():,} of {len(rows):,} rows, {', '.join(names)}")
-        if "z" in (theirs := read_table(hosts)) and "log_mass" in theirs:
-            _mark_other_redshifts(joined, target, take(theirs.numbers("z"), rows))
+        theirs = read_table(hosts)
+        fitted = "z_rest" if "z_rest" in theirs else "z"
+        if fitted in theirs and any(name in theirs for name in _FITTED_AT_Z):
+            _mark_other_redshifts(joined, target, take(theirs.numbers(fitted), rows))
         if hosts.meta["code"] == "eazy":
             bands = [band for band in "uvj" if f"rest_{band}" in theirs]
             rest_fluxes.append({b: take(theirs.numbers(f"rest_{b}"), rows) for b in bands})

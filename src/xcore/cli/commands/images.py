@@ -105,12 +105,10 @@ def _picture(fields: list[Any], result: Any) -> Any:
 
 def _summarise_flags(result: Any) -> None:
     from xcore.imaging.apertures import Flag
-    from xcore.imaging.counts.extraction import UNREADABLE
 
     flag = result["flag"].value
     rows = [("0", "usable", (flag == 0).sum())]
     rows += [(str(bit.value), bit.words, (flag & bit.value > 0).sum()) for bit in Flag]
-    rows += [(str(UNREADABLE), "unreadable", (flag & UNREADABLE > 0).sum())]
     show_table(["flag", "meaning", "rows"], [(*row[:2], f"{row[2]:,}") for row in rows if row[2]])
     given.mention_inferred_unit(result.meta)
     if "detected" in result.colnames:

@@ -20,8 +20,10 @@ def _range(name: str, text: str) -> Any:
 def sed(
     catalog: Annotated[Path, Argument(help="Fluxes and errors, one row per galaxy.")],
     ssp: Annotated[Path, file_option("Stellar populations: .npz or EzGal FITS.")],
-    zeropoint: Annotated[float, Option(help="AB magnitude of unit flux: 23.9 for µJy.")],
     out: OutTable,
+    zeropoint: Annotated[
+        float | None, Option(help="AB magnitude of unit flux: 23.9 for µJy. Magnitudes need none.")
+    ] = None,
     filters: Annotated[
         str, file_option("An EAZY filter file, or sedpy for filters by name.")
     ] = "sedpy",

@@ -37,8 +37,6 @@ from xcore.io.xray.images import split_extension
 from xcore.io.xray.pixels import PixelGrid
 from xcore.physics.spectrum import Spectrum
 
-#: The bit of ``flag`` for a row that a field which could not be read may have covered.
-UNREADABLE = 128
 _BETWEEN = " | "
 _BACKGROUNDS = ("background", "background_counts", "background_ratio")
 
@@ -255,7 +253,7 @@ def _best_of(
         notes["UNREAD"] = _BETWEEN.join(error.cause for error in errors)
         unusable = best["flag"] & Flag.OFF_IMAGE > 0
         for error in errors:
-            best["flag"][error.rows] |= UNREADABLE * unusable[error.rows]
+            best["flag"][error.rows] |= Flag.UNREADABLE.value * unusable[error.rows]
     if not best or not (best["exposure"] > 0).any():
         raise InputError(
             f"{request.catalog.origin}: no position has a usable pixel in its aperture. Check that "
