@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import xcore
 from xcore import InputError
 from xcore.agn import Assumptions
+from xcore.data.assumptions import read_mass_function
 from xcore.data.surveys.area import AreaCurve, read_area_curve
 from xcore.data.surveys.plausibility import doubtful_excess
 from xcore.io.mass_maps import MassMaps
@@ -195,6 +196,17 @@ def test_a_users_mass_function(tmp_path):
     assert assumptions.psi(10.55, 3.0) == pytest.approx(published(10.55, 1.5), rel=0.01)
     with pytest.raises(InputError, match="ilbert13, muzzin13"):
         Assumptions(mass_function="ilbert")
+
+
+@pytest.mark.parametrize(("unit", "phi"), [("Mpc-3 dex-1", 1e-3), ("Gpc-3", 1e6), ("deg-2", None)])
+def test_a_mass_function_is_read_in_its_units(unit, phi):
+    columns = {"z_min": [0, 0], "z_max": [1, 1], "log_mass": [1e9, 1e11], "phi": [phi or 1] * 2}
+    table = Table(columns, units={"log_mass": "Msun", "phi": unit})
+    if phi:
+        assert read_mass_function(table)(10.0, 0.5) == pytest.approx(1e-3)
+    else:
+        with pytest.raises(InputError, match="does not convert"):
+            read_mass_function(table)
 
 
 def test_the_area_curve_from_euclidean_counts():

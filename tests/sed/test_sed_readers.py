@@ -281,6 +281,8 @@ def test_colours_come_from_separate_rest_frame_files(tmp_path):
         (tmp_path / f"a.{number}.rf").write_text(text)
     joined = xcore.join_hosts({"id": ["01", "02"]}, sorted(tmp_path.glob("*.rf")))
     np.testing.assert_allclose(joined["u_v"], [2.5, np.nan])
+    joined = xcore.join_hosts({"id": [1, 2], "z": [2.0, 1.0]}, sorted(tmp_path.glob("*.rf")))
+    assert joined["z_differs"].tolist() == [True, False]
 
 
 def test_a_colour_is_from_one_files_pair_and_never_the_tables_own_columns(tmp_path):
@@ -388,6 +390,15 @@ def test_magnitudes_and_fluxes_are_never_guessed_from_a_few_rows(folder, mock):
         read(in_magnitudes(mock[:2])[0])
     with pytest.raises(InputError, match="give --zeropoint"):
         read(mock, None)
+
+
+def test_the_command_takes_magnitudes_in_any_order_of_columns(folder, xcore_command, mock, model):
+    table, _ = in_magnitudes(mock)
+    table[table.colnames[::-1]].write("ab.csv")
+    line = "sed ab.csv --ssp ssp.npz --filters filters.res --out out.fits"
+    assert xcore_command(*line.split())[0] == 0
+    right = xcore.fit_seds(read(table), model)["log_mass"]
+    np.testing.assert_allclose(Table.read("out.fits")["log_mass"], right, atol=5e-3)
 
 
 def test_a_total_magnitude_scales_the_bands(folder, mock):

@@ -251,7 +251,9 @@ def read_mass_function(source: TableLike) -> MassFunction:
     """
     names = ("z_min", "z_max", "log_mass", "phi")
     table = read_table(source, expect=names)
-    z_min, z_max, log_mass, phi = values = [table.numbers(name) for name in names]
+    per_dex = " dex-1" if "phi" in table and "dex" in str(table.unit("phi")) else ""
+    wanted = (None, None, "dex(Msun)", f"Mpc-3{per_dex}")
+    z_min, z_max, log_mass, phi = values = list(map(table.numbers, names, wanted))
     for name, column in zip(names, values, strict=True):
         table.refuse(name, ~np.isfinite(column), "is blank", "Fill in the value.")
     table.refuse("phi", phi <= 0, "is not positive", "Give Mpc⁻³ dex⁻¹, not its logarithm.")

@@ -148,9 +148,9 @@ def _add_columns(joined: Table, hosts: Table, rows: Integers) -> list[str]:
 
 
 def _mark_other_redshifts(joined: Table, target: Columns, fitted: Floats) -> None:
-    z = (target if "z" in target else read_table(joined)).numbers("z")
-    spectroscopic, _ = first_redshift(target, SPECTROSCOPIC_Z)
-    z = np.where(spectroscopic > 0, spectroscopic, z)
+    z, _ = first_redshift(target, SPECTROSCOPIC_Z)
+    if "z" in (listed := target if "z" in target else read_table(joined)):
+        z = np.where(z > 0, z, listed.numbers("z"))
     differs = (z > 0) & (abs(fitted - z) > _SAME_Z * (1 + z))
     if "z_differs" in joined.colnames:
         differs |= np.asarray(joined["z_differs"]).astype(str) == "True"
