@@ -10,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/xcore demo --out demo --overwrite
 
 test: .venv/has-test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
