@@ -39,6 +39,15 @@ Bolometric = Annotated[
 Scatter = Annotated[
     float, Option(help="For lambda: of black-hole mass at fixed stellar mass, dex.")
 ]
+AbsorptionModel = Annotated[
+    str,
+    Option(
+        "--absorption",
+        metavar="MODEL",
+        help="The AGN's N_H: ueda14, a table of your own, or none, as in the papers.",
+    ),
+]
+ARF_HELP = "An ARF file, chandra, xmm, erosita, or the curve that `xcore ecf` prints."
 
 
 def file_option(text: str) -> Any:

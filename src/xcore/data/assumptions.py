@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from xcore.arrays import TableLike
+from xcore.data.absorption import AbsorptionLike, as_absorption
 from xcore.errors import InputError
 from xcore.io.files import PathLike
 from xcore.io.tables import read_table
@@ -16,6 +17,7 @@ from xcore.physics.accretion import AccretionRate
 from xcore.physics.cells import MASS_RANGE
 from xcore.physics.cosmology import Cosmology, CosmologyLike
 from xcore.physics.host_emission import HostEmission
+from xcore.physics.obscuration import Absorption
 from xcore.physics.published.mass_functions import PUBLISHED, MassFunction, published_mass_function
 from xcore.physics.spectrum import Spectrum
 
@@ -28,9 +30,11 @@ _KNOWN: dict[str, tuple[Any, Any, str]] = {
     "photon_index": (None, int | float | np.number, "1.9"),
     "host": (HostEmission(), HostEmission, "xcore.HostEmission(scatter=0.3)"),
     "accretion_rate": (AccretionRate(), AccretionRate, "xcore.AccretionRate(bolometric='marconi')"),
+    "absorption": (Absorption(), Absorption, "'none'"),
     "mass_function": ("ilbert13", MassFunction | str | OsPath, "'weaver23', or a file"),
     "normal_galaxies": ("hosts", str, "'hosts'"),
 }
+_OF_RATES = ("host", "accretion_rate", "absorption")
 _DEFAULT_RELATION = "A17 Model 5, eq. 24 or eq. 3"
 
 
@@ -52,6 +56,9 @@ class Assumptions(Mapping[str, Recorded]):
         Γ of the power law that turns luminosities into fluxes. By default each table's own.
     accretion_rate
         The definition of λ. By default L_bol = 25 L_X, with no scatter in black-hole mass.
+    absorption
+        For fits of AGN: an `Absorption`, ``"ueda14"`` (the default), ``"none"`` as in the papers,
+        a table of shares, or a function ``density(log_nh, log_lx, z)``.
     host
         For fits of λ to galaxies, their own emission.
     mass_function
@@ -74,6 +81,7 @@ class Assumptions(Mapping[str, Recorded]):
     cosmology: Cosmology
     photon_index: float | None
     accretion_rate: AccretionRate
+    absorption: Absorption
     host: HostEmission
     mass_function: MassFunction | PathLike
     normal_galaxies: NormalGalaxies
@@ -88,6 +96,7 @@ class Assumptions(Mapping[str, Recorded]):
         cosmology: CosmologyLike | None = None,
         photon_index: float | None = None,
         accretion_rate: AccretionRate | None = None,
+        absorption: AbsorptionLike | None = None,
         host: HostEmission | None = None,
         mass_function: MassFunction | PathLike | None = None,
         normal_galaxies: NormalGalaxies | None = None,
@@ -97,6 +106,7 @@ class Assumptions(Mapping[str, Recorded]):
             "photon_index": photon_index,
             "host": host,
             "accretion_rate": accretion_rate,
+            "absorption": None if absorption is None else as_absorption(absorption),
             "mass_function": mass_function,
             "normal_galaxies": normal_galaxies,
         }
@@ -186,6 +196,7 @@ class Assumptions(Mapping[str, Recorded]):
                 "host_scatter": self.host.scatter,
             },
             "accretion_rate": asdict(self.accretion_rate),
+            "absorption": self.absorption.recorded(),
         }
         if self.band:
             parts = {name: part for name, part in parts.items() if name in self.stated}
@@ -198,7 +209,7 @@ class Assumptions(Mapping[str, Recorded]):
 
     def used_with(self, spectrum: Spectrum, quantity: Literal["lx", "lambda"]) -> "Assumptions":
         """What a fit of this quantity to galaxies keeps."""
-        names = ["cosmology", *(["host", "accretion_rate"] if quantity == "lambda" else [])]
+        names = ["cosmology", *(_OF_RATES if quantity == "lambda" else ())]
         used = Assumptions(
             photon_index=spectrum.photon_index, **{n: getattr(self, n) for n in names}
         )
@@ -208,9 +219,11 @@ class Assumptions(Mapping[str, Recorded]):
     def to_settings(self) -> dict[str, Any]:
         """As a result file holds them. That of a fit to surveys has the whole mass function."""
         cosmology = {name: value for name, value in asdict(self.cosmology).items() if value}
+        absorber = {"absorber": self.absorption.to_settings()}
         if self.band:
-            return {**self, **cosmology}
+            return {**self, **cosmology, **(absorber if "absorption" in self.stated else {})}
         return {
+            **absorber,
             "cosmology": cosmology,
             "photon_index": self.photon_index,
             "mass_function": asdict(self.psi),
@@ -221,8 +234,10 @@ class Assumptions(Mapping[str, Recorded]):
     @classmethod
     def from_settings(cls, settings: dict[str, Any]) -> "Assumptions":
         """The inverse of `to_settings`."""
+        absorption = Absorption.from_settings(settings.get("absorber"))
         if "band" not in settings:
             return cls(
+                absorption=absorption,
                 cosmology=Cosmology(**settings["cosmology"]),
                 photon_index=settings.get("photon_index"),
                 mass_function=MassFunction(**settings["mass_function"]),
@@ -240,6 +255,7 @@ class Assumptions(Mapping[str, Recorded]):
         return cls(
             cosmology=Cosmology(**among("h0", "omega_m", "definition")),
             accretion_rate=AccretionRate(**among("bolometric", "scatter")),
+            absorption=absorption,
             host=host,
         ).used_with(Spectrum(**among("band", "photon_index")), "lambda" if host else "lx")
 

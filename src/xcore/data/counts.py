@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from xcore.arrays import Booleans, Floats
+from xcore.data.areas import arf_curve
 from xcore.errors import InputError
 from xcore.io.formats.cells import BLANKS
 from xcore.io.tables import Columns
+from xcore.physics.spectrum import Spectrum
 
 MAX_COUNTS = 10_000_000
 #: What eSASS apetool calls our columns.
@@ -24,6 +26,7 @@ COUNT_COLUMNS: tuple[str, ...] = (
 )
 #: The metadata that say what `ecf` was worked out for, and their FITS keywords.
 SPECTRUM_KEYWORDS = {"band": "band", "photon_index": "phoindex"}
+_ARF_KEYWORD = "arfcurve"
 
 _ECF_RANGE = (1e-15, 1e-7)  # wider than from the largest planned telescope to the smallest flown
 _ENERGY = r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
@@ -87,7 +90,7 @@ def read_counts(
 
 
 def recorded_spectrum(table: Columns, **given: Any) -> dict[str, Any]:
-    """``band`` and ``photon_index``: each as ``given``, else from the table, else left out."""
+    """``band``, ``photon_index`` and ``arf``: as ``given``, else from the table, else left out."""
     found = {}
     for name, keyword in SPECTRUM_KEYWORDS.items():
         if given.get(name) is not None:
@@ -104,6 +107,10 @@ def recorded_spectrum(table: Columns, **given: Any) -> dict[str, Any]:
             )
         if values:
             found[name] = values.pop()
+    if (arf := given.get("arf")) is not None:
+        found["arf"] = arf_curve(arf, Spectrum(**found).band)
+    elif (arf := table.meta(_ARF_KEYWORD)) is not None:
+        found["arf"] = str(arf).strip()
     return found
 
 
@@ -134,8 +141,9 @@ def column_setting(table: Columns, name: str, *, optional: bool = False) -> Any:
 
 def spectrum_keywords(spectrum: dict[str, Any]) -> dict[str, Any]:
     """Metadata that `recorded_spectrum` reads back, in a form that a FITS header can hold."""
+    keywords = SPECTRUM_KEYWORDS | {"arf": _ARF_KEYWORD}
     return {
-        SPECTRUM_KEYWORDS[name].upper(): ",".join(map(str, value)) if name == "band" else value
+        keywords[name].upper(): ",".join(map(str, value)) if name == "band" else value
         for name, value in spectrum.items()
     }
 

@@ -1,20 +1,19 @@
 """From an instrument's response to the flux that one count per second stands for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from astropy.table import Table
 
-from xcore.arrays import Floats
+from xcore.data.areas import band_curve, folded, overlap, require_cover
 from xcore.errors import InputError
 from xcore.io.files import PathLike
 from xcore.io.result import Result
-from xcore.io.xray.responses import Redistribution, read_response
+from xcore.io.xray.responses import read_response
 from xcore.physics.absorption import transmission
 from xcore.physics.spectrum import Spectrum
 
 ERG_PER_KEV = 1.602176634e-9
-_STEPS = 16  # samples within each of the ARF's bins, to follow absorption edges and band limits
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -118,53 +117,17 @@ def count_conversion(
     if arf_eef is not None and not 0.05 <= arf_eef <= 1:
         raise InputError(f"arf_eef is {arf_eef:g}: give a fraction from 0.05 to 1, such as 0.85.")
     response = read_response(arf, rmf, arf_eef)
-    low, high, area, vignetting, _ = response.arf
-    _require_cover(arf, low[0], high[-1], [*band, *([] if map_energy is None else [map_energy])])
-    edges = np.linspace(low, high, _STEPS + 1)
-    middle = (edges[1:] + edges[:-1]) / 2
+    edges, areas = folded(response, band, arf, rmf)
+    require_cover(arf, edges[0, 0], edges[-1, -1], [] if map_energy is None else [map_energy])
+    middle, in_band = (edges[1:] + edges[:-1]) / 2, overlap(edges[:-1], edges[1:], band)
     photons = middle**-photon_index * np.diff(edges, axis=0) * transmission(middle, n_h)
-    recorded = in_band = _overlap(edges[:-1], edges[1:], band)
-    if parts := response.matrices:
-        covered = min(part.low[0] for part in parts), max(part.high[-1] for part in parts)
-        _require_cover(rmf or arf, *covered, [*band])
-        recorded = np.sum([_recorded_in_band(part, edges, band) for part in parts], axis=0)
-    counts = photons * area * recorded
+    counts = photons * areas
     rate = counts.sum()
-    if not rate > 0:
-        raise InputError(f"{arf}: gives no counts from {band[0]:g} to {band[1]:g} keV.")
     return Conversion(
         ecf=float(spectrum.energy_flux(band) * ERG_PER_KEV / rate),
         absorbed_ecf=float(np.sum(photons * middle * in_band) * ERG_PER_KEV / rate),
         effective_area=map_energy and response.area_at(map_energy),
-        vignetting=float(rate / np.sum(counts / vignetting)),
-        spectrum=spectrum,
+        vignetting=float(rate / np.sum(counts / response.arf.vignetting)),
+        spectrum=replace(spectrum, arf=band_curve(response, band, n_h, arf, rmf)),
         n_h=n_h,
     )
-
-
-def _require_cover(path: PathLike, low: float, high: float, energies: list[float]) -> None:
-    for energy in energies:
-        # Room for edges that were rounded to single precision.
-        if not low * 0.999 <= energy <= high * 1.001:
-            raise InputError(
-                f"{path}: covers {low:.3g} to {high:.3g} keV, which leaves out {energy:g} keV. "
-                "Give energies in keV, inside that range."
-            )
-
-
-def _overlap(one: Floats, other: Floats, band: tuple[float, float]) -> Floats:
-    """The fraction of each interval that lies inside the band, whichever end comes first."""
-    inside = np.clip(other, *band) - np.clip(one, *band)
-    return np.abs(inside) / np.maximum(np.abs(other - one), 1e-12)
-
-
-def _recorded_in_band(matrix: Redistribution, edges: Floats, band: tuple[float, float]) -> Floats:
-    """The chance that a photon between ``edges`` (along axis 0) lands in the band's channels.
-
-    It is constant within each of the matrix's own bins, and 0 outside them.
-    """
-    wanted = _overlap(matrix.channel_low, matrix.channel_high, band)
-    chance = np.bincount(matrix.row, matrix.chance * wanted[matrix.channel], len(matrix.low))
-    integral = np.r_[0, np.cumsum(chance * (matrix.high - matrix.low))]
-    below = np.interp(edges, np.r_[matrix.low[0], matrix.high], integral)
-    return np.diff(below, axis=0) / np.diff(edges, axis=0)

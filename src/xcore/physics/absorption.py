@@ -1,10 +1,11 @@
-"""Photoelectric absorption by the Galaxy's gas."""
+"""Photoelectric absorption by cold gas, and the spectrum of an AGN behind it."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from xcore.arrays import Floats
 
+_THOMSON, _ELECTRONS = 6.6525e-25, 1.21  # cm², and electrons per hydrogen atom
 # Morrison & McCammon (1983): each range's lowest energy in keV, then c0, c1 and c2.
 _RANGES = np.array(
     [
@@ -29,15 +30,39 @@ _RANGES = np.array(
 def cross_section(energy: ArrayLike) -> Floats:
     """Cross-section per hydrogen atom, cm², at ``energy`` in keV (Morrison & McCammon 1983).
 
-    σ = (c0 + c1 E + c2 E²) E⁻³ × 10⁻²⁴. The fit covers 0.03 to 10 keV; its end ranges are
-    continued beyond, where Galactic gas is opaque or transparent.
+    σ = (c0 + c1 E + c2 E²) E⁻³ × 10⁻²⁴. The fit covers 0.03 to 10 keV; it is continued
+    below that, and falls as E⁻³ above.
     """
     e = np.asarray(energy, float)
     index = np.maximum(np.searchsorted(_RANGES[:, 0], e, side="right") - 1, 0)
     c0, c1, c2 = (_RANGES[index, k] for k in (1, 2, 3))
-    return (c0 + c1 * e + c2 * e**2) / e**3 * 1e-24
+    return (c0 + c1 * np.minimum(e, 10.0) + c2 * e**2) / e**3 * 1e-24
 
 
 def transmission(energy: ArrayLike, n_h: float) -> Floats:
     """The fraction of photons of ``energy`` (keV) that cross a column ``n_h`` (cm⁻²)."""
     return np.exp(-n_h * cross_section(energy))
+
+
+def agn_photons(
+    energy: ArrayLike, log_nh: ArrayLike, photon_index: float, scattered: float, reflection: float
+) -> Floats:
+    """Photons per keV at a rest-frame ``energy``, from a power law E^−Γ that is cut off at 300 keV.
+
+    The gas absorbs and Compton-scatters all but a ``scattered`` share. ``reflection`` is the
+    strength of a cold slab's, in a closed form that was fitted to XSPEC's pexrav.
+    """
+    e = np.asarray(energy, float)
+    absorbing, scattering = cross_section(e), _ELECTRONS * _klein_nishina(e)
+    direct = np.exp(-(10 ** np.asarray(log_nh, float)) * (absorbing + scattering))
+    escape = np.sqrt(absorbing / (absorbing + 0.87 * scattering))
+    reflected = 1.55 * (1 - escape) / (1 + escape) / (1 + (e / 70) ** 3.0)
+    share = (1 - scattered) * direct + scattered + reflection * reflected
+    return e**-photon_index * np.exp(-e / 300) * share
+
+
+def _klein_nishina(energy: Floats) -> Floats:
+    x = np.maximum(energy / 511.0, 1e-3)  # below that the terms cancel, and it is Thomson's
+    ln = np.log1p(2 * x)
+    first = (1 + x) / x**3 * (2 * x * (1 + x) / (1 + 2 * x) - ln)
+    return 0.75 * _THOMSON * (first + ln / (2 * x) - (1 + 3 * x) / (1 + 2 * x) ** 2)

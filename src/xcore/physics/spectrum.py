@@ -1,6 +1,6 @@
 """From a rest-frame 2–10 keV luminosity to the flux in an observed band."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.physics.cosmology import CM_PER_MPC, Cosmology, CosmologyLike
+from xcore.physics.instruments import GENERIC, band_weights
 
 LUMINOSITY_BAND = (2.0, 10.0)
 
@@ -15,6 +16,9 @@ LUMINOSITY_BAND = (2.0, 10.0)
 @dataclass(frozen=True, kw_only=True)
 class Spectrum:
     """A power law of ``photon_index`` Γ, observed in ``band`` (keV).
+
+    ``arf`` is the shape of the instrument's area, which matters only for absorbed AGN:
+    ``"chandra"``, ``"xmm"``, ``"erosita"``, ``"generic"``, or the curve that `xcore ecf` prints.
 
     Examples
     --------
@@ -25,6 +29,7 @@ class Spectrum:
 
     band: tuple[float, float] = (0.5, 2.0)
     photon_index: float = 1.9
+    arf: str = field(default=GENERIC, repr=False)
 
     def __post_init__(self) -> None:
         if len(self.band) != 2 or not 0 < self.band[0] < self.band[1] <= 200:
@@ -34,6 +39,8 @@ class Spectrum:
                 f"photon_index is {self.photon_index}: give Γ of N(E) ∝ E^−Γ, such as 1.9."
             )
         object.__setattr__(self, "band", (float(self.band[0]), float(self.band[1])))
+        if self.arf != GENERIC:
+            band_weights(self.arf, self.band)
 
     def energy_flux(self, band: tuple[float, float]) -> float:
         """∫ E^(1 − Γ) dE over ``band``; the ratio of two converts a flux between bands."""

@@ -1,0 +1,168 @@
+"""What is assumed of the gas around AGN: how much of it there is, and what gets through."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from xcore.arrays import Floats
+from xcore.errors import InputError
+from xcore.physics.absorption import agn_photons
+from xcore.physics.columns import CLASSES, EDGES, LOG_NH, THICK, ueda14
+from xcore.physics.instruments import band_weights
+from xcore.physics.spectrum import LUMINOSITY_BAND, Spectrum
+
+#: AGN per dex of N_H, given arrays of log N_H, log L_X and z.
+ColumnDensity = Callable[[Floats, Floats, Floats], ArrayLike]
+#: Where a prior of your own is tabulated. It is held beyond these.
+TABLE_LOG_LX = np.arange(40.0, 47.1, 0.25)
+TABLE_Z = np.array([0, 0.1, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 2.5, 3, 4, 6])
+_WITHIN = (np.arange(20) + 0.5) / 20  # of a node's range, where such a function is sampled
+_LN_EXPANSION = np.linspace(0.0, np.log(21.0), 123)  # ln(1 + z), where transmissions are computed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Absorption:
+    """The distribution of AGN in N_H, and their spectrum. Fits of AGN average over it.
+
+    Attributes
+    ----------
+    name
+        ``"ueda14"``, ``"none"``, or a label for one from `from_function`.
+    photon_index
+        Γ of the AGN before absorption. A table's own photon index only says how its counts were
+        turned into fluxes.
+    scattered
+        The share of the light that is scattered around the absorber.
+    reflection
+        The strength R of cold reflection. L_X does not include the reflected light.
+    uncertainty
+        Multiplies the prior's own uncertainty. At 0 the shares are taken as known.
+
+    Examples
+    --------
+    >>> soft = xcore.Spectrum(band=(0.5, 2), arf="chandra")
+    >>> print(xcore.Absorption().transmission(soft, log_nh=[21, 23], z=1.0).round(2))
+    [0.97 0.14]
+    """
+
+    name: str = "ueda14"
+    photon_index: float = 1.9
+    scattered: float = 0.02
+    reflection: float = 0.0
+    uncertainty: float = 1.0
+    #: The bytes of a float32 array [`TABLE_Z`, `TABLE_LOG_LX`, node], for a prior of your own.
+    table: bytes = field(default=b"", repr=False)
+
+    def __post_init__(self) -> None:
+        if not self.table and self.name not in ("ueda14", "none"):
+            raise InputError(
+                f"absorption is {self.name!r}: choose 'ueda14' or 'none', or give a table's file."
+            )
+        ranges = {
+            "photon_index": (1, 3),
+            "scattered": (0.001, 0.5),
+            "reflection": (0, 3),
+            "uncertainty": (0, 3),
+        }
+        for name, (low, high) in ranges.items():
+            if not low <= (value := getattr(self, name)) <= high:
+                raise InputError(f"The absorption's {name} is {value}: give {low} to {high}.")
+
+    def __bool__(self) -> bool:
+        return bool(self.table) or self.name != "none"
+
+    @classmethod
+    def from_function(cls, density: ColumnDensity, name: str | None = None, **others: Any) -> Self:
+        """From the AGN per dex of N_H, as ``density(log_nh, log_lx, z)`` for 20 < log N_H < 26.
+
+        Its scale does not matter. ``others`` are the remaining attributes.
+        """
+        log_nh = EDGES[:-1, None] + np.diff(EDGES)[:, None] * _WITHIN
+        z, log_lx, log_nh = np.broadcast_arrays(
+            TABLE_Z[:, None, None, None], TABLE_LOG_LX[:, None, None], log_nh
+        )
+        values = np.broadcast_to(np.asarray(density(log_nh, log_lx, z), float), z.shape)
+        label = name or getattr(density, "__name__", "function")
+        return replace(cls.from_shares(values.mean(axis=-1) * np.diff(EDGES), label), **others)
+
+    @classmethod
+    def from_shares(cls, shares: Floats, name: str) -> Self:
+        """From the AGN in each node, as [`TABLE_Z`, `TABLE_LOG_LX`, node]."""
+        thin = shares[..., CLASSES < THICK].sum(axis=-1, keepdims=True)
+        if not (np.isfinite(shares).all() and (shares >= 0).all() and (thin > 0).all()):
+            raise InputError(
+                f"The absorption {name!r} must be finite and not negative, with some AGN under "
+                "log N_H = 24, at every log L_X from 40 to 47 and z from 0 to 6."
+            )
+        return cls(name=name, table=(shares / thin).astype("<f4").tobytes())
+
+    def shares(self, log_lx: ArrayLike, z: ArrayLike) -> Floats:
+        """The share of AGN in each node of `columns.LOG_NH`, as [..., node].
+
+        The Compton-thin ones sum to 1, and the Compton-thick ones come on top.
+        """
+        if not self.table:
+            return ueda14(log_lx, z)
+        from scipy.interpolate import interpn
+
+        axes = TABLE_Z, TABLE_LOG_LX
+        table = np.frombuffer(self.table, "<f4").reshape(*map(len, axes), -1).astype(float)
+        held = (np.clip(x, axis[0], axis[-1]) for x, axis in zip((z, log_lx), axes, strict=True))
+        points = np.stack(np.broadcast_arrays(*held), axis=-1)
+        return interpn(axes, table, points).reshape(*points.shape[:-1], -1)
+
+    def transmission(self, spectrum: Spectrum, log_nh: ArrayLike, z: ArrayLike) -> Floats:
+        """An AGN's count rate over that of ``spectrum``'s bare power law of the same L_X.
+
+        ``log_nh`` and ``z`` broadcast together.
+        """
+        energies, weights = band_weights(spectrum.arf, spectrum.band)
+        stretch, log_nh = np.add(1.0, z)[..., None], np.asarray(log_nh, float)[..., None]
+        shape = self.photon_index, self.scattered, self.reflection
+        rest = np.geomspace(*LUMINOSITY_BAND, 200)
+        emitted = np.trapezoid(rest * agn_photons(rest, -np.inf, *shape[:2], 0.0), rest)
+        bare = (stretch * energies) ** -spectrum.photon_index @ weights
+        absorbed = agn_photons(stretch * energies, log_nh, *shape) @ weights
+        return absorbed / emitted * spectrum.energy_flux(LUMINOSITY_BAND) / bare
+
+    def log_transmissions(self, spectrum: Spectrum, z: ArrayLike) -> Floats:
+        """log `transmission` at each node of `columns.LOG_NH`, as [..., node], from a table."""
+        table = _log_transmissions(self, spectrum)
+        position = np.interp(np.log1p(z), _LN_EXPANSION, np.arange(len(table)))
+        node = np.minimum(position.astype(int), len(table) - 2)
+        return table[node] + np.diff(table, axis=0)[node] * (position - node)[..., None]
+
+    def recorded(self) -> dict[str, Any]:
+        """As tables record it. A prior of your own has a digest after its name."""
+        if not self:
+            return {"absorption": "none"}
+        digest = f" ({hashlib.sha256(self.table).hexdigest()[:8]})" if self.table else ""
+        return {
+            "absorption": self.name + digest,
+            "intrinsic_index": self.photon_index,
+            "scattered": self.scattered,
+            "reflection": self.reflection,
+            "absorption_uncertainty": self.uncertainty,
+        }
+
+    def to_settings(self) -> dict[str, Any]:
+        """As a result file holds it, whole."""
+        return vars(self) | {"table": self.table.hex()}
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any] | None) -> Self:
+        """The inverse of `to_settings`. A result that records none assumed none."""
+        if settings is None:
+            return cls(name="none")
+        values: dict[str, Any] = settings | {"table": bytes.fromhex(settings["table"])}
+        return cls(**values)
+
+
+@lru_cache(maxsize=64)
+def _log_transmissions(absorption: Absorption, spectrum: Spectrum) -> Floats:
+    return np.log10(absorption.transmission(spectrum, LOG_NH, np.expm1(_LN_EXPANSION)[:, None]))
