@@ -1,6 +1,6 @@
 """What a fit takes as known."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from os import PathLike as OsPath
@@ -17,6 +17,7 @@ from xcore.physics.accretion import AccretionRate
 from xcore.physics.cells import MASS_RANGE
 from xcore.physics.cosmology import Cosmology, CosmologyLike
 from xcore.physics.host_emission import HostEmission
+from xcore.physics.instruments import curve_label
 from xcore.physics.obscuration import Absorption
 from xcore.physics.published.mass_functions import PUBLISHED, MassFunction, published_mass_function
 from xcore.physics.spectrum import Spectrum
@@ -87,8 +88,8 @@ class Assumptions(Mapping[str, Recorded]):
     normal_galaxies: NormalGalaxies
     #: The names of those that were given, and not left to their defaults.
     stated: tuple[str, ...] = field(init=False)
-    #: The observed band of a fit to galaxies. It is a record, which no other fit takes over.
-    band: tuple[float, float] | None = field(init=False, default=None)
+    #: Those of the tables of a fit to galaxies. They are a record, which no other fit takes over.
+    spectra: tuple[Spectrum, ...] = field(init=False, default=())
 
     def __init__(
         self,
@@ -159,6 +160,11 @@ class Assumptions(Mapping[str, Recorded]):
         return read_mass_function(given)
 
     @property
+    def band(self) -> tuple[float, float] | None:
+        """The observed band of a fit to galaxies, or of its first table."""
+        return self.spectra[0].band if self.spectra else None
+
+    @property
     def fits_galaxies(self) -> bool:
         """Whether the amplitude of the normal galaxies is free."""
         return self.normal_galaxies == "hosts"
@@ -189,6 +195,8 @@ class Assumptions(Mapping[str, Recorded]):
             "photon_index": {
                 "band": self.band and list(self.band),
                 "photon_index": self.photon_index,
+                "bands": self._of_each("{0.band[0]:g}-{0.band[1]:g}".format, several=True),
+                "photon_indices": self._of_each("{0.photon_index:g}".format, several=True),
             },
             "cosmology": self.cosmology.recorded(),
             "host": {
@@ -196,7 +204,8 @@ class Assumptions(Mapping[str, Recorded]):
                 "host_scatter": self.host.scatter,
             },
             "accretion_rate": asdict(self.accretion_rate),
-            "absorption": self.absorption.recorded(),
+            "absorption": self.absorption.recorded()
+            | {"arf": self._of_each(lambda s: curve_label(s.arf)) if self.absorption else None},
         }
         if self.band:
             parts = {name: part for name, part in parts.items() if name in self.stated}
@@ -207,13 +216,18 @@ class Assumptions(Mapping[str, Recorded]):
             }
         return {key: v for part in parts.values() for key, v in part.items() if v is not None}
 
-    def used_with(self, spectrum: Spectrum, quantity: Literal["lx", "lambda"]) -> "Assumptions":
+    def _of_each(self, describe: Callable[[Spectrum], str], several: bool = False) -> str | None:
+        return ", ".join(map(describe, self.spectra)) if len(self.spectra) > several else None
+
+    def used_with(
+        self, spectra: tuple[Spectrum, ...], quantity: Literal["lx", "lambda"]
+    ) -> "Assumptions":
         """What a fit of this quantity to galaxies keeps."""
         names = ["cosmology", *(_OF_RATES if quantity == "lambda" else ())]
         used = Assumptions(
-            photon_index=spectrum.photon_index, **{n: getattr(self, n) for n in names}
+            photon_index=spectra[0].photon_index, **{n: getattr(self, n) for n in names}
         )
-        object.__setattr__(used, "band", spectrum.band)
+        object.__setattr__(used, "spectra", spectra)
         return used
 
     def to_settings(self) -> dict[str, Any]:
@@ -221,7 +235,8 @@ class Assumptions(Mapping[str, Recorded]):
         cosmology = {name: value for name, value in asdict(self.cosmology).items() if value}
         absorber = {"absorber": self.absorption.to_settings()}
         if self.band:
-            return {**self, **cosmology, **(absorber if "absorption" in self.stated else {})}
+            whole = {**self, **cosmology, "spectra": [asdict(each) for each in self.spectra]}
+            return whole | (absorber if "absorption" in self.stated else {})
         return {
             **absorber,
             "cosmology": cosmology,
@@ -248,6 +263,7 @@ class Assumptions(Mapping[str, Recorded]):
         def among(*names: str) -> dict[str, Any]:
             return {name: settings[name] for name in names if name in settings}
 
+        spectra = settings.get("spectra", [among("band", "photon_index")])
         host = None
         if relation := settings.get("host_relation"):
             relation = None if relation == _DEFAULT_RELATION else relation
@@ -257,7 +273,7 @@ class Assumptions(Mapping[str, Recorded]):
             accretion_rate=AccretionRate(**among("bolometric", "scatter")),
             absorption=absorption,
             host=host,
-        ).used_with(Spectrum(**among("band", "photon_index")), "lambda" if host else "lx")
+        ).used_with(tuple(Spectrum(**each) for each in spectra), "lambda" if host else "lx")
 
 
 def read_mass_function(source: TableLike) -> MassFunction:

@@ -1,7 +1,6 @@
 """A galaxy table, read and checked."""
 
-import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, overload
 
@@ -10,22 +9,28 @@ import numpy as np
 from xcore.arrays import Booleans, Floats, Integers, TableLike
 from xcore.data.assumptions import Assumptions
 from xcore.data.counts import COUNT_COLUMNS, read_counts, recorded_spectrum
+from xcore.data.galaxy_checks import (
+    refuse_repeats,
+    refuse_respelled_fields,
+    refuse_scaled_masses,
+    refuse_shared_galaxies,
+)
 from xcore.data.host_columns import GALAXY_SENTINELS, read_hosts
 from xcore.data.hosts import Hosts
-from xcore.data.repeats import beyond_chance, blank, labels, may_repeat
+from xcore.data.observations import MAX_TABLES, Observation, is_table_list, joined, one_each
 from xcore.errors import InputError
 from xcore.io.files import PathLike
-from xcore.io.identifiers import repeats
 from xcore.io.mass_maps import MassMaps
 from xcore.io.tables import SENTINELS, Columns, read_table
 from xcore.physics.cosmology import Cosmology, CosmologyLike
+from xcore.physics.instruments import GENERIC
 from xcore.physics.relations import SFR_SEQUENCE_A17
 from xcore.physics.spectrum import Spectrum
 
 MAX_GALAXIES = 50_000_000
 
 _EXPECTED = (*COUNT_COLUMNS, "z", "log_mass")
-_LEAST_TYPICAL_LOG_MASS = 5.0  # masses in units of 1e10 M☉ have a median below it
+_COUNTS = ("counts", "background", "background_ratio", "counts_per_flux")
 _LARGEST_LOG_SFR = 6.0
 _UNITS = {"log_sfr": "dex(Msun / yr)", "ra": "deg", "dec": "deg"}
 _NEVER_99 = {"z_err", "log_mass_err", "log_sfr", "u_v", "v_j"}
@@ -36,12 +41,15 @@ class Galaxies:
     """The usable rows of a galaxy table. Make one with `read_galaxies`.
 
     ``galaxies["z"]`` is a column, NaN where blank. ``galaxies[mask]`` is a subsample, in the
-    table's order. ``"z"`` and ``"log_mass"`` are the values that `hosts` adopts.
+    table's order. ``"z"`` and ``"log_mass"`` are the values that `hosts` adopts. Of several
+    tables, ``"counts"`` and ``"background"`` are the sums over the `observations`.
 
     Attributes
     ----------
     rows
         Where each galaxy is in the table, counted from 0.
+    spectra
+        The band, Γ and area of each table.
     assumptions
         Those that they were read with, which every fit to them takes over.
     left_out
@@ -50,11 +58,13 @@ class Galaxies:
 
     table: Columns
     rows: Integers
-    spectrum: Spectrum
+    spectra: tuple[Spectrum, ...]
     assumptions: Assumptions
     left_out: dict[str, int]
     _whole_hosts: Hosts
     _whole_columns: dict[str, Any]
+    _whole_parts: list[dict[str, Any]]
+    _mass_maps: MassMaps | PathLike | None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -89,15 +99,34 @@ class Galaxies:
         return self._whole_hosts[self.rows]
 
     @property
+    def spectrum(self) -> Spectrum:
+        """That of the first table."""
+        return self.spectra[0]
+
+    @property
+    def observations(self) -> list[Self]:
+        """For each table that was joined, those of the galaxies that have usable counts in it."""
+        return [
+            replace(
+                self,
+                rows=self.rows[np.isin(self.rows, part["usable rows"], kind="table")],
+                spectra=(spectrum,),
+                _whole_columns=part,
+                _whole_parts=[],
+            )
+            for spectrum, part in zip(self.spectra, self._whole_parts, strict=False)
+        ] or [self]
+
+    @property
     def cosmology(self) -> Cosmology:
         return self.assumptions.cosmology
 
     def assuming(self, assumptions: Assumptions | None) -> Self:
         """With further assumptions, which must agree with any that they were read with."""
-        joined, spectrum = Assumptions.of(self.assumptions, assumptions), self.spectrum
-        if joined.photon_index is not None:
-            spectrum = replace(spectrum, photon_index=float(joined.photon_index))
-        return replace(self, assumptions=joined, spectrum=spectrum)
+        both, spectra = Assumptions.of(self.assumptions, assumptions), self.spectra
+        if both.photon_index is not None:
+            spectra = tuple(replace(s, photon_index=float(both.photon_index)) for s in spectra)
+        return replace(self, assumptions=both, spectra=spectra)
 
     def without(self, unwanted: Booleans, reason: str) -> Self:
         """Leave some galaxies out, and count them under ``reason``."""
@@ -135,27 +164,53 @@ class Galaxies:
 
     def counts_per_luminosity(self) -> Floats:
         """k of A17 eq. 12: expected counts per erg/s of rest-frame 2–10 keV luminosity."""
-        return self["counts_per_flux"] * self.spectrum.flux_per_luminosity(
-            self["z"], self.cosmology
-        )
+        if not self._whole_parts:
+            flux = self.spectrum.flux_per_luminosity(self["z"], self.cosmology)
+            return self["counts_per_flux"] * flux
+        total = np.zeros(len(self))
+        for part in filter(len, self.observations):
+            total[np.searchsorted(self.rows, part.rows)] += part.counts_per_luminosity()
+        return total
 
     def assumed(self, quantity: Literal["lx", "lambda"] = "lx") -> Assumptions:
         """What a fit of this quantity keeps, of how it became counts."""
-        return self.assumptions.used_with(self.spectrum, quantity)
+        return self.assumptions.used_with(self.spectra, quantity)
+
+    def _without_index(self) -> Assumptions:
+        """The assumptions that hold for other tables too."""
+        names = set(self.assumptions.stated) - {"photon_index"}
+        return Assumptions(**{name: getattr(self.assumptions, name) for name in names})
+
+    def _as_observation(self, ecf: Any, eef: Any, band: Any, arf: Any, index: Any) -> Observation:
+        if self._whole_parts or any(option is not None for option in (ecf, eef, band, arf)):
+            raise InputError(
+                f"{self.table.origin}: has been read already. Give its own options where it is "
+                "read, and join all the tables in one list."
+            )
+        usable, kept = np.zeros((2, len(self.table)), bool)
+        usable[self._whole_columns["usable rows"]] = kept[self.rows] = True
+        return Observation(
+            read_table(self.table),
+            self.assuming(Assumptions(photon_index=index)).spectrum,
+            {name: self._whole_columns[name] for name in _COUNTS},
+            {"left out when it was read": ~usable},
+            usable & ~kept,
+        )
 
 
-#: Galaxies that are read, or a table that `read_galaxies` reads without options.
-GalaxiesLike = Galaxies | TableLike
+#: Galaxies that are read, a table that `read_galaxies` reads without options, or a list of either.
+GalaxiesLike = Galaxies | TableLike | Sequence[Galaxies | TableLike]
 
 
 def read_galaxies(
-    source: TableLike,
+    source: GalaxiesLike,
     *,
     columns: Mapping[str, str] | None = None,
-    ecf: float | None = None,
-    eef: float | None = None,
-    band: tuple[float, float] | None = None,
-    photon_index: float | None = None,
+    ecf: float | Sequence[float | None] | None = None,
+    eef: float | Sequence[float | None] | None = None,
+    band: tuple[float, float] | Sequence[tuple[float, float] | None] | None = None,
+    photon_index: float | Sequence[float | None] | None = None,
+    arf: PathLike | Sequence[PathLike | None] | None = None,
     cosmology: CosmologyLike | None = None,
     h0: float | None = None,
     omega_m: float | None = None,
@@ -171,6 +226,8 @@ def read_galaxies(
         A file, ``Table``, DataFrame or dict with ``counts``, ``background`` (or
         ``background_counts`` and ``background_ratio``), ``exposure``, and a redshift and stellar
         mass in any form, such as ``z`` and ``log_mass``.
+        A list of them is bands or observations of the same galaxies, which are joined by ``field``
+        and ``id``. Each must have its ``band``, and the next five options may then be lists.
     columns
         Your names for our columns, as ``{"counts": "CTS_SOFT"}``.
     ecf, eef
@@ -179,6 +236,9 @@ def read_galaxies(
     band, photon_index
         The observed band (keV) and the assumed Γ. By default the table's metadata, else 0.5–2 keV
         and 1.9.
+    arf
+        The instrument's area, for absorbed AGN: an ARF file, ``"chandra"``, ``"xmm"`` or
+        ``"erosita"``. By default what the table records, else a generic curve.
     cosmology, h0, omega_m
         A cosmology of any kind, or else the parameters of a flat one. By default 70 and 0.3.
     assumptions
@@ -213,38 +273,99 @@ def read_galaxies(
         )
     if h0 is not None or omega_m is not None:
         cosmology = Cosmology.of(cosmology, h0, omega_m)
-    stated = Assumptions.of(
-        Assumptions(cosmology=cosmology, photon_index=photon_index), assumptions
-    )
-    table = read_table(source, columns=columns, expect=_EXPECTED, lazy=True)
+    index: Any = None if isinstance(photon_index, list | tuple) else photon_index
+    stated = Assumptions.of(Assumptions(cosmology=cosmology, photon_index=index), assumptions)
+    sources: Any = source if is_table_list(source) else [source]
+    if len(sources) > MAX_TABLES:
+        raise InputError(f"Give up to {MAX_TABLES} tables: add up those of one band and telescope.")
+    read = [each for each in sources if isinstance(each, Galaxies)]
+    stated = Assumptions.of(stated, *(each._without_index() for each in read))
+    mass_maps = mass_maps or next((each._mass_maps for each in read if each._mass_maps), None)
+    options = {"ecf": ecf, "eef": eef, "band": band, "arf": arf}
+    options["photon_index"] = photon_index if stated.photon_index is None else stated.photon_index
+    by_table = zip(*(one_each(n, v, len(sources)) for n, v in options.items()), strict=True)
+    observations = [
+        each._as_observation(*given)
+        if isinstance(each, Galaxies)
+        else _observation(each, columns, use_flag, len(sources) > 1, *given)
+        for each, given in zip(sources, by_table, strict=True)
+    ]
+    if len(observations) == 1:
+        return _galaxies(observations[0].table, observations, stated, mass_maps)
+    if band is not None and len(set(map(str, one_each("band", band, len(sources))))) == 1:
+        for each in observations:
+            if recorded_spectrum(each.table).get("band", each.spectrum.band) != each.spectrum.band:
+                raise InputError(
+                    f"{each.table.origin}: records another band than the one given for all the "
+                    "tables. Give one band for each table, or none."
+                )
+    return _galaxies(*joined(observations), stated, mass_maps)
+
+
+def _observation(
+    source: TableLike,
+    columns: Mapping[str, str] | None,
+    use_flag: bool,
+    one_of_several: bool,
+    *given: Any,
+) -> Observation:
+    ecf, eef, band, arf, photon_index = given
+    table = read_table(source, columns=columns, expect=_EXPECTED, lazy=not one_of_several)
     if len(table) > MAX_GALAXIES:
         raise InputError(f"{table.origin}: has over {MAX_GALAXIES:,} rows; split it.")
     for name in table.aliases:
         table.column(name)
     flagged = table.numbers("flag") != 0 if use_flag and "flag" in table else None
-    counts = read_counts(table, ecf=ecf, eef=eef, skip=flagged)
-    whole = {name: column for name, column in vars(counts).items() if name != "unusable"}
+    counts = dict(vars(read_counts(table, ecf=ecf, eef=eef, skip=flagged)))
+    unusable = ({} if flagged is None else {"flag is not 0": flagged}) | counts.pop("unusable")
+    refuse_repeats(table)
+    spectrum = recorded_spectrum(table, band=band, photon_index=photon_index, arf=arf)
+    if one_of_several and "band" not in spectrum:
+        raise InputError(
+            f"{table.origin}: does not say which band it is in. With several tables, record each "
+            "one's 'band', or give --band once for each (in Python, band=[(0.5, 2), (2, 7)])."
+        )
+    return Observation(table, Spectrum(**spectrum), counts, unusable)
+
+
+def _galaxies(
+    table: Columns,
+    observations: list[Observation],
+    stated: Assumptions,
+    mass_maps: MassMaps | PathLike | None,
+) -> Galaxies:
     hosts = read_hosts(table, mass_maps, of="galaxies")
-    whole |= {"z": hosts.adopted_z, "log_mass": hosts.adopted_log_mass}
-    unusable = {
-        "flag is not 0": flagged,
-        **counts.unusable,
-        "blank z": np.isnan(whole["z"]),
-        "z is not above 0": whole["z"] <= 0,
-        "blank log_mass": ~(whole["log_mass"] > 0),  # FAST writes −1 for a failed fit
+    known = {"z": hosts.adopted_z, "log_mass": hosts.adopted_log_mass}
+    whole, unusable = observations[0].columns | known, observations[0].unusable
+    if len(observations) > 1:
+        usable = np.array([each.usable for each in observations])
+        unusable = {"no table has usable counts": ~usable.any(axis=0)}
+        for name in ("counts", "background", "counts_per_flux"):
+            whole[name] = np.sum([each.columns[name] for each in observations], 0, where=usable)
+        del whole["background_ratio"]
+    if unwanted := [each.unwanted for each in observations if each.unwanted is not None]:
+        unusable = {"not selected": np.any(unwanted, axis=0)} | unusable
+    unusable = unusable | {
+        "blank z": np.isnan(known["z"]),
+        "z is not above 0": known["z"] <= 0,
+        "blank log_mass": ~(known["log_mass"] > 0),  # FAST writes −1 for a failed fit
     }
     dropped, left_out = np.zeros(len(table), bool), {}
     for reason, rows in unusable.items():
-        if rows is not None and (count := int(np.count_nonzero(rows & ~dropped))):
+        if count := int(np.count_nonzero(rows & ~dropped)):
             left_out[reason] = count
             dropped |= rows
-    _refuse_repeats(table)
-    _refuse_scaled_masses(table, whole["log_mass"])
-    _refuse_respelled_fields(table)
-    spectrum = Spectrum(**recorded_spectrum(table, band=band, photon_index=stated.photon_index))
+    refuse_scaled_masses(table, known["log_mass"])
+    refuse_respelled_fields(table)
     rows = whole["usable rows"] = np.flatnonzero(~dropped)
-    _refuse_shared_galaxies(table, whole, rows)
-    return Galaxies(table, rows, spectrum, stated, left_out, hosts, whole).require_some()
+    refuse_shared_galaxies(table, whole, rows)
+    parts = [
+        each.columns | known | {"usable rows": np.flatnonzero(each.usable & ~dropped)}
+        for each in (observations if len(observations) > 1 else ())
+    ]
+    spectra = tuple(each.spectrum for each in observations)
+    galaxies = Galaxies(table, rows, spectra, stated, left_out, hosts, whole, parts, mass_maps)
+    return galaxies.require_some()
 
 
 def as_galaxies(
@@ -257,9 +378,11 @@ def as_galaxies(
     """
     if not isinstance(source, Galaxies):
         source = read_galaxies(source)
+        if like and len(source.spectra) == 1:
+            spectrum = replace(like.spectrum, **{"arf": GENERIC} | recorded_spectrum(source.table))
+            source = replace(source, spectra=(spectrum,))
         if like:
-            spectrum = replace(like.spectrum, **recorded_spectrum(source.table))
-            source = replace(source, spectrum=spectrum, assumptions=like.assumptions)
+            source = replace(source, assumptions=like.assumptions)
     source = source.assuming(assumptions)
     if like and source.assumed() != like.assumed():
         raise InputError(
@@ -276,83 +399,3 @@ def _numbers(table: Columns, name: str) -> Floats:
         remedy = "Give log10 of the rate in solar masses per year, not the rate."
         table.refuse(name, values > _LARGEST_LOG_SFR, f"is above {_LARGEST_LOG_SFR:g}", remedy)
     return values
-
-
-def _refuse_repeats(table: Columns) -> None:
-    """A galaxy that is listed twice would count twice. Ids may start afresh in each field."""
-    if "id" not in table:
-        return
-    column = table.column("id")
-    ids = np.asarray(np.ma.getdata(column))
-    if np.all(ids[1:] > ids[:-1]):
-        return
-    keys = [ids, *([np.asarray(table.column("field"))] if "field" in table else [])]
-    order = np.lexsort(keys)
-    repeated = np.zeros(len(table), bool)
-    repeated[order[1:]] = np.all([key[order[1:]] == key[order[:-1]] for key in keys], axis=0)
-    table.refuse(
-        "id",
-        repeated & ~np.ma.getmaskarray(column),
-        "repeats an earlier id",
-        "List each galaxy once. If ids start afresh in each field, add a 'field' column.",
-    )
-
-
-def _refuse_shared_galaxies(table: Columns, whole: dict[str, Any], rows: Integers) -> None:
-    """Fields that overlap list some galaxies twice, at one redshift and mass."""
-    if "field" not in table or len(rows) < 2:
-        return
-    fields = np.asarray(table.column("field"))
-    if not may_repeat([whole["z"], whole["log_mass"]]) or np.all(fields[1:] == fields[0]):
-        return
-    identities = {"id": ["id"], "position": ["ra", "dec"]}
-    keys = {
-        what: [table.column(name) for name in names]
-        for what, names in identities.items()
-        if all(name in table for name in names)
-    } or {"counts": [whole[name] for name in ("counts", "background", "counts_per_flux")]}
-    for what, columns in keys.items():
-        arrays = [np.asarray(column) for column in (whole["z"], whole["log_mass"], *columns)]
-        if np.all(arrays[2][1:] > arrays[2][:-1]) or not may_repeat(arrays):
-            continue
-        used = rows[~np.any([blank(column) for column in columns], axis=0)[rows]]
-        if not used.size:
-            continue
-        host, identity = (labels(*(a[used] for a in part)) for part in (arrays[:2], arrays[2:]))
-        repeated = np.zeros(len(table), bool)
-        repeated[used] = beyond_chance(host, identity) & ~repeats(
-            labels(host, identity, fields[used])
-        )
-        table.refuse(
-            "field",
-            repeated,
-            f"lists a galaxy of another field again, with the same {what}, redshift and mass,",
-            "It would count twice. Keep its deepest row, or give the others a 'flag' of 1.",
-        )
-
-
-def _refuse_scaled_masses(table: Columns, log_mass: Floats) -> None:
-    low = (log_mass > 0) & (log_mass < _LEAST_TYPICAL_LOG_MASS)
-    if "log_mass" in table and 2 * np.count_nonzero(low) > np.count_nonzero(log_mass > 0):
-        remedy = "Give log10 of the mass in solar masses, not the mass in larger units."
-        table.refuse("log_mass", low, f"is below {_LEAST_TYPICAL_LOG_MASS:g}", remedy)
-
-
-def _refuse_respelled_fields(table: Columns) -> None:
-    """Two spellings of one field would be jackknifed, and given mass limits, as two fields."""
-    if "field" not in table or table.column("field").dtype.kind not in "SU":
-        return
-    fields = np.asarray(np.ma.getdata(table.column("field")))
-    used = ~np.ma.getmaskarray(table.column("field")) & np.r_[True, fields[1:] != fields[:-1]]
-    fields = fields[used]
-    if fields.dtype.kind == "S" and fields.itemsize <= 8:  # as integers they sort far faster
-        fields = np.unique(fields.astype("S8").view("u8")).view("S8")
-    spellings: dict[str, str] = {}
-    for label in sorted(set(fields.tolist())):
-        name = (label.decode(errors="replace") if isinstance(label, bytes) else label).strip()
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        if (other := spellings.setdefault(plain, name)) != name:
-            raise InputError(
-                f"{table.origin}: column {table.find('field')!r} has both {other!a} and {name!a}. "
-                "Spell each field in one way."
-            )

@@ -6,8 +6,12 @@ import numpy as np
 from scipy.special import logsumexp
 
 from xcore.arrays import Floats
+from xcore.galaxies.obscured import Obscuration
+from xcore.physics.columns import OBSCURED, THICK
 from xcore.physics.components import Grid
+from xcore.response.counts.absorber import SEPARATE
 from xcore.response.counts.apertures import Apertures
+from xcore.response.counts.resolved import NARROW_VARIANCE, ResolvedApertures, narrow_shares
 
 _DRAWS = 64
 _CHUNK = 4096
@@ -46,3 +50,59 @@ def _posteriors(apertures: Apertures, grid: Grid, draws: Floats, threshold: floa
     mean, spread = (up - down) / (2 * power), np.sqrt((up + down).clip(min=0)) / power
     chance = (prior * scaled)[:, grid.log_peaks > threshold].sum(axis=1)
     return np.array([mean / np.log(10), spread / np.log(10), chance])
+
+
+def absorbed_posteriors(
+    apertures: ResolvedApertures,
+    grid: Grid,
+    weights: Floats,
+    obscuration: Obscuration,
+    threshold: float,
+) -> dict[str, Floats]:
+    """Likewise, by name, with each galaxy's intrinsic log L_X and its chance of being obscured.
+
+    Like the fit's other numbers, they take a galaxy's AGN to be Compton-thin. ``p_thick`` is the
+    chance that it is not, which rests on the prior.
+    """
+    some = slice(None, None, max(1, len(weights) // _DRAWS))
+    theta = weights[some, :, None] * obscuration.shares(some)
+    thick = theta[:, 1:, THICK].sum(axis=1)
+    theta[:, 0] *= ((weights[some, 0] - thick).clip(min=1e-9) / theta[:, 0].sum(axis=1))[:, None]
+    nodes, shares = narrow_shares(grid.log_scales, grid.alpha)
+    draws = theta.swapaxes(1, 2).reshape(len(theta), -1)
+
+    def of(chunk: ResolvedApertures) -> Floats:
+        narrow, *by_power = (chunk.narrow_weights(nodes, SEPARATE, power) for power in range(3))
+        by_component = narrow @ shares
+        prior = (1 / (by_component.reshape(len(chunk), -1) @ draws.T)) @ draws / len(draws)
+        prior = prior.reshape(by_component.shape)
+        by_component *= prior
+        thin, by_node = by_component[:, :THICK], (prior @ shares.T)[:, :THICK]
+        total, values = thin.sum(axis=(1, 2)), (narrow[:, :THICK] * by_node).sum(axis=1)
+        moments = [values @ nodes, values @ nodes**2]
+        moments += [(each[:, :THICK] * by_node).sum(axis=(1, 2)) for each in by_power]
+        rate, rate_squared, log_lx, log_lx_squared = moments / total
+        return np.array(
+            [
+                rate,
+                np.sqrt((rate_squared - rate**2).clip(min=NARROW_VARIANCE)),
+                thin[..., grid.log_peaks > threshold].sum(axis=(1, 2)) / total,
+                log_lx + chunk.log_lx_offset,
+                np.sqrt((log_lx_squared - log_lx**2).clip(min=NARROW_VARIANCE)),
+                thin[:, OBSCURED].sum(axis=(1, 2)) / total,
+                by_component[:, THICK].sum(axis=1) / by_component.sum(axis=(1, 2)),
+            ]
+        )
+
+    starts = range(0, len(apertures), _CHUNK // 4)
+    found = np.hstack([of(apertures[start : start + _CHUNK // 4]) for start in starts])
+    names = [
+        "log_lambda",
+        "log_lambda_err",
+        "p_agn",
+        "log_lx",
+        "log_lx_err",
+        "p_obscured",
+        "p_thick",
+    ]
+    return dict(zip(names, found, strict=True))

@@ -13,6 +13,7 @@ from xcore.answers.estimate import LEVELS, Estimate
 from xcore.answers.fit import Fit, named_parameters
 from xcore.answers.status import Doubt, free_of
 from xcore.arrays import Booleans, Floats
+from xcore.data.assumptions import Assumptions
 from xcore.errors import InputError
 from xcore.galaxies.individuals import galaxy_posteriors
 from xcore.galaxies.peaks.peak import FEWEST_GALAXIES
@@ -26,8 +27,8 @@ from xcore.models.mixture import smooth_mixture
 from xcore.physics.components import Grid
 from xcore.physics.quantities import checked
 from xcore.response.counts.apertures import Apertures
-from xcore.response.counts.bolometric import MarconiApertures
 from xcore.response.counts.grid import check_holds, suitable_grid
+from xcore.response.counts.resolved import ResolvedApertures
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -124,18 +125,31 @@ class MixtureFit(Fit):
         built = smooth_mixture(size, method.smoothness) if model is None else build(model, grid)
         if model is not None:
             _check_sums(built.check(size)[None], built)
-        posterior = method.sample(apertures, grid, stream(seed, "fit"), built, threads)
+        posterior, own = cls._sample(apertures, grid, method, built, stream(seed, "fit"), threads)
         if model is not None:
             fields |= named_parameters(built, posterior.draws)
         return cls(
-            draws=_check_sums(built.theta(posterior.draws), built),
             log_scales=grid.log_scales,
             diagnostics=posterior.diagnostics,
             method=method,
             seed=seed,
             apertures=apertures,
-            **fields,
+            **fields | own,
         )
+
+    @classmethod
+    def _sample(
+        cls,
+        apertures: Apertures,
+        grid: Grid,
+        method: Method,
+        model: Model,
+        rng: np.random.Generator,
+        threads: int | None,
+    ) -> tuple[Posterior, dict[str, Any]]:
+        """The posterior of the model's parameters, and the fields that follow from it."""
+        posterior = method.sample(apertures, grid, rng, model, threads)
+        return posterior, {"draws": _check_sums(model.theta(posterior.draws), model)}
 
     @property
     def weights(self) -> Floats:
@@ -222,9 +236,13 @@ class MixtureFit(Fit):
         given = self.agn_threshold() if agn_above is None else agn_above
         threshold = float(checked(self.QUANTITY, given, "agn_above"))
         with serial_blas():
-            columns = galaxy_posteriors(self.apertures, self.grid, self.draws, threshold)
-        names = [self.QUANTITY, f"{self.QUANTITY}_err", "p_agn", "agn_above"]
-        return Table([*columns, np.full(self.n_galaxies, threshold)], names=names)
+            mean, error, chance, more = self._galaxy_posteriors(threshold)
+        columns = {self.QUANTITY: mean, f"{self.QUANTITY}_err": error, "p_agn": chance}
+        return Table(columns | {"agn_above": np.full(self.n_galaxies, threshold)} | more)
+
+    def _galaxy_posteriors(self, threshold: float) -> tuple[Floats, Floats, Floats, dict]:
+        mean, error, chance = galaxy_posteriors(self.apertures, self.grid, self.draws, threshold)
+        return mean, error, chance, {}
 
     @property
     def drawn_values(self) -> Floats:
@@ -255,12 +273,14 @@ class MixtureFit(Fit):
 
     @classmethod
     def from_stored(cls, stored: Stored, **replaced: Any) -> Self:
-        data = stored.part("data").arrays
+        data: dict[str, Any] = stored.part("data").arrays
+        if resolved := data.keys() & {"log_mass", "observations"}:
+            data["assumptions"] = Assumptions.from_settings(stored.settings["assumptions"])
         return super().from_stored(
             stored,
             draws=stored.arrays["weights"],
             method=Method(**stored.settings["method"]),
-            apertures=(MarconiApertures if "log_mass" in data else Apertures)(**data),
+            apertures=(ResolvedApertures if resolved else Apertures)(**data),
             **replaced,
         )
 

@@ -3,7 +3,7 @@
 from bisect import bisect
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.special import ndtr
@@ -11,16 +11,27 @@ from scipy.special import ndtr
 from xcore.answers.estimate import Estimate
 from xcore.answers.status import Doubt
 from xcore.arrays import Floats
+from xcore.data.absorption import AbsorptionLike
 from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import GalaxiesLike, as_galaxies
+from xcore.errors import InputError
+from xcore.galaxies.individuals import absorbed_posteriors
 from xcore.galaxies.mixture import Method, MixtureFit
+from xcore.galaxies.obscured import Obscuration
 from xcore.inference.model import Model
-from xcore.inference.sampling import Sampler
+from xcore.inference.posterior import Posterior
+from xcore.inference.sampling import Sampler, sample_posterior
+from xcore.io.store import Stored
 from xcore.physics.accretion import DUTY_THRESHOLD
+from xcore.physics.columns import OBSCURED, THICK, TILT_WIDTHS
+from xcore.physics.components import Grid
 from xcore.physics.host_emission import HostEmission
 from xcore.physics.quantities import checked
+from xcore.response.counts.absorber import FITTED
+from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.conversion import rate_apertures
 from xcore.response.counts.grid import significance
+from xcore.response.counts.resolved import ResolvedApertures
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,24 +39,113 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RateFit(MixtureFit):
-    """The posterior of p(log λ), for the AGN alone, with the λ of its `assumptions`."""
+    """The posterior of p(log λ), for the AGN alone, with the λ of its `assumptions`.
+
+    Unless those have no absorption, λ is intrinsic and the AGN are the Compton-thin ones.
+
+    Attributes
+    ----------
+    obscuration
+        The shares of the classes of N_H in each draw, if there is absorption.
+    """
 
     KIND = "rates"
     QUANTITY = "log_lambda"
     DEFAULT_GRID = (-6.0, 0.4)
 
+    obscuration: Obscuration | None = None
+
+    @classmethod
+    def _sample(
+        cls,
+        apertures: Apertures,
+        grid: Grid,
+        method: Method,
+        model: Model,
+        rng: np.random.Generator,
+        threads: int | None,
+    ) -> tuple[Posterior, dict[str, Any]]:
+        if not isinstance(apertures, ResolvedApertures) or apertures.z is None:
+            return super()._sample(apertures, grid, method, model, rng, threads)
+        prior = Obscuration.before(apertures, grid)
+        if not prior.fitted:
+            posterior, own = super()._sample(apertures, grid, method, model, rng, threads)
+            weights, shares = prior.after_averaging(own["draws"], apertures, grid, rng)
+            return posterior, {"draws": weights, "obscuration": shares}
+        uncertainty = apertures.assumptions.absorption.uncertainty
+        split = prior.split(model, uncertainty)
+        likelihood = apertures.class_likelihood(grid.log_scales, grid.alpha, FITTED, threads)
+        posterior = sample_posterior(likelihood, split, rng, sampler=method.sampler, ess=method.ess)
+        weights, shares = prior.after_split(split, posterior.draws, uncertainty, rng)
+        posterior = replace(posterior, draws=posterior.draws[:, : model.prior.size])
+        return posterior, {"draws": weights, "obscuration": shares}
+
     def __repr__(self) -> str:
         return f"<p(log λ) of {self.n_galaxies:,} galaxies: {self.diagnostics}>"
 
-    def duty_cycle(self, threshold: float = DUTY_THRESHOLD) -> Estimate:
-        """The fraction of galaxies with λ above ``threshold``: λ itself, and not its log."""
+    def duty_cycle(
+        self, threshold: float = DUTY_THRESHOLD, *, with_thick: bool = False
+    ) -> Estimate:
+        """The fraction of galaxies with λ above ``threshold``: λ itself, and not its log.
+
+        ``with_thick`` adds the Compton-thick AGN, whose number is assumed and not measured.
+        """
         log_lambda = np.log10(checked("lambda", threshold, "threshold"))
         above = self.fraction_above(log_lambda)
         confusion = np.vectorize(self.host_confusion)(threshold)
         *whole, contaminated, extrapolated, few = above.doubts
         confused = contaminated.where | (confusion > (above.band[2] - above.band[0]) / 2)
         doubts = (*whole, contaminated._replace(where=confused), extrapolated, few)
-        return replace(above, name="duty", doubts=doubts)
+        if not with_thick:
+            return replace(above, name="duty", doubts=doubts)
+        thick = self._above(log_lambda, self._absorbed().shares()[..., THICK])
+        return replace(above, name="duty_with_thick", draws=above.draws + thick, doubts=doubts)
+
+    def obscured_fraction(self, threshold: float = DUTY_THRESHOLD) -> Estimate:
+        """The share of the Compton-thin AGN above λ = ``threshold`` that have log N_H above 22.
+
+        Two bands measure it. It is ``unconstrained`` where it is mostly the prior's.
+        """
+        duty, absorbed = self.duty_cycle(threshold), self._absorbed()
+        obscured = absorbed.shares()[..., OBSCURED].sum(axis=2)
+        draws = self._above(np.log10(threshold), obscured) / duty.draws.clip(min=1e-300)
+        widths = self.assumptions.absorption.uncertainty * TILT_WIDTHS
+        odds = np.log(draws.clip(1e-9)) - np.log((1 - draws).clip(1e-9))
+        doubts = (
+            Doubt("unconstrained", "one band cannot measure N_H", not absorbed.fitted),
+            Doubt("unconstrained", "its prior sets it", odds.std(axis=0) > 0.8 * widths[0]),
+        )
+        return replace(duty, name="obscured", draws=draws, doubts=(*duty.doubts, *doubts))
+
+    def _above(self, log_lambda: Floats, shares: Floats) -> Floats:
+        """The fraction of galaxies above some log λ, with each component's weight scaled."""
+        return np.tensordot((self.draws * shares)[:, 1:], self.grid.shares_above(log_lambda)[1:], 1)
+
+    def _absorbed(self) -> Obscuration:
+        if self.obscuration is None:
+            raise InputError("This fit assumed no absorption. Fit again without absorption='none'.")
+        return self.obscuration
+
+    def _galaxy_posteriors(self, threshold: float) -> tuple[Floats, Floats, Floats, dict]:
+        if self.obscuration is None or not isinstance(self.apertures, ResolvedApertures):
+            return super()._galaxy_posteriors(threshold)
+        found = absorbed_posteriors(
+            self.apertures, self.grid, self.draws, self.obscuration, threshold
+        )
+        return found.pop("log_lambda"), found.pop("log_lambda_err"), found.pop("p_agn"), found
+
+    def to_stored(self, **replaced: Any) -> Stored:
+        part = None
+        if self.obscuration:
+            arrays = dict(vars(self.obscuration))
+            part = Stored(self.KIND, {"fitted": arrays.pop("fitted")}, arrays)
+        return super().to_stored(obscuration=part, **replaced)
+
+    @classmethod
+    def from_stored(cls, stored: Stored, **replaced: Any) -> Self:
+        part = stored.part("obscuration")
+        shares = Obscuration(**part.arrays, fitted=part.settings["fitted"]) if part.arrays else None
+        return super().from_stored(stored, obscuration=shares, **replaced)
 
     def mean_rate(self) -> Estimate:
         """The mean λ of all the galaxies. It has the status of their duty cycle."""
@@ -107,6 +207,7 @@ def fit_rates(
     model: type[Model] | None = None,
     seed: int = 0,
     host: HostEmission | None = None,
+    absorption: AbsorptionLike | None = None,
     grid: tuple[float, float] | None = None,
     alpha: float = 3.0,
     smoothness: float = 0.3,
@@ -119,11 +220,12 @@ def fit_rates(
     Parameters
     ----------
     galaxies
-        From `read_galaxies`, or anything that it reads without options.
+        From `read_galaxies`, or anything that it reads without options. A list is several bands
+        or observations of the same galaxies.
     assumptions
-        The definition of λ, the galaxies' own emission, the cosmology and the photon index.
-    host
-        Short for ``assumptions=Assumptions(host=host)``.
+        The definition of λ, the absorption, the galaxies' own emission and the cosmology.
+    host, absorption
+        Short for ``assumptions=Assumptions(host=host, absorption=absorption)``.
     model, grid, alpha, smoothness, sampler, ess
         As for `fit_distribution`, with ``grid`` in log λ.
     jobs
@@ -144,7 +246,8 @@ def fit_rates(
     'marconi'
     """
     method = Method(grid=grid, alpha=alpha, smoothness=smoothness, sampler=sampler, ess=ess)
-    galaxies = as_galaxies(galaxies, Assumptions.of(assumptions, Assumptions(host=host)))
+    short = Assumptions(host=host, absorption=absorption)
+    galaxies = as_galaxies(galaxies, Assumptions.of(assumptions, short))
     return RateFit.of(
         rate_apertures(galaxies), method, seed, jobs, model, assumptions=galaxies.assumed("lambda")
     )

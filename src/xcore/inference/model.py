@@ -118,6 +118,27 @@ class LogWeights(Model):
         return np.diag(np.exp(parameters))
 
 
+class Split(Model):
+    """Another model, each of whose components is divided among some classes.
+
+    θ is flattened from [component, class]. The classes' shares are in proportion to
+    exp(``ln_shares`` + t·``design``), for further parameters t that are unit normals. It runs in
+    compiled code if the other model does.
+    """
+
+    def __init__(self, whole: Model, ln_shares: Floats, design: Floats) -> None:
+        self.whole, self.ln_shares, self.design = whole, ln_shares, design
+        self.searches, self.compiled = whole.searches, whole.compiled
+        self.prior = Prior.joining(whole.prior, Prior.normal(np.zeros(len(design)), 1.0))
+        self.start = self.prior.parameters(np.append(whole.first_point(), np.zeros(len(design))))
+
+    def theta(self, parameters: Floats) -> Floats:
+        own, tilts = np.split(parameters, [self.whole.prior.size], axis=1)
+        shares = np.exp(self.ln_shares + np.tensordot(tilts, self.design, axes=1))
+        shares *= (self.whole.theta(own) / (shares @ np.ones(shares.shape[2])))[..., None]
+        return shares.reshape(len(shares), -1)
+
+
 class Tangent(Model):
     """A model's linear approximation at some parameters, whose curvature is Fisher's."""
 

@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 
 from xcore.kernels.inline.listed cimport Listed, add_listed
 from xcore.kernels.inline.mixture cimport narrow
-from xcore.kernels.inline.padded cimport dot, multiply, view_tiles, whole_vectors
+from xcore.kernels.inline.padded cimport add_scaled, dot, multiply, view_tiles, whole_vectors
 from xcore.kernels.inline.vector cimport REGISTER, const_doubles, doubles, vector_exp, vector_log
 
 from xcore.kernels.layouts import aligned
@@ -60,13 +60,14 @@ cdef class Density:
 
     The coordinates are the parameters, with two exceptions. One between hard bounds has the logit
     of its place there. A group whose exponentials sum to 1 has the stick-breaking logits
-    x_j = ln(θ_j / Σ_(k<j) θ_k). Without a `model`, θ is the parameters' exponentials.
+    x_j = ln(θ_j / Σ_(k<j) θ_k). Without a `model`, θ is the parameters' exponentials, which
+    a `split` divides among classes as `inference.model.Split` does.
 
     One thread may use an instance at a time.
     """
 
-    def __init__(self, prior, model, rows, centre, slope, curvature):
-        self.arguments = prior, rows, centre, slope, curvature
+    def __init__(self, prior, model, rows, centre, slope, curvature, split=None):
+        self.arguments = prior, rows, centre, slope, curvature, split
         self.model, self.compiled = model, model is None
         self.dimension, self.count, self.size = prior.dimension, prior.size, len(centre)
         self.wide_dimension = whole_vectors(self.dimension)
@@ -86,7 +87,13 @@ cdef class Density:
         self.theta, self.by_theta, self.delta, self.centre, self.slope = vectors
         # For a Python model: the parameters and θ, each above its gradient.
         self.by_parameter, self.by_component = own[:2, :self.count], vectors[:2, :self.size]
-        if self.compiled:
+        if split is not None:
+            self.classes = split[0].shape[1]
+            tables = np.vstack([split[0].ravel(), split[1].reshape(-1, self.size)])
+            tables = np.pad(tables, [(0, 0), (0, self.wide_size - self.size)])
+            self.ln_split, self.design = tables[0], tables[1:]
+            self.split, self.moved = np.zeros((2, self.wide_size))
+        elif self.compiled:
             self.theta = self.exponentials
         self.single = np.zeros(self.wide_size, np.float32)
         self.running = aligned([self.size * REGISTER], np.float32)
@@ -119,6 +126,41 @@ cdef class Density:
             j = self.boxed[k, 0]
             values[j] = self.low[j] + (self.high[j] - self.low[j]) * self.share[self.boxed[k, 1]]
             exponentials[j] = vector_exp(values[j])
+        if self.classes:
+            self.divide()
+
+    cdef void divide(self) noexcept nogil:
+        """Set θ from the components' weights, and the tilts that follow them."""
+        cdef Py_ssize_t j, k, count = self.size // self.classes
+        cdef double* split = &self.split[0]
+        cdef double total
+        memcpy(&self.moved[0], &self.ln_split[0], self.size * sizeof(double))
+        for k in range(self.design.shape[0]):
+            add_scaled(&self.moved[0], self.values[count + k], &self.design[k, 0], self.wide_size)
+        exponentiate(&self.moved[0], self.wide_size, split)
+        for j in range(count):
+            total = 0
+            for k in range(j * self.classes, (j + 1) * self.classes):
+                total += split[k]
+            total = 1 / total
+            for k in range(j * self.classes, (j + 1) * self.classes):
+                split[k] *= total
+                self.theta[k] = split[k] * self.exponentials[j]
+
+    cdef void gather(self) noexcept nogil:
+        """Carry the gradient in θ back through `divide`."""
+        cdef Py_ssize_t j, k, count = self.size // self.classes
+        cdef double total
+        for j in range(count):
+            total = 0
+            for k in range(j * self.classes, (j + 1) * self.classes):
+                self.moved[k] = self.by_theta[k] * self.theta[k]
+                total += self.moved[k]
+            self.by_value[j] = total
+            for k in range(j * self.classes, (j + 1) * self.classes):
+                self.moved[k] -= total * self.split[k]
+        for k in range(self.design.shape[0]):
+            self.by_value[count + k] = dot(&self.design[k, 0], &self.moved[0], self.wide_size)
 
     cdef double ln_likelihood(self, bint with_value, bint with_gradient) noexcept nogil:
         """At θ. Sets the gradient in θ."""
@@ -193,7 +235,10 @@ cdef class Density:
         cdef double value
         cdef Py_ssize_t j
         self.place(x)
-        if self.compiled:
+        if self.classes:
+            value = self.ln_likelihood(with_value, True)
+            self.gather()
+        elif self.compiled:
             value = self.ln_likelihood(with_value, True)
             for j in range(self.wide_count):
                 self.by_value[j] = self.by_theta[j] * self.theta[j]

@@ -1,6 +1,7 @@
 """How an instrument weighs the photons of a band. Only the shape of its area matters."""
 
 import re
+import zlib
 
 import numpy as np
 from scipy.special import ndtr
@@ -36,6 +37,11 @@ def curve_text(edges: Floats, areas: Floats) -> str:
 def is_curve(text: str) -> bool:
     """Whether it names a built-in instrument, or has the form of `curve_text`."""
     return text in INSTRUMENTS or bool(_CURVE.fullmatch(text))
+
+
+def curve_label(arf: str) -> str:
+    """An instrument's name, or a short mark of a curve."""
+    return arf if arf in INSTRUMENTS else f"own curve ({zlib.crc32(arf.encode()):08x})"
 
 
 def recorded_share(energies: Floats, band: tuple[float, float]) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from astropy.table import Table, vstack
 
 from xcore.arrays import Integers
+from xcore.data.absorption import AbsorptionLike
 from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import Galaxies, GalaxiesLike, as_galaxies
 from xcore.errors import InputError
@@ -150,6 +151,7 @@ def fit_bins(
     jackknife: bool = True,
     shifted: GalaxiesLike | None = None,
     host: HostEmission | None = None,
+    absorption: AbsorptionLike | None = None,
     keep: PathLike | None = None,
     jobs: Jobs = None,
     progress: Progress | None = None,
@@ -168,13 +170,14 @@ def fit_bins(
         do, and so will ``sfr_offset``, the dex above A17 eq. 6. ``z`` and ``log_mass`` default to
         A17's edges, with every second mass edge for λ.
     assumptions
-        The cosmology and photon index and, for λ, its definition and the galaxies' own emission.
+        The cosmology and photon index and, for λ, its definition, the absorption and the
+        galaxies' own emission.
     jackknife
         Take each peak from refits that leave out one field at a time, if there are several.
     shifted
         A galaxy table of counts at shifted positions, for the background-only limit.
-    host
-        Short for ``assumptions=Assumptions(host=host)``.
+    host, absorption
+        Short for ``assumptions=Assumptions(host=host, absorption=absorption)``.
     keep
         A folder in which each fit is saved as it finishes. A fit that is already there, of the
         same data and settings and by the same version, is read back instead of run.
@@ -198,8 +201,14 @@ def fit_bins(
         raise InputError(f"quantity is {quantity!r}: choose 'lx' or 'lambda'.")
     if quantity == "lambda" and shifted is not None:
         raise InputError("Shifted positions serve the peak in L_X; leave them out for lambda.")
+    if (
+        quantity == "lx"
+        and absorption is not None
+        and Assumptions(absorption=absorption).absorption
+    ):
+        raise InputError("p(L_X) is not corrected for absorption, which applies to lambda only.")
     options = Method(grid=grid, alpha=alpha, smoothness=smoothness, sampler=sampler, ess=ess)
-    assumptions = Assumptions.of(assumptions, Assumptions(host=host))
+    assumptions = Assumptions.of(assumptions, Assumptions(host=host, absorption=absorption))
     edges = with_defaults(bins, quantity)
     galaxies, members = split(as_galaxies(galaxies, assumptions), edges)
     assumed = galaxies.require_some().assumed(quantity)

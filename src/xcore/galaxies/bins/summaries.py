@@ -6,6 +6,7 @@ import numpy as np
 from astropy.table import Table
 
 from xcore.answers.estimate import LEVELS
+from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import Galaxies
 from xcore.galaxies.bins.edges import Bin
 from xcore.galaxies.distribution import DistributionFit
@@ -40,9 +41,11 @@ def summary_table(
     failures: dict[int, Exception],
 ) -> Table:
     """One row per bin: its edges, its medians, and the peak or duty cycle."""
-    rows = []
+    rows, absorbed = [], _absorbed_columns(samples[0].assumed("lambda")) * (quantity == "lambda")
     for index, (bin, sample, fit) in enumerate(zip(bins, samples, fits, strict=True)):
         row = _bin_columns(bin, sample) | {"status": "too_few"} | _BLANK[quantity]
+        row |= {f"{name}_{level}": np.nan for name in absorbed for level in LEVELS}
+        row |= {"obscured_status": "too_few"} if "obscured" in absorbed else {}
         row |= _effective_columns(sample, fit) if quantity == "lx" else {}
         row |= {"converged": False, "ess": np.nan, "r_hat": np.nan, "ln_evidence": np.nan}
         row["reason"] = f"under {FEWEST_GALAXIES} galaxies"
@@ -51,7 +54,7 @@ def summary_table(
         elif fit:
             row.update(converged=fit.converged, ess=fit.ess, r_hat=fit.r_hat)
             row.update(ln_evidence=fit.ln_evidence)
-            row |= _peak_columns(fit) if quantity == "lx" else _rate_columns(fit)
+            row |= _peak_columns(fit) if quantity == "lx" else _rate_columns(fit, absorbed)
         rows.append(row)
     table = Table(rows=rows)
     if np.isnan(table["ln_evidence"]).all():
@@ -116,11 +119,21 @@ def _peak_columns(fit: DistributionFit) -> dict[str, Any]:
     }
 
 
-def _rate_columns(fit: RateFit) -> dict[str, Any]:
+def _absorbed_columns(assumed: Assumptions) -> list[str]:
+    """The further quantities of a fit of λ. The obscured share needs two bands."""
+    several = len({spectrum.band for spectrum in assumed.spectra}) > 1
+    return ["duty_with_thick", "obscured"][: bool(assumed.absorption) * (1 + several)]
+
+
+def _rate_columns(fit: RateFit, absorbed: list[str]) -> dict[str, Any]:
     duty = fit.duty_cycle()
+    estimates = [duty, fit.mean_rate(), *([fit.duty_cycle(with_thick=True)] if absorbed else [])]
     row: dict[str, Any] = {"status": duty.status, "reason": duty.reason or "-"}
+    if "obscured" in absorbed:
+        estimates.append(fit.obscured_fraction())
+        row["obscured_status"] = estimates[-1].status
     if fit.usable:
-        for each in (duty, fit.mean_rate()):
+        for each in estimates:
             row |= {f"{each.name}_{level}": v for level, v in zip(LEVELS, each.band, strict=True)}
         row["log_lambda_contaminated"] = fit.contaminated_below
     return row

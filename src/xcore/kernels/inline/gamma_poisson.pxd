@@ -7,7 +7,10 @@
 
 from libc.math cimport INFINITY, M_PI, fmax, lgamma, log, log1p
 
-from xcore.kernels.inline.vector cimport const_doubles, doubles, vector_log
+from xcore.kernels.inline.vector cimport const_doubles, doubles, vector_exp, vector_log
+
+cdef enum:
+    NARROW = 48  # a Gamma shape that is 0.06 dex wide, and whose power takes six products
 
 
 cdef struct Galaxy:
@@ -154,3 +157,33 @@ cdef inline void ln_weights(
     for j in range(size):
         if out[j] < safe:
             out[j] = ln_weight(galaxy, gain * scales[j])
+
+
+cdef inline void narrow_weights(
+    const Galaxy* galaxy,
+    double gain,
+    const_doubles scales,
+    Py_ssize_t size,
+    double least,
+    doubles p,
+    doubles out,
+) noexcept nogil:
+    """w itself, for components of shape NARROW: at least `least`, and exact well above that."""
+    cdef double lowest, q, peak
+    cdef Py_ssize_t j
+    for j in range(size):
+        q = gain * scales[j]
+        p[j] = q / (1 + q)
+    peak = vector_exp(sum_terms(galaxy, 1, p, size, out, &lowest))
+    if lowest == 0:
+        for j in range(size):
+            q = 1 - p[j]
+            q *= q * q
+            q *= q
+            q *= q
+            q *= q
+            out[j] = peak * out[j] * (q * q) + least
+        return
+    ln_weights(galaxy, gain, scales, size, 40, p, out)
+    for j in range(size):
+        out[j] = vector_exp(out[j]) + least

@@ -18,9 +18,23 @@ from xcore.physics.components import Grid
 #: Dex between the values that an uncertain gain can take.
 GAIN_STEP = 0.1
 _FEW_COUNTS = 5.0
-# The host's log-normal is split into narrower ones, at these standard deviations of their centres.
-_HOST_NODES, _NARROW = np.linspace(-3.25, 3.25, 11), 0.125  # each keeps this share of the variance
-_HOST_SHARES = np.exp(-(_HOST_NODES**2) / 2) / np.exp(-(_HOST_NODES**2) / 2).sum()
+
+
+def _host_nodes(places: Floats, kept: float) -> Floats:
+    shares = np.exp(-(places**2) / 2)
+    nodes = np.broadcast_arrays(shares / shares.sum(), places * np.sqrt(1 - kept), kept)
+    return np.pad(np.column_stack(nodes), [(0, 11 - len(places)), (0, 0)])
+
+
+#: Three ever finer ways to split the host's log-normal into narrower ones. Each of those has a
+#: share, a centre in standard deviations, and the part of the variance that it keeps.
+HOST_NODES = np.array(
+    [
+        _host_nodes(np.zeros(1), 1.0),
+        _host_nodes(np.array([-1.5, 0.0, 1.5, 3.0]), 0.45),
+        _host_nodes(np.linspace(-3.25, 3.25, 11), 0.125),
+    ]
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -64,7 +78,9 @@ class Apertures:
         return replace(self, **{name: column[rows] for name, column in self.columns().items()})
 
     def columns(self) -> dict[str, Floats]:
-        return {name: column for name, column in vars(self).items() if column is not None}
+        return {
+            name: column for name, column in vars(self).items() if isinstance(column, np.ndarray)
+        }
 
     def scaled(self, factors: Floats) -> Self:
         """For a fit of each galaxy's value over its factor."""
@@ -150,11 +166,14 @@ class Apertures:
             level, rate = self.background_posterior(pooled_below=np.inf)
             level = rng.gamma(level * rate) / rate
             background = rng.poisson(level * self.background_ratio) / self.background_ratio
-        mean = level + signal
-        if self.host is not None and self.host_scatter is not None:
-            mean += self.host * 10 ** rng.normal(0.0, self.host_scatter)
+        mean = level + signal + self._drawn_host(rng)
         counts = rng.poisson(mean.clip(max=MAX_COUNTS)).astype(float)
         return replace(self, counts=counts, background=background)
+
+    def _drawn_host(self, rng: np.random.Generator) -> Floats | float:
+        if self.host is None or self.host_scatter is None:
+            return 0.0
+        return self.host * 10 ** rng.normal(0.0, self.host_scatter)
 
     def _drawn_signal(self, values: Floats | float, rng: np.random.Generator) -> Floats:
         if self.gain_shares is None or self.lowest_gain is None:
@@ -171,9 +190,10 @@ class Apertures:
         if self.host is None or self.host_scatter is None:
             return _integrate(self.counts, background, rate, *arguments)
         variance = (np.log(10) * self.host_scatter) ** 2
-        narrow, terms = _NARROW * variance, []
-        for node, share in zip(_HOST_NODES, _HOST_SHARES, strict=True):
-            host = self.host * np.exp(node * np.sqrt(variance - narrow) + narrow / 2)
+        terms = []
+        for share, place, kept in HOST_NODES[-1]:
+            narrow = kept * variance
+            host = self.host * np.exp(place * np.sqrt(variance) + narrow / 2)
             mean = background + host
             excess = background / rate + host**2 * np.expm1(narrow)
             ratio = np.divide(mean, excess, out=np.full(len(self), np.inf), where=excess > 0)

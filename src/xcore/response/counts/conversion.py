@@ -1,7 +1,5 @@
 """From a galaxy table to apertures, whose gain turns the fitted quantity into counts."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from xcore.arrays import Floats
@@ -13,7 +11,7 @@ from xcore.physics.accretion import DUTY_THRESHOLD
 from xcore.physics.relations import LX_SFR_A17, MAIN_SEQUENCE_A17, QUIESCENT_A17
 from xcore.response.counts.apertures import GAIN_STEP, Apertures
 from xcore.response.counts.background import typical_backgrounds, vague_shape
-from xcore.response.counts.bolometric import MarconiApertures
+from xcore.response.counts.resolved import ResolvedApertures
 from xcore.response.counts.uncertain import Spread, is_exact, redshift_spread, with_mass_errors
 
 _LARGEST_MASS_ERROR = 3.0  # dex
@@ -56,43 +54,45 @@ def luminosity_apertures(galaxies: Galaxies) -> Apertures:
     hosts, spread = galaxies.hosts, None
     if not is_exact(hosts, with_mass=False):
         spread = redshift_spread(hosts, galaxies.log_flux_per_luminosity, np.zeros(1))
-    return _apertures(galaxies, galaxies.counts_per_luminosity(), spread)
+    columns = _columns(galaxies, galaxies.counts_per_luminosity(), spread)
+    if "observations" in columns:
+        return ResolvedApertures(assumptions=galaxies.assumed(), **columns)
+    return Apertures(**columns)
 
 
 def rate_apertures(galaxies: Galaxies) -> Apertures:
     """For fits in λ. The scatter of black-hole masses acts as a further error of each mass."""
-    rate, hosts, log_mass = (
-        galaxies.assumptions.accretion_rate,
-        galaxies.hosts,
-        galaxies["log_mass"],
-    )
+    assumed, hosts, log_mass = galaxies.assumed("lambda"), galaxies.hosts, galaxies["log_mass"]
     _refuse_linear_errors(galaxies, hosts)
-    per_luminosity, spread = galaxies.counts_per_luminosity(), None
-    if rate.bolometric == "constant":
+    rate, per_luminosity, spread = assumed.accretion_rate, galaxies.counts_per_luminosity(), None
+    own = {
+        "host": per_luminosity * 10 ** host_luminosities(galaxies),
+        "host_scatter": np.full(len(hosts), float(assumed.host.scatter)),
+    }
+    if rate.bolometric == "constant" and not assumed.absorption and len(assumed.spectra) == 1:
         if rate.scatter or not is_exact(hosts, with_mass=True):
             spread = redshift_spread(hosts, galaxies.log_flux_per_luminosity, np.ones(len(hosts)))
             spread = with_mass_errors(spread, hosts, rate.scatter)
-        apertures = _apertures(galaxies, per_luminosity * 10 ** rate.log_lx(0.0, log_mass), spread)
-    else:
-        # Two small shifts of mass go into the gain, by the slope of log L_X at the duty cycle's λ:
-        # that to the nearest node, and an error that is tied to the redshift's.
-        near = np.log10(DUTY_THRESHOLD)
-        slope = rate.log_lx(near + 0.5, log_mass) - rate.log_lx(near - 0.5, log_mass)
-        node = GAIN_STEP * np.rint(log_mass / GAIN_STEP)
-        if not is_exact(hosts, with_mass=False):
-            spread = redshift_spread(hosts, galaxies.log_flux_per_luminosity, slope)
-        gain = per_luminosity * 10 ** (slope * (log_mass - node))
-        masses = with_mass_errors(Spread.at(node), hosts, rate.scatter).trimmed()
-        apertures = MarconiApertures(
-            **_apertures(galaxies, gain, spread).columns(),
-            log_mass=node,
-            mass_shares=masses.shares,
-            lowest_mass=np.full(len(hosts), GAIN_STEP * masses.first),
-        )
-    return replace(
-        apertures,
-        host=per_luminosity * 10 ** host_luminosities(galaxies),
-        host_scatter=np.full(len(hosts), float(galaxies.assumptions.host.scatter)),
+        gain = per_luminosity * 10 ** rate.log_lx(0.0, log_mass)
+        return Apertures(**_columns(galaxies, gain, spread), **own)
+    # Two small shifts of mass go into the gain, by the slope of log L_X at the duty cycle's λ:
+    # that to the nearest node, and an error that is tied to the redshift's.
+    near = np.log10(DUTY_THRESHOLD)
+    slope = rate.log_lx(near + 0.5, log_mass) - rate.log_lx(near - 0.5, log_mass)
+    node = GAIN_STEP * np.rint(log_mass / GAIN_STEP)
+    if not is_exact(hosts, with_mass=False):
+        spread = redshift_spread(hosts, galaxies.log_flux_per_luminosity, slope)
+    offset = slope * (log_mass - node)
+    masses = with_mass_errors(Spread.at(node), hosts, rate.scatter).trimmed()
+    if assumed.absorption:
+        own |= {"z": galaxies["z"], "log_lx_offset": offset}
+    return ResolvedApertures(
+        **_columns(galaxies, per_luminosity * 10**offset, spread),
+        **own,
+        assumptions=assumed,
+        log_mass=node,
+        mass_shares=masses.shares,
+        lowest_mass=np.full(len(hosts), GAIN_STEP * masses.first),
     )
 
 
@@ -105,23 +105,44 @@ def _refuse_linear_errors(galaxies: Galaxies, hosts: Hosts) -> None:
         )
 
 
-def _apertures(galaxies: Galaxies, gain: Floats, spread: Spread | None) -> Apertures:
+def _columns(galaxies: Galaxies, gain: Floats, spread: Spread | None) -> dict[str, Floats]:
     """``spread`` is of the log flux per luminosity, whose adopted value is in ``gain``."""
-    background, ratio = galaxies["background"], galaxies["background_ratio"]
-    prior = shares = lowest = None
-    if np.isfinite(ratio).any():
-        vague = np.full(len(galaxies), vague_shape(background, ratio, gain))
-        prior = np.column_stack([vague, galaxies.derived("typical b", typical_backgrounds)])
-        background = np.rint(galaxies["background_counts"]) / ratio
+    several = len(galaxies.spectra) > 1
+    columns = _summed(galaxies) if several else _observed(galaxies, gain)
     if spread:
-        shares, first = spread.trimmed()
-        lowest = gain * 10 ** (GAIN_STEP * first - galaxies.log_flux_per_luminosity(galaxies["z"]))
-    return Apertures(
-        counts=galaxies["counts"],
-        background=background,
-        background_ratio=ratio,
-        background_prior=prior,
-        gain=gain,
-        gain_shares=shares,
-        lowest_gain=lowest,
-    )
+        columns["gain_shares"], first = spread.trimmed()
+        shift = GAIN_STEP * first - galaxies.log_flux_per_luminosity(galaxies["z"])
+        columns["lowest_gain"] = gain * 10**shift
+    return columns | {"gain": gain}
+
+
+def _observed(galaxies: Galaxies, gain: Floats) -> dict[str, Floats]:
+    columns = {name: galaxies[name] for name in ("counts", "background", "background_ratio")}
+    if np.isfinite(ratio := columns["background_ratio"]).any():
+        vague = np.full(len(galaxies), vague_shape(columns["background"], ratio, gain))
+        typical = galaxies.derived("typical b", typical_backgrounds)
+        columns["background_prior"] = np.column_stack([vague, typical])
+        columns["background"] = np.rint(galaxies["background_counts"]) / ratio
+    return columns
+
+
+def _summed(galaxies: Galaxies) -> dict[str, Floats]:
+    """Several observations. The summed background has the Gamma of their mean and variance."""
+    parts = np.tile([0.0, 0.0, np.inf, 0.0], (len(galaxies), len(galaxies.spectra), 1))
+    for index, part in enumerate(galaxies.observations):
+        if len(part):
+            gain = part.counts_per_luminosity()
+            posterior = Apertures(**_observed(part, gain), gain=gain).background_posterior()
+            rows = np.searchsorted(galaxies.rows, part.rows)
+            parts[rows, index] = np.column_stack([part["counts"], *posterior, gain])
+    counts, background, rate, gain = np.moveaxis(parts, 2, 0)
+    gain /= gain.sum(axis=1, keepdims=True)
+    mean, excess = background.sum(axis=1), (background / rate).sum(axis=1)
+    return {
+        "counts": counts.sum(axis=1),
+        "background": mean,
+        "background_ratio": np.divide(
+            mean, excess, out=np.full_like(mean, np.inf), where=excess > 0
+        ),
+        "observations": parts,
+    }

@@ -1,0 +1,131 @@
+"""How a sample's AGN are shared among the classes of N_H, and how that is fitted or allowed for."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from xcore.arrays import Floats
+from xcore.inference.model import Model, Split
+from xcore.physics import columns
+from xcore.physics.columns import THICK, TILT_WIDTHS
+from xcore.physics.components import STEP, Grid
+from xcore.response.counts.resolved import ResolvedApertures
+
+_GALAXIES = 200  # evenly chosen by redshift and mass, over which the prior is averaged
+_TILTS = 256
+_ROUNDS = 12  # that match the observed distribution; more change a duty cycle by under 0.002 dex
+
+
+@dataclass(frozen=True, eq=False)
+class Obscuration:
+    """The classes of `physics.columns`, for each component of a mixture.
+
+    Attributes
+    ----------
+    prior, design
+        The prior's shares as [component, class], and `columns.tilt_design`, over the sample.
+    tilts
+        For each draw of the mixture. They are the prior's unless they were ``fitted``.
+    """
+
+    prior: Floats
+    design: Floats
+    tilts: Floats
+    fitted: bool
+
+    @classmethod
+    def before(cls, apertures: ResolvedApertures, grid: Grid) -> Self:
+        """With no draws yet. The tilts will be fitted if some galaxies have two separate bands."""
+        absorption, (log_lx, z) = apertures.assumptions.absorption, _typical(apertures, grid)
+        prior = columns.by_class(absorption.shares(log_lx, z).mean(axis=0)).clip(min=1e-9)
+        design = columns.tilt_design(log_lx, z).mean(axis=0)
+        fitted = absorption.uncertainty > 0 and _has_two_bands(apertures)
+        return cls(prior, design, np.empty((0, len(TILT_WIDTHS))), fitted)
+
+    def shares(self, draws: slice = slice(None)) -> Floats:
+        """As [draw, component, class]. The Compton-thin ones sum to 1."""
+        return columns.tilted(self.prior, self.design, self.tilts[draws])
+
+    def split(self, whole: Model, uncertainty: float) -> Split:
+        """A model of all the AGN, divided into the `FITTED` classes."""
+        shares = self.prior[:, :THICK].copy()
+        shares[:, -1] += self.prior[:, THICK]
+        design = uncertainty * TILT_WIDTHS[:-1, None, None] * self.design.swapaxes(0, 1)[:-1]
+        return Split(whole, np.log(shares), design[..., :THICK])
+
+    def after_split(
+        self, model: Split, draws: Floats, uncertainty: float, rng: np.random.Generator
+    ) -> tuple[Floats, Self]:
+        """The weights of Compton-thin AGN, and this with its tilts, from draws of a `split`."""
+        theta = model.theta(draws).reshape(len(draws), -1, THICK)
+        theta[..., -1] /= 1 + self.prior[:, THICK] / self.prior[:, THICK - 1]
+        unit = np.column_stack([draws[:, model.whole.prior.size :], rng.normal(size=len(draws))])
+        return _with_sink(theta.sum(axis=2)), replace(self, tilts=uncertainty * TILT_WIDTHS * unit)
+
+    def after_averaging(
+        self, theta: Floats, apertures: ResolvedApertures, grid: Grid, rng: np.random.Generator
+    ) -> tuple[Floats, Self]:
+        """Likewise, from draws of all the AGN under the prior's own shares.
+
+        One band measures the distribution of absorbed values, and says nothing of N_H. So each
+        draw takes tilts from their prior, and moves so that this distribution stays as it is.
+        """
+        tilts = apertures.assumptions.absorption.uncertainty * columns.drawn_tilts(_TILTS, rng)
+        shares = columns.tilted(self.prior, self.design, np.vstack([0 * tilts[:1], tilts]))
+        shares /= shares.sum(axis=2, keepdims=True)
+        dimming, mean = _dimming(apertures, grid), theta.mean(axis=0).clip(min=1e-30)
+        moved = np.tile(mean, (len(shares), 1))
+        for _ in range(_ROUNDS):
+            seen = (moved[..., None] * shares).reshape(len(shares), -1) @ dimming
+            moved *= seen[0] / seen
+        chosen = rng.permutation(np.arange(len(theta)) % _TILTS)
+        theta = theta * (moved[1:] / mean)[chosen]
+        # The fainter half of the galaxies, which the counts do not place, make up the difference.
+        faint = theta * (mean.cumsum() - mean < 0.5)
+        scale = (1 - theta.sum(axis=1, keepdims=True)) / faint.sum(axis=1, keepdims=True)
+        theta += faint * scale.clip(min=-0.99)
+        theta *= (1 - shares[1:, :, THICK])[chosen] / theta.sum(axis=1, keepdims=True)
+        return _with_sink(theta), replace(self, tilts=tilts[chosen])
+
+
+def _with_sink(thin: Floats) -> Floats:
+    """The lowest component, which holds the galaxies with no AGN to see, takes the thick ones."""
+    thin[:, 0] = 1 - thin[:, 1:].sum(axis=1)
+    return thin.clip(min=0)
+
+
+def _has_two_bands(apertures: ResolvedApertures) -> bool:
+    if apertures.observations is None:
+        return False
+    low, high = np.array([spectrum.band for spectrum in apertures.assumptions.spectra]).T
+    seen = apertures.observations[..., 3] > 0
+    return bool((np.where(seen, low, 0).max(axis=1) >= np.where(seen, high, 1e3).min(axis=1)).any())
+
+
+def _typical(apertures: ResolvedApertures, grid: Grid) -> tuple[Floats, Floats]:
+    """log L_X as [galaxy, component] and z as [galaxy, 1], of galaxies that stand for the sample."""
+    z, log_mass = np.asarray(apertures.z), np.asarray(apertures.log_mass)
+    stride = 1 + len(z) // (50 * _GALAXIES)
+    order = stride * np.lexsort((z[::stride], log_mass[::stride]))
+    rows = order[((np.arange(_GALAXIES) + 0.5) * len(order) / _GALAXIES).astype(int)]
+    log_mass = log_mass[rows, None] + np.asarray(apertures.log_lx_offset)[rows, None]
+    return apertures.rate.log_lx(grid.log_peaks - grid.skew, log_mass), z[rows, None]
+
+
+def _dimming(apertures: ResolvedApertures, grid: Grid) -> Floats:
+    """The chance that an AGN of each component and class looks like each component."""
+    assumed, size = apertures.assumptions, len(grid.log_scales)
+    log_lx, z = (each[::10] for each in _typical(apertures, grid))
+    logs = np.mean([assumed.absorption.log_transmissions(s, z) for s in assumed.spectra], axis=0)
+    logs -= logs[..., :1]
+    steps = apertures.rate.log_bolometric(log_lx[..., None] + logs)
+    steps -= apertures.rate.log_bolometric(log_lx)[..., None]
+    place = (np.arange(size)[:, None] + steps / STEP).clip(0, size - 1 - 1e-9)
+    shares = assumed.absorption.shares(log_lx, z) + 1e-12
+    rows = np.arange(size)[:, None] * (THICK + 1) + columns.CLASSES
+    cells, cell_count = (rows * size + place.astype(int)).ravel(), size * size * (THICK + 1)
+    chances = np.bincount(cells, (shares * (1 - place % 1)).ravel(), cell_count)
+    chances += np.bincount(cells + 1, (shares * (place % 1)).ravel(), cell_count)
+    chances = chances.reshape(-1, size)
+    return chances / chances.sum(axis=1, keepdims=True)

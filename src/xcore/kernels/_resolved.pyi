@@ -1,0 +1,28 @@
+from xcore.arrays import Floats, Integers
+
+SHAPE: int
+MARGIN: int
+
+class Resolver:
+    def __init__(
+        self,
+        *,
+        scales: Floats,
+        factors: Floats,
+        places: Integers,
+        uppers_of_places: Floats,
+        shifts: Integers,
+        uppers: Floats,
+        shares: Floats,
+        classes: Integers,
+        host_nodes: Floats,
+    ) -> None: ...
+    def weights(
+        self,
+        data: Floats,
+        hosts: Floats,
+        keys: Integers,
+        gain_shares: Floats,
+        mass_shares: Floats,
+        out: Floats,
+    ) -> None: ...

@@ -1,0 +1,187 @@
+"""Apertures whose weights are built from narrow components in L_X, 0.1 dex apart.
+
+That serves whatever depends on L_X itself: absorption, Marconi's correction, and several
+observations of one source. Each observation varies by 0.06 dex about the source's luminosity, as
+a spread of 0.2 in Γ makes two bands do.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import digamma, polygamma
+
+from xcore.arrays import Floats
+from xcore.data.assumptions import Assumptions
+from xcore.data.counts import MAX_COUNTS
+from xcore.errors import InputError
+from xcore.inference.likelihood import LinearLikelihood
+from xcore.kernels import _resolved
+from xcore.physics.accretion import AccretionRate
+from xcore.response.counts.absorber import AVERAGED, FIRST_LOG_LX, Classes, absorber, slots
+from xcore.response.counts.apertures import GAIN_STEP, HOST_NODES, Apertures, drawn_offsets
+
+_LN10 = np.log(10.0)
+#: Of the log L_X of a narrow component.
+NARROW_VARIANCE = polygamma(1, _resolved.SHAPE) / _LN10**2
+_ALPHAS = (1.0, 10.0)  # of the components that the narrow ones can build
+# A host's bright tail, over the noise of its aperture, from which it needs the next set of nodes.
+_HOST_LEVELS = (0.6, 3.0)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ResolvedApertures(Apertures):
+    """Here ``gain`` is the counts per unit of L_X, and all is summed over the observations.
+
+    Attributes
+    ----------
+    assumptions
+        Those that the fit keeps. They are every galaxy's.
+    observations
+        As [galaxy, observation, 4]: its counts, the mean and rate of its background, and its share
+        of the gain, which is 0 where the galaxy was not observed. None if there is only one.
+    log_mass
+        For a fit of λ, the stellar mass at which λ gives L_X.
+    mass_shares, lowest_mass
+        The probability that the black hole is that of the mass ``lowest_mass`` + 0.1 m. The
+        lowest is the same for every galaxy.
+    z, log_lx_offset
+        For absorption: the redshift, and the true log L_X less that which ``log_mass`` gives.
+    """
+
+    assumptions: Assumptions
+    observations: Floats | None = None
+    log_mass: Floats | None = None
+    mass_shares: Floats | None = None
+    lowest_mass: Floats | None = None
+    z: Floats | None = None
+    log_lx_offset: Floats | None = None
+
+    @property
+    def rate(self) -> AccretionRate:
+        return self.assumptions.accretion_rate
+
+    def signal(self, values: Floats | float) -> Floats:
+        return self.gain * self._luminosities(values, self.log_mass)
+
+    def value_of(self, signal: Floats) -> Floats:
+        if self.log_mass is None:
+            return signal / self.gain
+        log_lx = np.log10(signal.clip(min=1e-300) / self.gain)
+        return (signal > 0) * 10 ** self.rate.log_lambda(log_lx, self.log_mass)
+
+    def ln_weights(
+        self, log_scales: ArrayLike, alpha: float = 3.0, depth: float = np.inf
+    ) -> Floats:
+        nodes = np.asarray(log_scales) + digamma(alpha) / _LN10
+        if abs(alpha / _resolved.SHAPE - 1) < 0.1 and np.allclose(np.diff(nodes), GAIN_STEP):
+            return np.log(self.narrow_weights(nodes, AVERAGED)[:, 0])
+        return self.ln_class_weights(log_scales, alpha, AVERAGED)
+
+    def ln_class_weights(self, log_scales: ArrayLike, alpha: float, classes: Classes) -> Floats:
+        """ln w for AGN of each class of N_H, flattened from [galaxy, component, class]."""
+        nodes, shares = narrow_shares(np.asarray(log_scales, dtype=float), alpha)
+        narrow = self.narrow_weights(nodes, classes)
+        weights = (narrow.reshape(-1, len(nodes)) @ shares).reshape(*narrow.shape[:2], -1)
+        return np.log(weights, out=weights).swapaxes(1, 2).reshape(len(self), -1)
+
+    def class_likelihood(
+        self, log_scales: Floats, alpha: float, classes: Classes, threads: int | None = 1
+    ) -> LinearLikelihood:
+        """Of θ as `ln_class_weights` has it."""
+        return LinearLikelihood.from_ln_weights(
+            lambda rows: self[rows].ln_class_weights(log_scales, alpha, classes),
+            len(self),
+            len(log_scales) * (max(classes) + 1),
+            threads,
+        )
+
+    def narrow_weights(self, nodes: Floats, classes: Classes, power: int = 0) -> Floats:
+        """The probability of the counts at each log value, as [galaxy, class, node].
+
+        With a ``power``, it is weighted by that of log L_X, less any ``log_lx_offset``.
+        """
+        sure = np.ones((len(self), 1), np.float32)
+        gain_shares, mass_shares = (
+            sure if shares is None else np.ascontiguousarray(shares, np.float32)
+            for shares in (self.gain_shares, self.mass_shares)
+        )
+        wanted = nodes[0] + GAIN_STEP * np.arange(len(nodes) + mass_shares.shape[1] - 1)
+        if self.lowest_mass is not None:
+            wanted = self.rate.log_lx(wanted, self.lowest_mass[0])
+        places = ((wanted - wanted[0]) / GAIN_STEP).round(6)
+        true = int(places[-1]) + 2
+        margin = _resolved.MARGIN
+        log_lx = wanted[0] + GAIN_STEP * np.arange(-margin, true + gain_shares.shape[1] + margin)
+        resolver = _resolved.Resolver(
+            scales=10**log_lx / np.exp(digamma(_resolved.SHAPE)),
+            factors=log_lx[margin : margin + true] ** power,
+            places=places.astype(np.intc),
+            uppers_of_places=places % 1,
+            host_nodes=HOST_NODES,
+            **absorber(self.assumptions, classes),
+        )
+        out = np.empty((len(self), 1 + max(classes), len(nodes)))
+        resolver.weights(*self._kernel_rows(wanted[0]), gain_shares, mass_shares, out)
+        return out
+
+    def observing(self, values: Floats | float, rng: np.random.Generator) -> Self:
+        """As `Apertures.observing`, of sources that are not absorbed."""
+        if self.observations is None:
+            return super().observing(values, rng)
+        signal = self._drawn_signal(values, rng) + self._drawn_host(rng)
+        _, level, rate, share = np.moveaxis(observations := self.observations.copy(), 2, 0)
+        shape = np.where(known := np.isinf(rate), 1.0, level * np.nan_to_num(rate, posinf=0.0))
+        mean = level * np.where(known, 1.0, rng.gamma(shape) / shape) + share * signal[:, None]
+        observations[..., 0] = rng.poisson(mean.clip(max=MAX_COUNTS))
+        return replace(self, observations=observations, counts=observations[..., 0].sum(axis=1))
+
+    def _kernel_rows(self, first_log_lx: float) -> tuple[Floats, Floats, np.ndarray]:
+        gain = self.gain if self.lowest_gain is None else self.lowest_gain
+        if (parts := self.observations) is None:
+            parts = np.column_stack(
+                np.broadcast_arrays(self.counts, *self.background_posterior(), 1)
+            )
+            parts = parts[:, None]
+        data = np.dstack([parts[..., :3], parts[..., 3] * gain[:, None], parts[..., 3]])
+        hosts, keys = np.zeros((len(self), 2)), np.zeros((len(self), 3), np.intc)
+        if self.host is not None and self.host_scatter is not None:
+            hosts[:, 0], hosts[:, 1] = self.host, (_LN10 * self.host_scatter) ** 2
+            tail = self.host * (100**self.host_scatter - 1) * (1 + hosts[:, 1])
+            noise = np.sqrt(1 + parts[..., 1])
+            keys[:, 0] = np.searchsorted(_HOST_LEVELS, tail * (parts[..., 3] / noise).sum(axis=1))
+        if self.z is not None and self.log_lx_offset is not None:
+            log_lx = first_log_lx + self.log_lx_offset + np.log10(gain / self.gain)
+            keys[:, 1], keys[:, 2] = slots(self.z), np.rint((log_lx - FIRST_LOG_LX) / GAIN_STEP)
+        return np.ascontiguousarray(data), hosts, keys
+
+    def _drawn_signal(self, values: Floats | float, rng: np.random.Generator) -> Floats:
+        log_mass = None
+        if self.lowest_mass is not None and self.mass_shares is not None:
+            log_mass = self.lowest_mass + drawn_offsets(self.mass_shares, rng)
+        return super()._drawn_signal(self._luminosities(values, log_mass), rng)
+
+    def _luminosities(self, values: Floats | float, log_mass: Floats | None) -> Floats | float:
+        if log_mass is None:
+            return values
+        return 10 ** self.rate.log_lx(np.log10(np.maximum(values, 1e-300)), log_mass)
+
+
+def narrow_shares(log_scales: Floats, alpha: float) -> tuple[Floats, Floats]:
+    """The mean logs of the narrow components, and their shares as [narrow, component].
+
+    A Gamma of shape α is exactly one of shape A whose scale is multiplied by a Beta(α, A − α).
+    """
+    if not _ALPHAS[0] <= round(alpha, 1) <= _ALPHAS[1]:
+        raise InputError(
+            f"alpha is {alpha}: with absorption, Marconi's correction or several tables, give 1 "
+            "to 10."
+        )
+    narrow = _resolved.SHAPE
+    low, high = log_scales.min() - 4 / alpha, log_scales.max() + np.log10(narrow)
+    nodes = GAIN_STEP * np.arange(np.floor(low / GAIN_STEP), high / GAIN_STEP)
+    ln_u = np.minimum(_LN10 * (nodes[:, None] - log_scales) - digamma(narrow), -1e-12)
+    ln_beta = alpha * ln_u + (narrow - alpha - 1) * np.log(-np.expm1(ln_u))
+    shares = np.exp(ln_beta.clip(min=-200))  # the floor keeps every product a normal number
+    return nodes, shares / shares.sum(axis=0)
