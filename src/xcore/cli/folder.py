@@ -5,10 +5,12 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
+from os.path import isfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from xcore.cli.console import say
+from xcore.cli.options import PER_TABLE
 
 if TYPE_CHECKING:
     from xcore.answers.fit import Fit
@@ -17,8 +19,10 @@ if TYPE_CHECKING:
 AnyFit = TypeVar("AnyFit", bound="Fit")
 # Options that change no number.
 _HOW = {"out", "jobs", "scheduler", "report", "pdf", "overwrite", "per_galaxy"}
-# What leaving these out means.
-_IMPLIED = {"h0": 70.0, "omega_m": 0.3}
+# What leaving these out of a folder's record means.
+_IMPLIED = {"h0": 70.0, "omega_m": 0.3, "absorption": "none"}
+# Options that give either a name or a file.
+_MAYBE_FILES = ("absorption", "arf")
 
 
 class Given(dict[str, Any]):
@@ -54,12 +58,21 @@ def claimed(
     from xcore.io.outputs.folder import Run, output_folder
 
     chosen = {name: value for name, value in given.items() if name not in _HOW}
-    files = {name: value for name, value in chosen.items() if isinstance(value, Path)}
-    options = json.loads(json.dumps({n: v for n, v in chosen.items() if n not in files}))
+    files = []
+    for name, value in list(chosen.items()):
+        values = value if isinstance(value, list) else [value]
+        if any(isinstance(each, Path) for each in values):
+            files += values
+            del chosen[name]
+        elif name in _MAYBE_FILES:
+            files += [Path(each) for each in values if each and isfile(each)]  # noqa: PTH113
+        elif name in PER_TABLE and len(values) == 1:
+            chosen[name] = values[0]
+    options = json.loads(json.dumps(chosen))
     run = Run(
         options=options,
         defaults={name: given.defaults[name] for name in options},
-        inputs=[*inputs, *files.values()],
+        inputs=[*inputs, *files],
         writes=[*writes, *["report.html"] * given["report"]],
         overwrite=given["overwrite"],
     )

@@ -7,19 +7,32 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from xcore.cli.console import say
-from xcore.cli.options import file_option, name_map, number_pair
+from xcore.cli.options import ARF_HELP, PER_TABLE, file_option, name_map, number_pair
 from xcore.errors import InputError
 
-GalaxyTable = Annotated[
-    Path, Argument(metavar="TABLE", help="One row per galaxy, detected or not.")
+GalaxyTables = Annotated[
+    list[Path],
+    Argument(
+        metavar="TABLE...",
+        help="One row per galaxy, detected or not. Several are bands or observations of the same "
+        "galaxies; give --ecf, --eef, --band and the like once for all, or once for each.",
+    ),
 ]
-Ecf = Annotated[float | None, Option(help="Flux per count rate, erg/cm² per count, for every row.")]
-Eef = Annotated[float | None, Option(help="Enclosed fraction of the aperture, for every row.")]
+Ecf = Annotated[
+    list[float] | None, Option(help="Flux per count rate, erg/cm² per count, for every row.")
+]
+Eef = Annotated[
+    list[float] | None, Option(help="Enclosed fraction of the aperture, for every row.")
+]
 TableBand = Annotated[
-    str | None,
+    list[str] | None,
     Option(metavar="LOW,HIGH", help="Observed band, keV.  [default: the table's, or 0.5,2]"),
 ]
-TablePhotonIndex = Annotated[float | None, Option(help="[default: the table's, or 1.9]")]
+TablePhotonIndex = Annotated[list[float] | None, Option(help="[default: the table's, or 1.9]")]
+TableArf = Annotated[
+    list[str] | None,
+    Option(metavar="AREA", help=f"For lambda. {ARF_HELP}  [default: the table's, or generic]"),
+]
 MassMapFile = Annotated[
     Path | None, file_option("Joint maps of redshift and mass, as from `xcore sed --maps`.")
 ]
@@ -38,17 +51,19 @@ MassLimits = Annotated[
         help="Completeness limit, in dex above UltraVISTA's; '*' for the rest. Repeatable.",
     ),
 ]
-_PASSED_ON = ("ecf", "eef", "photon_index", "cosmology", "h0", "omega_m", "mass_maps", "use_flag")
+_PASSED_ON = ("cosmology", "h0", "omega_m", "mass_maps", "use_flag")
 
 
-def read(path: Path, options: Mapping[str, Any]) -> Any:
-    """The galaxies of a file, read as a command's ``options`` say."""
+def read(paths: list[Path], options: Mapping[str, Any]) -> Any:
+    """The galaxies of some files, read as a command's ``options`` say."""
     from xcore.data.galaxies import read_galaxies
 
+    each = {name: options.get(name) or [] for name in PER_TABLE}
+    each["band"] = [number_pair("--band", band) for band in each["band"]]
     return read_galaxies(
-        path,
+        paths,
         columns=name_map("--column", options["column"]),
-        band=number_pair("--band", options["band"]) if options["band"] else None,
+        **{name: values if values[1:] else values[0] for name, values in each.items() if values},
         **{name: options[name] for name in _PASSED_ON},
     )
 

@@ -39,14 +39,10 @@ Bolometric = Annotated[
 Scatter = Annotated[
     float, Option(help="For lambda: of black-hole mass at fixed stellar mass, dex.")
 ]
-AbsorptionModel = Annotated[
-    str,
-    Option(
-        "--absorption",
-        metavar="MODEL",
-        help="The AGN's N_H: ueda14, a table of your own, or none, as in the papers.",
-    ),
-]
+ABSORPTION_HELP = "The AGN's N_H: ueda14, a table of your own, or none, as in the papers."
+AbsorptionModel = Annotated[str, Option("--absorption", metavar="MODEL", help=ABSORPTION_HELP)]
+#: The options that are given once for all the tables, or once for each.
+PER_TABLE = ("ecf", "eef", "band", "photon_index", "arf")
 ARF_HELP = "An ARF file, chandra, xmm, erosita, or the curve that `xcore ecf` prints."
 
 

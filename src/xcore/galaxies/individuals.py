@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from xcore.arrays import Floats
-from xcore.galaxies.obscured import Obscuration
+from xcore.galaxies.obscured import Obscuration, by_class
 from xcore.physics.columns import OBSCURED, THICK
 from xcore.physics.components import Grid
 from xcore.response.counts.absorber import SEPARATE
@@ -65,9 +65,7 @@ def absorbed_posteriors(
     chance that it is not, which rests on the prior.
     """
     some = slice(None, None, max(1, len(weights) // _DRAWS))
-    theta = weights[some, :, None] * obscuration.shares(some)
-    thick = theta[:, 1:, THICK].sum(axis=1)
-    theta[:, 0] *= ((weights[some, 0] - thick).clip(min=1e-9) / theta[:, 0].sum(axis=1))[:, None]
+    theta = by_class(weights[some], obscuration.shares(some))
     nodes, shares = narrow_shares(grid.log_scales, grid.alpha)
     draws = theta.swapaxes(1, 2).reshape(len(theta), -1)
 

@@ -124,7 +124,7 @@ class MixtureFit(Fit):
         size = len(grid.log_scales)
         built = smooth_mixture(size, method.smoothness) if model is None else build(model, grid)
         if model is not None:
-            _check_sums(built.check(size)[None], built)
+            summing_to_one(built.check(size)[None], built)
         posterior, own = cls._sample(apertures, grid, method, built, stream(seed, "fit"), threads)
         if model is not None:
             fields |= named_parameters(built, posterior.draws)
@@ -149,7 +149,7 @@ class MixtureFit(Fit):
     ) -> tuple[Posterior, dict[str, Any]]:
         """The posterior of the model's parameters, and the fields that follow from it."""
         posterior = method.sample(apertures, grid, rng, model, threads)
-        return posterior, {"draws": _check_sums(model.theta(posterior.draws), model)}
+        return posterior, {"draws": summing_to_one(model.theta(posterior.draws), model)}
 
     @property
     def weights(self) -> Floats:
@@ -285,7 +285,7 @@ class MixtureFit(Fit):
         )
 
 
-def _check_sums(weights: Floats, model: Model) -> Floats:
+def summing_to_one(weights: Floats, model: Model) -> Floats:
     if not np.abs(weights.sum(axis=1) - 1).max() < 1e-5:
         raise InputError(
             f"{type(model).__name__}.theta must give each component's share of the galaxies, so "

@@ -1,5 +1,6 @@
 """How a sample's AGN are shared among the classes of N_H, and how that is fitted or allowed for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from xcore.arrays import Floats
 from xcore.inference.model import Model, Split
+from xcore.inference.posterior import Posterior
+from xcore.inference.priors import Prior
 from xcore.physics import columns
 from xcore.physics.columns import THICK, TILT_WIDTHS
 from xcore.physics.components import STEP, Grid
@@ -89,6 +92,69 @@ class Obscuration:
         return _with_sink(theta), replace(self, tilts=tilts[chosen])
 
 
+class Absorbed(Model):
+    """A user's model of the Compton-thin AGN, with θ flattened from [component, class].
+
+    Unless the ``tilts`` are given, they are further parameters with these ``widths``.
+    """
+
+    def __init__(
+        self, thin: Model, shares: Obscuration, widths: Floats, tilts: Floats | None = None
+    ) -> None:
+        self.thin, self.shares, self.widths, self.tilts = thin, shares, widths, tilts
+        self.prior, self.start, self.searches = thin.prior, thin.start, thin.searches
+        if tilts is None:
+            self.prior = Prior.joining(thin.prior, Prior.normal(0 * widths, 1.0))
+            self.start = self.prior.parameters(np.append(thin.first_point(), 0 * widths))
+
+    def divided(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """The user's parameters, and the tilts."""
+        own, unit = np.split(parameters, [self.thin.prior.size], axis=1)
+        return own, self.widths * unit if self.tilts is None else np.tile(self.tilts, (len(own), 1))
+
+    def theta(self, parameters: Floats) -> Floats:
+        own, tilts = self.divided(parameters)
+        shares = replace(self.shares, tilts=tilts).shares()
+        return by_class(self.thin.theta(own), shares).reshape(len(own), -1)
+
+
+def by_class(thin: Floats, shares: Floats) -> Floats:
+    """The weights of all AGN as [draw, component, class]. The thick ones leave the lowest."""
+    theta = thin[..., None] * shares
+    rest = (thin[:, 0] - theta[:, 1:, THICK].sum(axis=1)).clip(min=1e-12)
+    theta[:, 0] = shares[:, 0] * (rest / shares[:, 0].sum(axis=1))[:, None]
+    return theta / theta.sum(axis=(1, 2), keepdims=True)
+
+
+def sample_absorbed(
+    sample: Callable[[Model], Posterior],
+    thin: Model,
+    prior: Obscuration,
+    uncertainty: float,
+    rng: np.random.Generator,
+) -> tuple[Posterior, Obscuration]:
+    """A user's model, and the tilts of its draws.
+
+    With one band its form would seem to measure N_H. So fits at a few fixed tilts, which have
+    their prior's mean and covariance, are pooled instead.
+    """
+    fixed: list[Floats | None] = [None]
+    if not prior.fitted:
+        fixed = list(uncertainty * columns.drawn_tilts(2 * len(TILT_WIDTHS), rng))
+    models = [Absorbed(thin, prior, uncertainty * TILT_WIDTHS, each) for each in fixed]
+    runs = [sample(model) for model in models[: None if uncertainty else 1]]
+    kept = min(len(run.draws) for run in runs)
+    parts = [model.divided(run.draws[:kept]) for model, run in zip(models, runs, strict=False)]
+    draws, tilts = map(np.vstack, zip(*parts, strict=True))
+    worst = min((run.diagnostics for run in runs), key=lambda each: (each.converged, each.ess))
+    if len(runs) > 1:
+        ln_evidence = float(np.mean([run.diagnostics.ln_evidence for run in runs]))
+        worst = replace(worst, ln_evidence=ln_evidence, chains=1)
+        rows = rng.permutation(len(draws))[: 4 * kept]
+        draws, tilts = draws[rows], tilts[rows]
+    return Posterior(draws, worst), replace(prior, tilts=tilts)
+
+
 def _with_sink(thin: Floats) -> Floats:
     """The lowest component, which holds the galaxies with no AGN to see, takes the thick ones."""
     thin[:, 0] = 1 - thin[:, 1:].sum(axis=1)
@@ -104,7 +170,7 @@ def _has_two_bands(apertures: ResolvedApertures) -> bool:
 
 
 def _typical(apertures: ResolvedApertures, grid: Grid) -> tuple[Floats, Floats]:
-    """log L_X as [galaxy, component] and z as [galaxy, 1], of galaxies that stand for the sample."""
+    """log L_X as [galaxy, component] and z as [galaxy, 1], of a few that stand for them all."""
     z, log_mass = np.asarray(apertures.z), np.asarray(apertures.log_mass)
     stride = 1 + len(z) // (50 * _GALAXIES)
     order = stride * np.lexsort((z[::stride], log_mass[::stride]))

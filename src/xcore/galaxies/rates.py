@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,8 +16,8 @@ from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import GalaxiesLike, as_galaxies
 from xcore.errors import InputError
 from xcore.galaxies.individuals import absorbed_posteriors
-from xcore.galaxies.mixture import Method, MixtureFit
-from xcore.galaxies.obscured import Obscuration
+from xcore.galaxies.mixture import Method, MixtureFit, summing_to_one
+from xcore.galaxies.obscured import Obscuration, sample_absorbed
 from xcore.inference.model import Model
 from xcore.inference.posterior import Posterior
 from xcore.inference.sampling import Sampler, sample_posterior
@@ -27,7 +27,7 @@ from xcore.physics.columns import OBSCURED, THICK, TILT_WIDTHS
 from xcore.physics.components import Grid
 from xcore.physics.host_emission import HostEmission
 from xcore.physics.quantities import checked
-from xcore.response.counts.absorber import FITTED
+from xcore.response.counts.absorber import FITTED, SEPARATE
 from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.conversion import rate_apertures
 from xcore.response.counts.grid import significance
@@ -68,16 +68,21 @@ class RateFit(MixtureFit):
         if not isinstance(apertures, ResolvedApertures) or apertures.z is None:
             return super()._sample(apertures, grid, method, model, rng, threads)
         prior = Obscuration.before(apertures, grid)
+        uncertainty = apertures.assumptions.absorption.uncertainty
+        sample = partial(sample_posterior, rng=rng, sampler=method.sampler, ess=method.ess)
+        divided = partial(apertures.class_likelihood, grid.log_scales, grid.alpha, threads=threads)
+        if not model.compiled:
+            of_model = partial(sample, divided(SEPARATE))
+            posterior, shares = sample_absorbed(of_model, model, prior, uncertainty, rng)
+            weights = summing_to_one(model.theta(posterior.draws), model)
+            return posterior, {"draws": weights, "obscuration": shares}
         if not prior.fitted:
             posterior, own = super()._sample(apertures, grid, method, model, rng, threads)
             weights, shares = prior.after_averaging(own["draws"], apertures, grid, rng)
             return posterior, {"draws": weights, "obscuration": shares}
-        uncertainty = apertures.assumptions.absorption.uncertainty
         split = prior.split(model, uncertainty)
-        likelihood = apertures.class_likelihood(grid.log_scales, grid.alpha, FITTED, threads)
-        posterior = sample_posterior(likelihood, split, rng, sampler=method.sampler, ess=method.ess)
+        posterior = sample(divided(FITTED), split)
         weights, shares = prior.after_split(split, posterior.draws, uncertainty, rng)
-        posterior = replace(posterior, draws=posterior.draws[:, : model.prior.size])
         return posterior, {"draws": weights, "obscuration": shares}
 
     def __repr__(self) -> str:

@@ -18,6 +18,8 @@ from xcore.physics.spectrum import LUMINOSITY_BAND, Spectrum
 
 #: AGN per dex of N_H, given arrays of log N_H, log L_X and z.
 ColumnDensity = Callable[[Floats, Floats, Floats], ArrayLike]
+#: What the fits of galaxies' L_X say of it.
+UNCORRECTED = "L_X is as observed: it is not corrected for absorption in the galaxies."
 #: Where a prior of your own is tabulated. It is held beyond these.
 TABLE_LOG_LX = np.arange(40.0, 47.1, 0.25)
 TABLE_Z = np.array([0, 0.1, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 2.5, 3, 4, 6])
@@ -149,6 +151,15 @@ class Absorption:
             "reflection": self.reflection,
             "absorption_uncertainty": self.uncertainty,
         }
+
+    def statement(self) -> str:
+        """What a fit's numbers mean, for whoever quotes them."""
+        if not self:
+            return "No AGN is taken to be absorbed, so obscured ones come out too faint."
+        return (
+            "The values are intrinsic, and of Compton-thin AGN. They average over the N_H of "
+            f"{self.name}, and the intervals include its uncertainty."
+        )
 
     def to_settings(self) -> dict[str, Any]:
         """As a result file holds it, whole."""

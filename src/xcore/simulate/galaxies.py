@@ -8,8 +8,13 @@ import numpy as np
 from astropy.table import Table
 
 from xcore.arrays import Floats
+from xcore.data.absorption import AbsorptionLike, as_absorption
+from xcore.data.counts import spectrum_keywords
 from xcore.inference.seeds import stream
+from xcore.physics.columns import LOG_NH
 from xcore.physics.cosmology import Cosmology
+from xcore.physics.instruments import band_weights
+from xcore.physics.obscuration import Absorption
 from xcore.physics.published.completeness import ultravista_mass_limit
 from xcore.physics.relations import (
     LX_SFR_A17,
@@ -21,6 +26,7 @@ from xcore.physics.relations import (
 from xcore.physics.spectrum import Spectrum
 
 ECF, EEF = 6.5e-12, 0.7  # Chandra ACIS-I at 0.5–2 keV, in A17's apertures
+_SOFT = (0.5, 2.0)
 _SFR_SCATTER = 0.25
 
 
@@ -79,6 +85,8 @@ def simulate_galaxies(
     quiescent: float = 0.0,
     z_range: tuple[float, float] = (0.1, 4.0),
     mass_range: tuple[float, float] = (8.5, 11.5),
+    absorption: AbsorptionLike = "none",
+    band: tuple[float, float] | None = None,
 ) -> Table:
     """A galaxy table, with the truth in ``true_log_lx`` and ``true_agn_lx``.
 
@@ -93,6 +101,12 @@ def simulate_galaxies(
     quiescent
         The share of quiescent galaxies at log M = 10.5 and z = 1. If above zero, the table also
         has rest-frame colours.
+    absorption
+        What ``true_log_nh`` is drawn from. Compton-thick AGN are then among the AGN, and the true
+        luminosities are those before absorption. Give the fit ``absorption="none"`` if there is none.
+    band
+        Of Chandra's counts in keV, by default 0.5 to 2. Tables of one seed in different bands are
+        of the same galaxies, and have an ``id``.
 
     Returns
     -------
@@ -126,13 +140,52 @@ def simulate_galaxies(
         table["u_v"], table["v_j"] = _colours(passive, log_mass, rng)
     table["true_agn_lx"] = agn(log_mass, z, rng)
     table["true_log_lx"] = np.log10(10**log_lx + table["true_agn_lx"])
-    table["counts"] = observe(table, np.asarray(table["true_log_lx"]), rng)
+    spectrum, agn_lx = Spectrum(band=band or _SOFT, arf="chandra"), table["true_agn_lx"].data
+    if absorber := as_absorption(absorption):
+        table["true_log_nh"] = _drawn_columns(absorber, agn_lx, z, rng)
+        agn_lx = agn_lx * _transmitted(absorber, spectrum, table["true_log_nh"].data, z)
+        table.meta["ARFCURVE"] = spectrum.arf
+    if band:
+        _in_band(table, spectrum)
+        rng = stream(seed, "counts", str(spectrum.band))
+    table["counts"] = observe(table, np.log10(10**log_lx + agn_lx), rng, spectrum)
     return table
 
 
-def observe(table: Table, log_lx: Floats, rng: np.random.Generator) -> np.ndarray:
+def _drawn_columns(
+    absorption: Absorption, luminosity: Floats, z: Floats, rng: np.random.Generator
+) -> Floats:
+    """log N_H: the middle of one of the prior's nodes, or 20 where there is no AGN."""
+    log_nh, active = np.full(len(z), 20.0), luminosity > 0
+    shares = absorption.shares(np.log10(luminosity[active]), z[active]).cumsum(axis=1)
+    log_nh[active] = LOG_NH[(shares < shares[:, -1:] * rng.random((len(shares), 1))).sum(axis=1)]
+    return log_nh
+
+
+def _transmitted(absorption: Absorption, spectrum: Spectrum, log_nh: Floats, z: Floats) -> Floats:
+    nodes = np.searchsorted(LOG_NH, log_nh)
+    return 10 ** absorption.log_transmissions(spectrum, z)[np.arange(len(z)), nodes]
+
+
+def _in_band(table: Table, spectrum: Spectrum) -> None:
+    """Scale the soft band's ``ecf`` by the area, and its background by the root of the width."""
+
+    def flux_per_count(band: tuple[float, float]) -> float:
+        energies, weights = band_weights(spectrum.arf, band)
+        return spectrum.energy_flux(band) / (energies**-spectrum.photon_index @ weights)
+
+    table["ecf"] *= flux_per_count(spectrum.band) / flux_per_count(_SOFT)
+    table["background"] *= np.sqrt(np.ptp(spectrum.band) / np.ptp(_SOFT))
+    table["id"] = np.arange(len(table))
+    table.meta |= spectrum_keywords({"band": spectrum.band, "arf": spectrum.arf})
+
+
+def observe(
+    table: Table, log_lx: Floats, rng: np.random.Generator, spectrum: Spectrum | None = None
+) -> np.ndarray:
     """Poisson counts from sources of luminosity ``log_lx`` in a simulated table's apertures."""
-    flux = 10**log_lx * Spectrum().flux_per_luminosity(np.asarray(table["z"]), Cosmology())
+    spectrum = spectrum or Spectrum()
+    flux = 10**log_lx * spectrum.flux_per_luminosity(np.asarray(table["z"]), Cosmology())
     return rng.poisson(flux * table["exposure"] * table["eef"] / table["ecf"] + table["background"])
 
 

@@ -22,7 +22,7 @@ def _edges(help: str) -> Any:
 @with_given
 def fit(
     given: Given,
-    table: galaxy.GalaxyTable,
+    table: galaxy.GalaxyTables,
     out: options.OutFolder,
     z_bins: Annotated[str | None, _edges("As 0.1,0.5,1.  [default: A17's, 0.1 to 4]")] = None,
     mass_bins: Annotated[str | None, _edges("In log M.  [default: A17's, 8.5 to 11.5]")] = None,
@@ -37,8 +37,8 @@ def fit(
     population: galaxy.WhichPopulation = None,
     mass_limit: galaxy.MassLimits = None,
     shifted: Annotated[
-        Path | None,
-        Option(metavar="TABLE", help="Counts at shifted positions, for the background."),
+        list[Path] | None,
+        Option(metavar="TABLE", help="Counts at shifted positions, once for each table."),
     ] = None,
     jackknife: Annotated[bool, Option(help="Refit without each field in turn.")] = True,
     full: Annotated[
@@ -61,12 +61,17 @@ def fit(
     host_scatter: Annotated[float, Option(help="For lambda: of a galaxy's own L_X, dex.")] = 0.3,
     bolometric: options.Bolometric = "constant",
     scatter: options.Scatter = 0.0,
+    absorption: Annotated[
+        str | None,
+        Option(metavar="MODEL", help=f"For lambda. {options.ABSORPTION_HELP}  [default: ueda14]"),
+    ] = None,
     column: options.ColumnNames = None,
     mass_maps: galaxy.MassMapFile = None,
     ecf: galaxy.Ecf = None,
     eef: galaxy.Eef = None,
     band: galaxy.TableBand = None,
     photon_index: galaxy.TablePhotonIndex = None,
+    arf: galaxy.TableArf = None,
     cosmology: options.CosmologyName = None,
     h0: options.H0 = None,
     omega_m: options.OmegaM = None,
@@ -86,6 +91,9 @@ def fit(
         raise InputError("--full, --evidence and --shifted apply to --quantity lx only.")
     if quantity == "lx" and (bolometric != "constant" or scatter):
         raise InputError("--bolometric and --scatter apply to --quantity lambda only.")
+    if quantity == "lx" and absorption not in (None, "none"):
+        raise InputError("--absorption applies to --quantity lambda only: L_X is not corrected.")
+    given["absorption"] = absorption or ("ueda14" if quantity == "lambda" else "none")
     texts = {"z": z_bins, "log_mass": mass_bins, "log_sfr": sfr_bins, "sfr_offset": offset_bins}
     texts |= options.name_map("--bins", bins)
     edges = {name: options.number_list(f"The {name} bins", t) for name, t in texts.items() if t}

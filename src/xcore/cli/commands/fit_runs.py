@@ -24,6 +24,7 @@ from xcore.io.files import replacing, write_table
 from xcore.io.latex import write_tables
 from xcore.physics.accretion import AccretionRate
 from xcore.physics.host_emission import HostEmission
+from xcore.physics.obscuration import UNCORRECTED
 from xcore.physics.relations import Relation
 from xcore.simulate.recovery import recover_peaks, recover_shapes
 
@@ -87,6 +88,7 @@ def rates(
     assumptions = Assumptions(
         accretion_rate=AccretionRate(bolometric=given["bolometric"], scatter=given["scatter"]),
         host=HostEmission(scatter=given["host_scatter"]),
+        absorption=given["absorption"],
     )
     binned = fit_bins(galaxies, edges, quantity="lambda", assumptions=assumptions, **settings)
     _require_a_fit(binned)
@@ -132,8 +134,10 @@ def _say_bins(binned: BinnedFits, population: str) -> None:
     ]
     if 0 < len(rows) <= _MOST_ROWS_SHOWN:
         results = ["peak log L_X", "% above 1e41"] if luminosity else ["% with λ > 0.01", "status"]
+        results += ["% of those obscured"] * ("obscured_50" in table.colnames)
         show_table([*binned.bins[0].edges, "galaxies", *results], rows)
         say("Peaks have 68 % errors. Limits are at 95 %. " * luminosity + "Brackets hold 90 %.")
+    say(UNCORRECTED if luminosity else binned.assumptions.absorption.statement())
     statuses, numbers = np.unique(table["status"], return_counts=True)
     reused = f" {binned.reused} fits were read back." if binned.reused else ""
     say(f"Bins: {', '.join(f'{n} {s}' for s, n in zip(statuses, numbers, strict=True))}.{reused}")
@@ -146,7 +150,11 @@ def _results(fit: Any, row: Any, luminosity: bool) -> list[str]:
         return [str(fit.peak()), "–"]
     if luminosity:
         return [str(fit.peak()), _share(*fit.fraction_above(41).band)]
-    return [_share(row["duty_05"], row["duty_50"], row["duty_95"]), row["status"]]
+    results = [_share(row["duty_05"], row["duty_50"], row["duty_95"]), row["status"]]
+    if "obscured_50" in row.colnames:
+        obscured = _share(row["obscured_05"], row["obscured_50"], row["obscured_95"])
+        results.append(obscured if row["obscured_status"] == "measured" else "–")
+    return results
 
 
 def _share(low: float, middle: float, high: float) -> str:

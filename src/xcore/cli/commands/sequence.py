@@ -15,7 +15,7 @@ from xcore.errors import InputError
 @with_given
 def sequence(
     given: Given,
-    table: galaxy.GalaxyTable,
+    table: galaxy.GalaxyTables,
     out: options.OutFolder,
     relation: Annotated[
         str,
@@ -53,6 +53,7 @@ def sequence(
     from xcore.data.selection import default_population, select_galaxies
     from xcore.galaxies.unbinned.sequence import comparison_table, fit_sequence
     from xcore.io.latex import write_tables
+    from xcore.physics.obscuration import UNCORRECTED
     from xcore.physics.relations import BY_NAME
 
     names = list(dict.fromkeys([relation, *(compare or [])]))
@@ -86,6 +87,7 @@ def sequence(
             add_sequence(page, fit, galaxies, tables)
             page.write()
     galaxy.say_sample(len(galaxies), chosen, galaxies.left_out)
+    say(UNCORRECTED)
     for each in fits:
         galaxy.say_parameters(each.name, each.to_table())
         if each is not fit and each.usable and fit.usable:

@@ -3,19 +3,23 @@
 import re
 from collections.abc import Iterable
 
-SETTINGS = ("band", "photon_index", "phoindex", "ecf", "eef")
+SETTINGS = ("band", "photon_index", "phoindex", "ecf", "eef", "arfcurve", "observation", "telescop")
 _KEY = re.compile(
     r"(?:^[#\\\"\s]*|[,;]\s*)(?:(?:energy|x-ray|observed)[ _])?"
     r"(band|photon[-_ ]?index|phoindex|ecf|eef)(?:\s*[(\[](keV)[)\]])?"
     r"(?:\s*[=:]|[\s,;]+(?=\"?[\d.]+(?![\d.]*[a-df-z])))",
     re.IGNORECASE,
 )
+_NAMED = re.compile(r"^[#\s]*(arfcurve|observation|telescop)\s*=(.*)", re.IGNORECASE)
 
 
 def settings_in(comments: Iterable[str]) -> dict[str, str]:
     """Each setting's text, readable or not. Values that disagree are joined by "and"."""
     found: dict[str, dict[str, None]] = {}
     for line in comments:
+        if named := _NAMED.match(line):
+            found.setdefault(named[1].lower(), {})[named[2].strip().rstrip(",")] = None
+            continue
         keys = list(_KEY.finditer(line))
         if not keys or keys[0].start() > 0:
             continue

@@ -13,6 +13,7 @@ from xcore.galaxies.distribution import DistributionFit
 from xcore.galaxies.sfr import sfr_sequence
 from xcore.galaxies.survey import SurveyAnalysis
 from xcore.galaxies.unbinned.sequence import SequenceFit
+from xcore.physics.obscuration import UNCORRECTED
 from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
 from xcore.plots import style
 from xcore.plots.relations import Curves
@@ -39,6 +40,7 @@ def add_survey(
     if "main_sequence" in tables:
         _add_main_sequence(report, analysis, tables, curves)
     report.heading("Luminosity distributions")
+    report.paragraph(UNCORRECTED)
     _add_grid(report, analysis.binned, "distributions", "A17 Fig. 3", truth is not None)
     report.table(peaks, _PEAKS_CAPTION)
     _add_star_formation(report, analysis, tables)
@@ -125,6 +127,7 @@ def add_sequence(
 ) -> None:
     """An unbinned fit on its own."""
     report.heading("Fit")
+    report.paragraph(UNCORRECTED)
     report.table(
         tables.get("relations", tables["main_sequence"]),
         "Posterior means. The error adds the confusion with faint AGN to the statistical one.",
@@ -196,10 +199,16 @@ def add_rates(report: Report, binned: BinnedFits) -> None:
     """The results of `fit_bins` in λ."""
     table = binned.to_table()
     report.heading("Duty cycles")
+    report.paragraph(binned.assumptions.absorption.statement())
     if np.isfinite(table["duty_50"]).any():
         caption = "Medians and 90 % intervals. Open symbols are contaminated or extrapolated."
         report.figure("duty_cycles", sequences.duty_cycles(table), caption)
-    report.table(table, "The fraction of galaxies with λ > 0.01, and their mean λ.")
+    caption = "The fraction of galaxies with λ > 0.01, and their mean λ."
+    if "duty_with_thick_50" in table.colnames:
+        caption += " duty_with_thick adds Compton-thick AGN, whose number is assumed."
+    if "obscured_50" in table.colnames:
+        caption += " obscured is the share of the Compton-thin ones with log N_H above 22."
+    report.table(table, caption)
     report.heading("Accretion-rate distributions")
     _add_grid(report, binned, "rates", "Aird, Coil & Georgakakis 2018", simulated=False)
 
