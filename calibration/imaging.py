@@ -19,15 +19,13 @@ from xcore.io.sky import directions
 from xcore.physics.detection import DETECTION_THRESHOLD
 from xcore.physics.relations import MAIN_SEQUENCE_A17
 from xcore.simulate.galaxies import observe
-from xcore.simulate.images import Pointing
+from xcore.simulate.images import TELESCOPES, Pointing
 
 SOURCES = 1024  # injected in each image
 POINTINGS = {
     "Chandra-like, 400 ks": Pointing(),
     "Chandra-like, 4 Ms": Pointing(exposure=4e6, radius=(2.0, 6.0)),
-    "eROSITA-like, 2 ks": Pointing(
-        pixel=4.0, exposure=2e3, background=7e-7, radius=(22.0, 22.0), ecf=9.3e-13
-    ),
+    "eROSITA-like, 2 ks": TELESCOPES["erosita"],
 }
 
 

@@ -35,11 +35,12 @@ def test_kernels_equal_boolean_masks(x, y, radius, width):
     distance = np.hypot(columns - x, rows - y)
     place = [np.array([v]) for v in (x, y, radius, radius + width)]
     used = (distance < radius) & (status != 1) & (exposure > 0)
-    sums = _apertures.circles(counts, exposure, 2 * exposure, status, *place, 2.0)[:, 0]
+    moved = [place[0] - 7, place[1] + 3, *place[2:]], np.int32([[[0, 0], [7, -3]]])
+    sums = _apertures.circles(counts, exposure, 2 * exposure, status, *moved[0], 2, moved[1])[0, 1]
     assert list(sums[:3]) == [counts[used].sum(), 2 * exposure[used].sum(), exposure[used].sum()]
     assert sums[5] - sums[6] == np.sum(distance < radius)
     ring = (distance >= radius) & (distance < radius + width) & (status == 0) & (exposure > 0)
-    sums = _apertures.annuli(counts, exposure, status, *place)[:, 0]
+    sums = _apertures.annuli(counts, exposure, status, *place)[0]
     assert list(sums) == [counts[ring].sum(), exposure[ring].sum()]
 
 

@@ -1,7 +1,6 @@
 """Measuring apertures on one field's maps, and the flags that say which can be used."""
 
 import math
-from collections.abc import Callable
 from enum import IntFlag
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from xcore.kernels import _apertures
 
 #: The default annulus has this many times the aperture's area.
 ANNULUS_AREA = 30
-_CHUNK = 16_384  # apertures per job
+_CHUNK = 8192  # apertures per job
 _STRIP = 64  # image rows per job
 
 
@@ -53,7 +52,7 @@ class CircleSums(NamedTuple):
     background: Floats
     summed_exposure: Floats
     enclosed: Floats
-    weighted_exposure: Floats
+    enclosed_exposure: Floats
     pixels: Floats
     outside: Floats
     masked: Floats
@@ -90,77 +89,78 @@ def measure(
 
     The background is from the ``annulus`` (inner and outer radii) if given, else from the map.
     """
-    profile, pixels = maps.psf.profile, pixel_radii(maps, radius)
-    # Taken in bands of rows, neighbouring apertures find their pixels in the cache.
-    order = np.argsort((y // 32 * (maps.grid.shape[1] // 256 + 1) + x // 256).astype(np.int32))
-
-    def circles(rows: Integers) -> Floats:
-        place = x[rows], y[rows], pixels[rows], profile.core(pixels[rows])
-        layers = maps.counts, maps.exposure, maps.background, maps.status
-        return _apertures.circles(*layers, *place, profile.slope)
-
-    sums = CircleSums(*_in_chunks(circles, len(CircleSums._fields), order, jobs))
-    columns: dict[str, np.ndarray] = {"counts": sums.counts.astype(np.int64)}
-    if annulus is None:
-        columns["background"], blind = sums.background, ~(sums.background > 0)
-    else:
-        photons, exposure = _annuli(maps, x, y, annulus, order, jobs)
-        ratio = exposure / np.where(sums.summed_exposure > 0, sums.summed_exposure, np.nan)
-        columns |= {"background_counts": photons.astype(np.int64), "background_ratio": ratio}
-        blind = ~(ratio >= 1)
-    return columns | {
-        "exposure": sums.weighted_exposure,
-        "eef": np.minimum(sums.enclosed * (profile.eef / profile.modelled_eef), 1.0),
-        "radius": radius,
-        "flag": _flags(maps, x, y, sums, blind),
-    }
+    unmoved = np.zeros((len(x), 1, 2), np.int32)
+    copies = measure_copies(maps, x, y, radius, annulus, unmoved, jobs)
+    return {name: values[:, 0] for name, values in copies.items()}
 
 
-def _annuli(
+def measure_copies(
     maps: Maps,
     x: Floats,
     y: Floats,
-    annulus: tuple[Floats, Floats],
-    order: Integers,
+    radius: Floats,
+    annulus: tuple[Floats, Floats] | None,
+    shifts: Integers,
     jobs: int | None,
-) -> Floats:
-    inner, outer = (np.nan_to_num(edge / maps.grid.scale) for edge in annulus)
+) -> dict[str, np.ndarray]:
+    """`measure` as [aperture, copy], for copies that are moved by whole pixels along x and y.
 
-    def annuli(rows: Integers) -> Floats:
-        place = x[rows], y[rows], inner[rows], outer[rows]
-        return _apertures.annuli(maps.counts, maps.exposure, maps.status, *place)
+    ``eef`` and ``radius`` are the first copy's alone.
+    """
+    pixels = pixel_radii(maps, radius)
+    ring = [np.nan_to_num(edge / maps.grid.scale) for edge in annulus or ()]
 
-    return _in_chunks(annuli, 2, order, jobs)
-
-
-def _in_chunks(
-    kernel: Callable[[Integers], Floats], height: int, order: Integers, jobs: int | None
-) -> Floats:
-    """The kernel's rows of sums for every aperture, in input order."""
-    sums = np.empty((height, len(order)))
+    def part(rows: Integers) -> dict[str, np.ndarray]:
+        return _columns(maps, x[rows], y[rows], pixels[rows], [r[rows] for r in ring], shifts[rows])
 
     def fill(start: int) -> None:
         rows = order[start : start + _CHUNK]
-        sums[:, rows] = kernel(rows)
+        for name, values in part(rows).items():
+            columns[name][rows] = values
 
-    run_jobs(fill, range(0, len(order), _CHUNK), jobs=local_threads(jobs))
-    return sums
+    order = cache_order(maps.grid.shape, x, y)
+    columns = {n: np.empty((len(x), v.shape[1]), v.dtype) for n, v in part(order[:0]).items()}
+    run_jobs(fill, range(0, len(x), _CHUNK), jobs=local_threads(jobs))
+    flag = columns.pop("flag")
+    return columns | {"radius": radius[:, None], "flag": flag}
 
 
-def _flags(maps: Maps, x: Floats, y: Floats, sums: CircleSums, blind: np.ndarray) -> Integers:
+def cache_order(shape: tuple[int, int], x: Floats, y: Floats) -> Integers:
+    """Taken in bands of rows, neighbouring apertures find their pixels in the cache."""
+    return np.argsort((y // 32 * (shape[1] // 256 + 1) + x // 256).astype(np.int32))
+
+
+def _columns(
+    maps: Maps, x: Floats, y: Floats, radius: Floats, ring: list[Floats], shifts: Integers
+) -> dict[str, np.ndarray]:
+    profile, layers = maps.psf.profile, (maps.counts, maps.exposure, maps.background, maps.status)
+    found = _apertures.circles(*layers, x, y, radius, profile.core(radius), profile.slope, shifts)
+    sums = CircleSums(*np.moveaxis(found, 2, 0))
+    x, y = x[:, None] + shifts[..., 0], y[:, None] + shifts[..., 1]
+    columns: dict[str, np.ndarray] = {"counts": sums.counts.astype(np.int64)}
+    if not ring:
+        columns["background"], blind = sums.background, ~(sums.background > 0)
+    else:
+        place = x.ravel(), y.ravel(), *(edge.repeat(x.shape[1]) for edge in ring)
+        found = _apertures.annuli(maps.counts, maps.exposure, maps.status, *place)
+        photons, time = found.T.reshape(2, *x.shape)
+        ratio = time / np.where(sums.summed_exposure > 0, sums.summed_exposure, np.nan)
+        columns |= {"background_counts": photons.astype(np.int64), "background_ratio": ratio}
+        blind = ~(ratio >= 1)
     used = sums.enclosed > 0
-    faint = used & (sums.weighted_exposure < maps.min_exposure)
+    exposure = sums.enclosed_exposure / np.where(used, sums.enclosed, 1.0)
     reasons = {
         Flag.OFF_IMAGE: (sums.outside > 0) | (edge_distance(maps.grid.shape, x, y) < 0),
-        Flag.LOW_EXPOSURE: (sums.unexposed > 0) | faint,
+        Flag.LOW_EXPOSURE: (sums.unexposed > 0) | (used & (exposure < maps.min_exposure)),
         Flag.MASKED: sums.masked > 0,
         Flag.NO_BACKGROUND: used & blind,
         Flag.NO_APERTURE: sums.pixels == 0,
     }
-    flag = np.zeros(len(x), np.int16)
+    flag = np.zeros(x.shape, np.int16)
     for bit, raised in reasons.items():
         flag |= raised * np.int16(bit)
-    return flag
+    eef = np.minimum(sums.enclosed[:, :1] * (profile.eef / profile.modelled_eef), 1.0)
+    return columns | {"exposure": exposure, "eef": eef, "flag": flag}
 
 
 def edge_distance(shape: tuple[int, int], x: Floats, y: Floats) -> Floats:

@@ -26,5 +26,6 @@ def joined(
                 renamed = prefix + renamed
             result.rename_column(name, renamed)
     for name, values in new.items():
-        result.add_column(Column(values, name, unit=UNITS.get(name), copy=False), copy=False)
+        unit = "s" if name.endswith("_exposure") else UNITS.get(name)
+        result.add_column(Column(values, name, unit=unit, copy=False), copy=False)
     return result

@@ -12,6 +12,7 @@ def circles(
     radius: Floats,
     core: Floats,
     slope: float,
+    shifts: Integers,
 ) -> Floats: ...
 def annuli(
     counts: Integers,

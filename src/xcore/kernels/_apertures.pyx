@@ -3,25 +3,39 @@
 from libc.math cimport M_PI, ceil, cos, floor, pow, sin, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from xcore.kernels.inline.vector cimport (
-    const_doubles, const_floats, doubles, floats, vector_exp, vector_log,
-)
+from xcore.kernels.inline.vector cimport const_doubles, doubles, vector_exp, vector_log
 
 import numpy as np
 
 cdef enum:
     BATCH = 256  # pixels gathered before the PSF is evaluated on all of them at once
     MASKED = 1  # the status bit that apertures heed; annuli heed every bit
+    BAND = 16  # image rows whose running sums are held at a time
 
 cdef struct Span:
     Py_ssize_t start, stop
 
 cdef struct Batch:
     int size
-    double enclosed, exposure
     double dx[BATCH]
     double dy[BATCH]
-    double time[BATCH]
+    double weight[BATCH]
+    Py_ssize_t column[BATCH]
+    Py_ssize_t row[BATCH]
+
+cdef struct Layers:
+    const int32_t* counts
+    const float* exposure
+    const float* background
+    const uint8_t* status
+    Py_ssize_t height, width
+
+cdef struct Sums:
+    double counts, background, time, enclosed, weighted_time, pixels, outside, masked, unexposed
+
+cdef struct Running:
+    int64_t counts
+    double time
 
 
 cdef inline Span chord(double centre, double half_squared) noexcept nogil:
@@ -55,137 +69,199 @@ cdef inline void add_profile(
         weight[k] += value * (1.0 + curvature * (slope * u - 1.0) * w * w)
 
 
-cdef void flush(Batch* batch, double core, double slope) noexcept nogil:
-    """Integrate the PSF over the gathered pixels, and empty the batch."""
+cdef void weigh(Batch* batch, double core, double slope) noexcept nogil:
+    """Integrate the PSF over each of the gathered pixels."""
     # Steps of half a core radius keep the integral within 0.1 %.
     cdef int parts = <int>ceil(2.0 / core)
     cdef double step = 1.0 / parts
     cdef double norm = (slope - 1.0) * step * step / (M_PI * core * core)
-    cdef double enclosed = 0, exposure = 0
-    cdef double weight[BATCH]
     cdef int i, j, k
     for k in range(batch.size):
-        weight[k] = 0
+        batch.weight[k] = 0
     for j in range(parts):
         for i in range(parts):
             add_profile(
                 batch.size, batch.dx, batch.dy, (i + 0.5) * step - 0.5, (j + 0.5) * step - 0.5,
-                core, slope, step, weight
+                core, slope, step, batch.weight
             )
     for k in range(batch.size):
-        enclosed += weight[k]
-        exposure += weight[k] * batch.time[k]
-    batch.enclosed += norm * enclosed
-    batch.exposure += norm * exposure
+        batch.weight[k] *= norm
+
+
+cdef inline void add_pixels(
+    const Batch* batch, Layers maps, Py_ssize_t across, Py_ssize_t up, Sums* sums
+) noexcept nogil:
+    """Add the gathered pixels, once they are moved ``across`` and ``up``."""
+    cdef int64_t photons = 0
+    cdef double expected = 0, time = 0, enclosed = 0, weighted = 0
+    cdef Py_ssize_t i, j, at
+    cdef int k
+    for k in range(batch.size):
+        i, j = batch.column[k] + across, batch.row[k] + up
+        at = j * maps.width + i
+        if <size_t>i >= <size_t>maps.width or <size_t>j >= <size_t>maps.height:
+            sums.outside += 1
+        elif maps.status[at] & MASKED:
+            sums.masked += 1
+        elif maps.exposure[at] <= 0:
+            sums.unexposed += 1
+        else:
+            photons += maps.counts[at]
+            time += maps.exposure[at]
+            enclosed += batch.weight[k]
+            weighted += batch.weight[k] * maps.exposure[at]
+            if maps.background != NULL:
+                expected += maps.background[at]
+    sums.counts += photons
+    sums.background += expected
+    sums.time += time
+    sums.enclosed += enclosed
+    sums.weighted_time += weighted
+    sums.pixels += batch.size
+
+
+cdef void flush(
+    Batch* batch, Layers maps, double core, double slope, Py_ssize_t copies, const int32_t* shifts,
+    Sums* sums
+) noexcept nogil:
+    """Add the gathered pixels to each copy of their aperture, and empty the batch."""
+    cdef Py_ssize_t copy
+    weigh(batch, core, slope)
+    for copy in range(copies):
+        add_pixels(batch, maps, shifts[2 * copy], shifts[2 * copy + 1], &sums[copy])
     batch.size = 0
 
 
 def circles(
     const int32_t[:, ::1] counts, const float[:, ::1] exposure, const float[:, ::1] background,
     const uint8_t[:, ::1] status, const double[::1] x, const double[::1] y,
-    const double[::1] radius, const double[::1] core, double slope
+    const double[::1] radius, const double[::1] core, double slope, const int32_t[:, :, ::1] shifts
 ):
-    """Rows of sums in the order of ``xcore.imaging.apertures.CircleSums``."""
-    result = np.empty((9, x.shape[0]))
-    cdef double[:, ::1] out = result
-    cdef bint has_background = background is not None
-    cdef Py_ssize_t n, i, j, total, inside, masked, unexposed
-    cdef int64_t photons
-    cdef double expected, time, dy
+    """Sums as [aperture, copy, sum], in the order of ``xcore.imaging.apertures.CircleSums``.
+
+    The copies are moved by ``shifts`` along x and y, so they share the PSF's weights.
+    """
+    result = np.zeros((x.shape[0], shifts.shape[1], sizeof(Sums) // sizeof(double)))
+    cdef double[:, :, ::1] out = result
+    cdef Layers maps = Layers(
+        &counts[0, 0], &exposure[0, 0], NULL, &status[0, 0], counts.shape[0], counts.shape[1]
+    )
+    cdef Py_ssize_t n, i, j, copies = shifts.shape[1]
+    cdef double dy
     cdef Span rows, columns
     cdef Batch batch
+    cdef Sums* sums
+    if background is not None:
+        maps.background = &background[0, 0]
+    batch.size = 0
     with nogil:
         for n in range(x.shape[0]):
-            total = inside = masked = unexposed = photons = batch.size = 0
-            expected = time = batch.enclosed = batch.exposure = 0
+            sums = <Sums*>&out[n, 0, 0]
             rows = chord(y[n], radius[n] * radius[n])
             for j in range(rows.start, rows.stop):
                 dy = j - y[n]
                 columns = chord(x[n], radius[n] * radius[n] - dy * dy)
-                total += columns.stop - columns.start
-                if j < 0 or j >= counts.shape[0]:
-                    continue
-                columns = clipped(columns, counts.shape[1])
-                inside += columns.stop - columns.start
                 for i in range(columns.start, columns.stop):
-                    if status[j, i] & MASKED:
-                        masked += 1
-                    elif exposure[j, i] <= 0:
-                        unexposed += 1
-                    else:
-                        photons += counts[j, i]
-                        time += exposure[j, i]
-                        if has_background:
-                            expected += background[j, i]
-                        batch.dx[batch.size] = i - x[n]
-                        batch.dy[batch.size] = dy
-                        batch.time[batch.size] = exposure[j, i]
-                        batch.size += 1
-                        if batch.size == BATCH:
-                            flush(&batch, core[n], slope)
-            flush(&batch, core[n], slope)
-            out[0, n] = photons
-            out[1, n] = expected
-            out[2, n] = time
-            out[3, n] = batch.enclosed
-            out[4, n] = batch.exposure / batch.enclosed if batch.enclosed > 0 else 0.0
-            out[5, n] = total
-            out[6, n] = total - inside
-            out[7, n] = masked
-            out[8, n] = unexposed
+                    batch.column[batch.size], batch.row[batch.size] = i, j
+                    batch.dx[batch.size], batch.dy[batch.size] = i - x[n], dy
+                    batch.size += 1
+                    if batch.size == BATCH:
+                        flush(&batch, maps, core[n], slope, copies, &shifts[n, 0, 0], sums)
+            flush(&batch, maps, core[n], slope, copies, &shifts[n, 0, 0], sums)
     return result
 
 
-cdef inline int64_t add_clean(
-    Py_ssize_t size, const int32_t* counts, const_floats exposure, const uint8_t* status,
-    floats time
+cdef inline void accumulate(
+    Span columns, const int32_t* counts, const float* exposure, const uint8_t* status,
+    Running* running
 ) noexcept nogil:
-    """The counts in a run's clean pixels. Exposure is summed by column, which vectorises."""
+    """Along a row, the sums over the clean pixels that come before each."""
+    cdef Running total = Running(0, 0.0)
+    cdef Py_ssize_t i
+    for i in range(columns.start, columns.stop):
+        running[i] = total
+        if status[i] == 0 and exposure[i] > 0:
+            total.counts += counts[i]
+            total.time += exposure[i]
+    running[columns.stop] = total
+
+
+cdef inline void chords(
+    double x, double dy, double radius, double width, int32_t* start, int32_t* stop
+) noexcept nogil:
+    """The clipped `chord` in each row of a band, of which the first is ``dy`` from the centre."""
+    cdef double half, first
+    cdef int k
+    for k in range(BAND):
+        half = sqrt(max(radius * radius - (dy + k) * (dy + k), 0.0))
+        first = floor(x - half) + 1
+        start[k] = <int32_t>min(max(first, 0.0), width)
+        stop[k] = <int32_t>min(max(max(ceil(x + half), first), 0.0), width)
+
+
+cdef inline void add_ring(
+    const Running* running, Py_ssize_t width, Span rows, double x, double dy, double inner,
+    double outer, double* sums
+) noexcept nogil:
+    """Add the part of an annulus that lies in these ``rows`` of a band."""
+    cdef int32_t edge[4][BAND]
     cdef int64_t photons = 0
+    cdef double time = 0
+    cdef const Running* row
     cdef Py_ssize_t k
-    cdef bint clean
-    for k in range(size):
-        clean = (status[k] == 0) & (exposure[k] > 0)
-        photons += counts[k] * clean
-        time[k] += exposure[k] * clean
-    return photons
+    chords(x, dy, outer, width, edge[0], edge[3])
+    chords(x, dy, inner, width, edge[1], edge[2])
+    for k in range(rows.start, rows.stop):
+        row = running + k * (width + 1)
+        photons += row[edge[1][k]].counts - row[edge[0][k]].counts
+        photons += row[edge[3][k]].counts - row[edge[2][k]].counts
+        time += (
+            (row[edge[1][k]].time - row[edge[0][k]].time)
+            + (row[edge[3][k]].time - row[edge[2][k]].time)
+        )
+    sums[0] += photons
+    sums[1] += time
 
 
 def annuli(
     const int32_t[:, ::1] counts, const float[:, ::1] exposure, const uint8_t[:, ::1] status,
     const double[::1] x, const double[::1] y, const double[::1] inner, const double[::1] outer
 ):
-    """Two rows: the counts and the summed exposure of each annulus's clean pixels."""
-    result = np.empty((2, x.shape[0]))
+    """Two columns: the counts and the summed exposure of each annulus's clean pixels.
+
+    They are differences of running sums, so an annulus costs as much as it has rows.
+    """
+    result = np.zeros((x.shape[0], 2))
     cdef double[:, ::1] out = result
-    cdef float[::1] time = np.zeros(counts.shape[1], np.float32)
-    cdef Py_ssize_t n, i, j, side, start, stop, width = counts.shape[1]
-    cdef int64_t photons
-    cdef double dy, total
-    cdef Span rows, ring, hole
+    cdef Py_ssize_t n, j, band, first, height = counts.shape[0], width = counts.shape[1]
+    cdef double[::1] space = np.empty(2 * BAND * (width + 1))
+    cdef Running* running = <Running*>&space[0]
+    cdef Py_ssize_t[::1] active = np.empty(x.shape[0], np.intp)
+    cdef Py_ssize_t index, size
+    cdef Span columns, own, rows = Span(height, 0)
     with nogil:
         for n in range(x.shape[0]):
-            photons = 0
-            rows = clipped(chord(y[n], outer[n] * outer[n]), counts.shape[0])
-            for j in range(rows.start, rows.stop):
-                dy = j - y[n]
-                ring = clipped(chord(x[n], outer[n] * outer[n] - dy * dy), width)
-                hole = clipped(chord(x[n], inner[n] * inner[n] - dy * dy), width)
-                for side in range(2):
-                    start = hole.stop if side else ring.start
-                    stop = ring.stop if side else min(hole.start, ring.stop)
-                    if start < stop:
-                        photons += add_clean(
-                            stop - start, &counts[j, start], &exposure[j, start],
-                            &status[j, start], &time[start]
-                        )
-            total = 0
-            ring = clipped(chord(x[n], outer[n] * outer[n]), width)
-            for i in range(ring.start, ring.stop):
-                total += time[i]
-                time[i] = 0
-            out[0, n] = photons
-            out[1, n] = total
+            own = clipped(chord(y[n], outer[n] * outer[n]), height)
+            rows = Span(min(rows.start, own.start), max(rows.stop, own.stop))
+        for band in range(rows.start // BAND, (rows.stop + BAND - 1) // BAND):
+            first, size, columns = band * BAND, 0, Span(width, 0)
+            for n in range(x.shape[0]):
+                active[size] = n
+                size += (y[n] + outer[n] > first) & (y[n] - outer[n] < first + BAND - 1)
+            for index in range(size):
+                n = active[index]
+                columns.start = min(columns.start, <Py_ssize_t>(x[n] - outer[n]) - 1)
+                columns.stop = max(columns.stop, <Py_ssize_t>(x[n] + outer[n]) + 2)
+            columns = clipped(columns, width)
+            for j in range(first, min(first + BAND, height)):
+                accumulate(
+                    columns, &counts[j, 0], &exposure[j, 0], &status[j, 0],
+                    running + (j - first) * (width + 1)
+                )
+            for index in range(size):
+                n = active[index]
+                own = clipped(chord(y[n] - first, outer[n] * outer[n]), min(BAND, height - first))
+                add_ring(running, width, own, x[n], first - y[n], inner[n], outer[n], &out[n, 0])
     return result
 
 

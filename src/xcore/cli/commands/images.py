@@ -39,6 +39,9 @@ def extract(
         Option(metavar="LOW,HIGH", help="The band of --ecf, keV, to record for the fits."),
     ] = None,
     photon_index: Annotated[float | None, Option(help="That of --ecf, likewise.")] = None,
+    blanks: Annotated[
+        int, Option(metavar="N", help="Blank positions measured around each galaxy; 0 for none.")
+    ] = 4,
     shifted: Annotated[
         Path | None, file_option("Also write the background-only table here.")
     ] = None,
@@ -73,6 +76,8 @@ def extract(
         "annulus": ring,
         "band": options.number_pair("--band", band) if band else None,
         "photon_index": photon_index,
+        "blanks": blanks,
+        "seed": seed,
         "jobs": jobs,
     }
     distances = options.number_pair("--shift", shift)
@@ -80,7 +85,7 @@ def extract(
         settings["keep"] = pieces if len(described) > 1 or shifted else None
         result = extraction.extract(catalog, described, progress=progress, **settings)
         if shifted:
-            blank = extraction.extract(catalog, described, shift=distances, seed=seed, **settings)
+            blank = extraction.extract(catalog, described, shift=distances, **settings)
         with together(out, shifted, plot) as scratch:
             write_table(result, scratch[out])
             if shifted:
@@ -113,6 +118,11 @@ def _summarise_flags(result: Any) -> None:
     given.mention_inferred_unit(result.meta)
     if "detected" in result.colnames:
         say(f"Galaxies that are detected sources: {result['detected'].sum():,}")
+    if count := result.meta.get("BLANKS"):
+        usable = sum((result[f"blank{k + 1}_exposure"] > 0).sum() for k in range(count))
+        say(f"Blank positions that are usable: {usable:,}")
+        if not usable:
+            say("They lie about 8 radii from each galaxy, so larger images would hold some.")
 
 
 @given.with_image_options

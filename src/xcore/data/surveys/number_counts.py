@@ -15,10 +15,15 @@ _LOG_FLUX = np.arange(-18.0, -6.0, _STEP)
 _INDICES = (1.4, 1.9)  # of the X-ray background and of unabsorbed AGN; any band lies between
 
 
+def sources_per_dex(log_flux: Floats) -> Floats:
+    """The 0.5–2 keV number counts of Georgakakis et al. (2008), per deg²."""
+    above_break = log_flux + 14.04
+    return 367 * 10 ** np.minimum(-0.58 * above_break, -1.5 * above_break)
+
+
 def sky_sources(curve: AreaCurve, spectrum: Spectrum) -> float:
-    """What the 0.5–2 keV number counts of Georgakakis et al. (2008) put within a curve."""
-    above_break = _LOG_FLUX + 14.04
-    per_dex = 367 * 10 ** np.minimum(-0.58 * above_break, -1.5 * above_break)
+    """What the number counts put within a curve."""
+    per_dex = sources_per_dex(_LOG_FLUX)
     return float(_STEP * per_dex @ curve(_LOG_FLUX + band_shift(spectrum, (0.5, 2.0))))
 
 

@@ -19,6 +19,7 @@ from xcore.data.counts import recorded_spectrum, spectrum_keywords
 from xcore.errors import InputError
 from xcore.imaging.apertures import Flag, edge_distance
 from xcore.imaging.columns import joined
+from xcore.imaging.counts.blanks import BLANKS, Blanks, is_blank_column
 from xcore.imaging.counts.neighbours import SourceList
 from xcore.imaging.counts.photometry import FieldRows, Request, measure_field
 from xcore.imaging.field import MAPS, Field, field_labels
@@ -54,6 +55,7 @@ def extract(
     *,
     detections: TableLike | None = "auto",
     annulus: tuple[float, float] | None = None,
+    blanks: int = BLANKS,
     shift: tuple[float, float] | None = None,
     seed: int = 0,
     band: tuple[float, float] | None = None,
@@ -78,9 +80,14 @@ def extract(
     annulus
         Inner and outer radius in arcsec, for fields with no background map. By default it
         starts at 1.5 times the 90 % radius and has 30 times the aperture's area.
-    shift, seed
+    blanks
+        How many blank positions are measured around each galaxy, from 0 to 16. They show the
+        fits what its aperture would hold if it emitted nothing.
+    shift
         Move each position by a random distance in this range, such as (30, 60) arcsec, to make
-        the background-only table.
+        the background-only table. That has no blanks.
+    seed
+        For the directions of the blanks and of the shifts.
     band, photon_index
         The observed band (keV) and Γ that ``ecf`` is for; by default the catalogue's metadata.
         They are recorded, and `read_galaxies` then uses them.
@@ -98,7 +105,8 @@ def extract(
         Every row of the catalogue in order, with ``counts``, ``background`` (or
         ``background_counts`` and ``background_ratio``), ``exposure`` (s), ``ecf``
         (erg cm⁻² per count), ``eef``, ``radius`` (arcsec), ``field``, ``flag`` (see `Flag`) and,
-        with detections, ``detected``.
+        with detections, ``detected``. Each blank adds its counts, background and exposure, as
+        ``blank1_counts`` and so on; its exposure is 0 if it would be flagged.
         A column of the catalogue with such a name is kept as ``input_<name>``.
         A field whose files cannot be used is left out, unless no other can: the metadata's
         ``UNREAD`` says why, and those of its rows that no other covers get bit 128 in ``flag``.
@@ -129,10 +137,11 @@ def extract(
         sources="auto" if automatic else listed,
         annulus=annulus,
         shifted=shift is not None,
+        blanks=Blanks.around(ra, dec, 0 if shift else blanks, seed),
         jobs=local_threads(jobs),
     )
     # Threads share one field at a time, which spares memory. A cluster takes whole fields.
-    asked = ra, dec, request.sources, annulus, request.shifted
+    asked = ra, dec, request.sources, annulus, request.shifted, request.blanks
     pieces = Pieces.of(keep, asked, keep and _columns_used(table, fields))
     measure = partial(_measure, request=request, pieces=pieces)
     here = jobs == local_threads(jobs)
@@ -145,10 +154,13 @@ def extract(
         del best["field"]
     if shift is not None or "ra" in table.aliases or position_columns(table) != ("ra", "dec"):
         best = {"ra": ra, "dec": dec} | best
-    result = joined(table.table, best, "input_", reserved=_BACKGROUNDS)
+    stale = filter(is_blank_column, (name.strip().lower() for name in table.table.colnames))
+    result = joined(table.table, best, "input_", reserved=[*_BACKGROUNDS, *stale])
     result.meta = {"CREATOR": CREATOR} | notes | spectrum_keywords(spectrum)
     if shift is not None:
         result.meta |= {"SHIFTMIN": shift[0], "SHIFTMAX": shift[1], "SEED": seed}
+    elif blanks:
+        result.meta |= {"BLANKS": blanks, "SEED": seed}
     return result
 
 
@@ -237,7 +249,7 @@ def _best_of(
         elif outcome is not None:
             rows, found, merit, remarks = outcome
             notes |= remarks
-            best = best or {name: _blank(name, size, v.dtype) for name, v in found.items()}
+            best = best or {name: _uncovered(name, size, v.dtype) for name, v in found.items()}
             best.setdefault("field", np.full(size, -1))
             better = merit > rank[rows]
             take = slice(None) if better.all() else better
@@ -264,7 +276,8 @@ def _best_of(
     return best, notes
 
 
-def _blank(name: str, size: int, dtype: np.dtype) -> np.ndarray:
+def _uncovered(name: str, size: int, dtype: np.dtype) -> np.ndarray:
     """A column as it reads for a position that no field covers."""
-    unknown = dict.fromkeys(["ecf", "radius", "background_ratio"], np.nan)
-    return np.full(size, (unknown | {"flag": Flag.OFF_IMAGE}).get(name, 0), dtype)
+    if name.endswith(("ecf", "radius", "background_ratio")):
+        return np.full(size, np.nan, dtype)
+    return np.full(size, Flag.OFF_IMAGE if name == "flag" else 0, dtype)

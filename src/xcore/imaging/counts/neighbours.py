@@ -1,7 +1,8 @@
 """Which detection belongs to which galaxy, and which galaxies lie in another's light."""
 
 from dataclasses import dataclass
-from typing import Self
+from itertools import chain
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -13,6 +14,7 @@ from xcore.io.tables import read_table
 _SAME_OBJECT = 0.2  # arcsec: room for a position that was rounded, or kept in single precision
 # A faint source can be placed outside its galaxy's aperture: by so many σ, up to so many radii.
 _OWN_ERRORS, _OWN_RADII = 4.0, 1.5
+_ACCEPTED = 0.95  # the quantile of a list's separations that stands for the furthest it accepts
 
 
 @dataclass(frozen=True)
@@ -44,35 +46,56 @@ class SourceList:
             counterpart = directions(*hosts)
         return cls(ra, dec, directions(ra, dec), radius, counterpart)
 
-    def owners(self, rows: Integers, galaxies: KDTree, radius: Floats) -> Integers:
-        """For these detections, the index of the galaxy that each belongs to, or −1.
+    def owners(self, rows: Integers, galaxies: KDTree, radius: Floats) -> tuple[Integers, Floats]:
+        """For these detections, the index of the galaxy that each belongs to, or −1; and the
+        distance within which one more galaxy would have taken it.
 
-        That is its counterpart if the list was matched, else the nearest within ``radius``.
+        The owner is its counterpart if the list was matched, else the nearest within ``radius``.
         """
+        distance, nearest = galaxies.query(self.direction[rows])
         if self.counterpart is None:
             if self.position_err is not None:
                 radius = np.clip(_OWN_ERRORS * self.position_err[rows], radius, _OWN_RADII * radius)
-            distance, nearest = galaxies.query(self.direction[rows])
-            return np.where(distance < radius, nearest, -1)
+            return np.where(distance < radius, nearest, -1), np.minimum(distance, radius)
         hosts = np.nan_to_num(self.counterpart[rows])
-        distance, nearest = galaxies.query(hosts, distance_upper_bound=_SAME_OBJECT)
-        return np.where(distance < _SAME_OBJECT, nearest, -1)
+        offset, host = galaxies.query(hosts, distance_upper_bound=_SAME_OBJECT)
+        separation = np.linalg.norm(self.counterpart - self.direction, axis=1)
+        matched = separation[np.isfinite(separation)]
+        usual = np.quantile(matched, _ACCEPTED) if len(matched) else 0.0
+        reach = np.where(np.isfinite(separation[rows]), separation[rows], np.fmin(distance, usual))
+        return np.where(offset < _SAME_OBJECT, host, -1), reach
 
 
-def near_others(
-    galaxies: KDTree, sources: Floats, radius: Floats, owners: Integers, photons: Floats | None
-) -> Booleans:
-    """Whether each galaxy is within ``radius`` of one of the sources that it does not own.
+class Pairs(NamedTuple):
+    """Indices of a ``place`` and of a ``source``, for each pair of them."""
+
+    place: Integers
+    source: Integers
+
+    @classmethod
+    def within(cls, places: KDTree, sources: Floats, radius: Floats) -> Self:
+        """The places that are within each source's ``radius`` of it."""
+        found = places.query_ball_point(sources, radius, return_sorted=False)
+        source = np.repeat(np.arange(len(found)), [len(close) for close in found])
+        return cls(np.fromiter(chain.from_iterable(found), int, len(source)), source)
+
+    def where(self, chosen: Booleans) -> Self:
+        return type(self)(self.place[chosen], self.source[chosen])
+
+
+def crowding(
+    size: int, owned: Pairs, others: Pairs, zone: Floats, photons: Floats | None
+) -> tuple[Booleans, Floats]:
+    """Which places are in the zone of one of the ``others``, and the zone of their own, or 0.
 
     Given their ``photons``, a galaxy's own source spares it from fainter ones, which may be parts
     of it: one that is extended, or wider than the PSF's model, is found as several.
     """
-    near, own = np.zeros(galaxies.n, bool), np.zeros(galaxies.n)
-    if photons is None:
-        photons = np.ones(len(owners))
-    else:
-        np.maximum.at(own, owners[owners >= 0], photons[owners >= 0])
-    neighbours = galaxies.query_ball_point(sources, radius)
-    for close, owner, light in zip(neighbours, owners, photons, strict=True):
-        near[[index for index in close if index != owner and own[index] < light]] = True
-    return near
+    near, own_zone = np.zeros(size, bool), np.zeros(size)
+    np.maximum.at(own_zone, owned.place, zone[owned.source])
+    if photons is not None:
+        own_light = np.zeros(size)
+        np.maximum.at(own_light, owned.place, photons[owned.source])
+        others = others.where(own_light[others.place] < photons[others.source])
+    near[others.place] = True
+    return near, own_zone

@@ -8,9 +8,10 @@ from scipy.spatial import KDTree
 
 from xcore.arrays import Booleans, Floats, Integers
 from xcore.errors import InputError
-from xcore.imaging.apertures import Flag, default_annulus, edge_distance, measure
+from xcore.imaging.apertures import Flag, default_annulus, edge_distance, measure, measure_copies
+from xcore.imaging.counts.blanks import Blanks, Places, blank_columns, ring_radius
 from xcore.imaging.counts.contaminants import find_contaminants
-from xcore.imaging.counts.neighbours import SourceList, near_others
+from xcore.imaging.counts.neighbours import Pairs, SourceList, crowding
 from xcore.imaging.field import Field
 from xcore.imaging.maps import MASKED, SOURCE, Maps, read_counts
 from xcore.imaging.psf import EXCLUSION, MAX_RADIUS
@@ -31,6 +32,7 @@ class Request:
     sources: SourceList | Literal["auto"] | None
     annulus: tuple[float, float] | None
     shifted: bool
+    blanks: Blanks
     jobs: int | None
 
 
@@ -63,16 +65,20 @@ def measure_field(field: Field, request: Request) -> FieldRows | None:
     sources = request.sources
     if isinstance(sources, str):
         sources = find_contaminants(maps, radius, request.jobs)
-    near, own_zone = _mask_sources(maps, sources, request, rows, radius)
     annulus = None if maps.background is not None else _annulus(request, radius, radius_90)
-    found = measure(maps, x, y, radius, annulus, jobs=request.jobs)
+    distance = ring_radius(radius, radius_90, annulus)
+    shifts = request.blanks.shifts(maps.grid, rows, x, y, distance)
+    places = Places(x, y, shifts)
+    near, own_zone = _mask_sources(maps, sources, request, rows, radius, places)
+    found = measure_copies(maps, x, y, radius, annulus, shifts, request.jobs)
     if annulus is not None:
-        _measure_engulfed(maps, found, x, y, annulus, own_zone, request.jobs)
-    found["flag"][near] |= Flag.NEAR_SOURCE
-    found["ecf"] = ecf
+        _measure_engulfed(maps, found, places, annulus, own_zone, request.jobs)
+    found["flag"] |= near * np.int16(Flag.NEAR_SOURCE)
+    columns = {name: values[:, 0] for name, values in found.items()} | {"ecf": ecf}
     if sources is not None:
-        found["detected"] = own_zone > 0
-    return FieldRows(rows, found, _merit(maps, found, x, y), maps.scale.notes())
+        columns["detected"] = own_zone[:, 0] > 0
+    columns |= blank_columns(found, distance, maps.psf.profile)
+    return FieldRows(rows, columns, _merit(maps, columns, x, y), maps.scale.notes())
 
 
 def _place(
@@ -121,8 +127,7 @@ def _annulus(request: Request, radius: Floats, radius_90: Floats) -> tuple[Float
 def _measure_engulfed(
     maps: Maps,
     found: dict[str, np.ndarray],
-    x: Floats,
-    y: Floats,
+    places: Places,
     annulus: tuple[Floats, Floats],
     own_zone: Floats,
     jobs: int | None,
@@ -131,40 +136,61 @@ def _measure_engulfed(
 
     The source's light in the default annulus lowers its net counts by under 1 %.
     """
-    rows = np.flatnonzero((found["flag"] & Flag.NO_BACKGROUND > 0) & (own_zone > annulus[0]))
+    engulfed = (found["flag"] & Flag.NO_BACKGROUND > 0) & (own_zone > annulus[0][:, None])
+    rows, copies = np.nonzero(engulfed)
     if len(rows):
         maps.status[...] &= MASKED
         ring = annulus[0][rows], annulus[1][rows]
-        again = measure(maps, x[rows], y[rows], found["radius"][rows], ring, jobs=jobs)
-        for name, values in again.items():
-            found[name][rows] = values
+        again = measure(maps, *places.at(rows, copies), found["radius"][rows, 0], ring, jobs=jobs)
+        for name in ("background_counts", "background_ratio", "flag"):
+            found[name][rows, copies] = again[name]
 
 
 def _mask_sources(
-    maps: Maps, sources: SourceList | None, request: Request, rows: Integers, radii: Floats
+    maps: Maps,
+    sources: SourceList | None,
+    request: Request,
+    rows: Integers,
+    radii: Floats,
+    places: Places,
 ) -> tuple[Booleans, Floats]:
     """Mark detections in the status map.
 
-    Returns which rows are near another's, and the radius masked around each row's own, or 0.
+    Returns which places are near another's, and the radius masked around each one's own, or 0.
+    A blank is one more galaxy, which takes nothing from the others or from other blanks.
     """
-    own_zone = np.zeros(len(rows))
+    shape = places.shifts.shape[:2]
     if sources is None or not len(sources.ra):
-        return own_zone > 0, own_zone
+        return np.zeros(shape, bool), np.broadcast_to(0.0, shape)
     seen, x, y = _place(maps.grid, sources.ra, sources.dec, sources.direction)
+    at = sources.direction[seen]
     galaxies = KDTree(request.direction[rows], balanced_tree=False, compact_nodes=False)
     radius, radius_90 = maps.psf.radius(x, y), maps.psf.radius_90(x, y)
     unknown, sized = np.isnan(radius), np.flatnonzero(radii > 0)
     if unknown.any() and len(sized):
         # Radii come from a column, or the source is off the PSF map: take the nearest galaxy's.
         tree = galaxies if len(sized) == len(rows) else KDTree(galaxies.data[sized])
-        radius[unknown] = radii[sized[tree.query(sources.direction[seen[unknown]])[1]]]
+        radius[unknown] = radii[sized[tree.query(at[unknown])[1]]]
         radius_90[unknown] = maps.psf.profile.radius_90(radius[unknown])
     zone = np.fmax(EXCLUSION * radius_90, sources.mask_radius[seen])
     _apertures.paint(maps.status, x, y, np.minimum(zone / maps.grid.scale, 1e5), SOURCE)
-    owners = np.full(len(seen), -1) if request.shifted else sources.owners(seen, galaxies, radius)
-    np.maximum.at(own_zone, owners[owners >= 0], zone[owners >= 0])
+    owners, reach = sources.owners(seen, galaxies, radius)
+    if request.shifted:
+        owners[:] = -1
+    close = Pairs.within(galaxies, at, zone)
+    others = close.where(close.place != owners[close.source])
+    owned = Pairs(owners, np.arange(len(seen))).where(owners >= 0)
+    blanks, separation = places.blanks_within(maps.grid, x, y, at, np.fmax(zone, reach))
+    taken = separation < reach[blanks.source]
+
+    def with_blanks(pairs: Pairs, chosen: Booleans) -> Pairs:
+        return Pairs(*np.hstack([(pairs.place * shape[1], pairs.source), blanks.where(chosen)]))
+
+    owned = with_blanks(owned, taken)
+    others = with_blanks(others, ~taken & (separation <= zone[blanks.source]))
     photons = None if sources.photons is None else sources.photons[seen]
-    return near_others(galaxies, sources.direction[seen], zone, owners, photons), own_zone
+    near, own_zone = crowding(shape[0] * shape[1], owned, others, zone, photons)
+    return near.reshape(shape), own_zone.reshape(shape)
 
 
 def _merit(maps: Maps, found: dict[str, np.ndarray], x: Floats, y: Floats) -> Floats:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from astropy.coordinates import FK5, ICRS, SkyCoord, angular_separation
+from astropy.coordinates import FK5, ICRS, SkyCoord, angular_separation, position_angle
 from astropy.wcs import WCS
 from astropy.wcs.utils import proj_plane_pixel_scales, wcs_to_celestial_frame
 
@@ -59,6 +59,14 @@ class PixelGrid:
         """True lengths in arcsec of one pixel's step along x, along y, and along the diagonal."""
         lon, lat = np.radians(self.to_sky(x + np.c_[[0, 1, 0, 1]], y + np.c_[[0, 0, 1, 1]]))
         return tuple(np.degrees(angular_separation(lon[0], lat[0], lon[1:], lat[1:])) * 3600)
+
+    def compass(self, x: Floats, y: Floats) -> tuple[Floats, int]:
+        """At these pixels, the angle of north from the x axis towards y, in radians; and 1 if
+        east lies at a larger angle, else −1."""
+        ra, dec = np.radians(self.to_sky(x + np.c_[[0, 1, 0]], y + np.c_[[0, 0, 1]]))
+        along_x, along_y = position_angle(ra[0], dec[0], ra[1:], dec[1:]).rad
+        sense = 1 if np.sin(along_y - along_x).sum() > 0 else -1
+        return -sense * along_x, sense
 
     def pixel_area(self, x: Floats, y: Floats) -> Floats:
         """The true solid angle of the pixels at x, y, deg²."""
