@@ -34,7 +34,7 @@ def components(scales, values):
 
 
 def chance_of_counts(table, row, band, agn_lx, host_lx):
-    """Each observation varies about the source's luminosity as a Gamma of shape 48 does."""
+    """Each observation varies about the source's luminosity by 0.075 dex, a Gamma of shape 34."""
     galaxy = table[row]
     gain = xcore.Spectrum(band=band).flux_per_luminosity(galaxy["z"], xcore.Cosmology())
     gain *= galaxy["exposure"] * galaxy["eef"] / galaxy["ecf"]
@@ -42,7 +42,7 @@ def chance_of_counts(table, row, band, agn_lx, host_lx):
     grid = np.geomspace(1e-6, 1e6, 1500)
     rest = stats.poisson.pmf(galaxy["counts"] - own, galaxy["background"] + gain * host_lx)
     used = rest > 1e-30
-    chances = stats.nbinom.pmf(own[used], 48, 1 / (1 + grid[:, None] / 48)) @ rest[used]
+    chances = stats.nbinom.pmf(own[used], 34, 1 / (1 + grid[:, None] / 34)) @ rest[used]
     return np.interp(np.log(gain * agn_lx), np.log(grid), chances)
 
 
@@ -73,8 +73,10 @@ def test_weights_averaged_over_the_columns(tables, bands, scatter):
     ours = np.exp(apertures(tables[:bands], scatter).ln_weights(SCALES))
     by_value = [exact_by_node(tables[:bands], row, scatter)[0].sum(axis=1) for row in range(12)]
     exact = by_value @ components(SCALES, LOG_LAMBDA).T
-    largest = exact.max(axis=1, keepdims=True)
-    assert_allclose(ours / largest, exact / largest, atol=0.05)
+    # A row's scale enters only ln Z. Sharing a transmission between two nodes widens it a little.
+    scales = ours.max(axis=1, keepdims=True), exact.max(axis=1, keepdims=True)
+    assert_allclose(ours / scales[0], exact / scales[1], atol=0.05)
+    assert_allclose(*scales, rtol=0.05 * bands)
 
 
 def test_weights_of_each_class(tables):

@@ -33,6 +33,14 @@ TableArf = Annotated[
     list[str] | None,
     Option(metavar="AREA", help=f"For lambda. {ARF_HELP}  [default: the table's, or generic]"),
 ]
+Shifted = Annotated[
+    list[Path] | None,
+    Option(metavar="TABLE", help="Counts at shifted positions, once for each table."),
+]
+BackgroundErr = Annotated[
+    list[float] | None,
+    Option(help="Fractional error of each field's background.  [default: the table's, or 0.02]"),
+]
 MassMapFile = Annotated[
     Path | None, file_option("Joint maps of redshift and mass, as from `xcore sed --maps`.")
 ]

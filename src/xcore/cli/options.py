@@ -42,7 +42,7 @@ Scatter = Annotated[
 ABSORPTION_HELP = "The AGN's N_H: ueda14, a table of your own, or none, as in the papers."
 AbsorptionModel = Annotated[str, Option("--absorption", metavar="MODEL", help=ABSORPTION_HELP)]
 #: The options that are given once for all the tables, or once for each.
-PER_TABLE = ("ecf", "eef", "band", "photon_index", "arf")
+PER_TABLE = ("ecf", "eef", "band", "photon_index", "arf", "background_err")
 ARF_HELP = "An ARF file, chandra, xmm, erosita, or the curve that `xcore ecf` prints."
 
 

@@ -25,7 +25,7 @@ COUNT_COLUMNS: tuple[str, ...] = (
     "ecf",
 )
 #: The metadata that say what `ecf` was worked out for, and their FITS keywords.
-SPECTRUM_KEYWORDS = {"band": "band", "photon_index": "phoindex"}
+SPECTRUM_KEYWORDS: dict[str, str] = {"band": "band", "photon_index": "phoindex"}
 _ARF_KEYWORD = "arfcurve"
 
 _ECF_RANGE = (1e-15, 1e-7)  # wider than from the largest planned telescope to the smallest flown
@@ -81,7 +81,8 @@ def read_counts(
     background, ratio = _background(table, skip)
     unusable["blank background"] = np.isnan(background)
     factors = {
-        name: _conversion(table, name, given, skip) for name, given in [("ecf", ecf), ("eef", eef)]
+        name: conversion_factor(table, name, given, skip)
+        for name, given in [("ecf", ecf), ("eef", eef)]
     }
     for name, values in factors.items():
         unusable[f"blank or zero {name}"] = np.broadcast_to(np.isnan(values), len(table))
@@ -230,7 +231,7 @@ def _refuse_density(table: Columns, name: str) -> None:
         )
 
 
-def _conversion(table: Columns, name: str, given: float | None, skip: Booleans) -> Floats:
+def conversion_factor(table: Columns, name: str, given: float | None, skip: Booleans) -> Floats:
     """``ecf`` or ``eef``, for each row or as one value."""
     if given is None and (name in table or name in table.aliases):
         values = _amount(table, name, skip)

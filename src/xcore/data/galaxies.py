@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, Self, TypeVar, overload
 
 import numpy as np
 
 from xcore.arrays import Booleans, Floats, Integers, TableLike
 from xcore.data.assumptions import Assumptions
+from xcore.data.blanks import background_error, sky_columns
 from xcore.data.counts import COUNT_COLUMNS, read_counts, recorded_spectrum
 from xcore.data.galaxy_checks import (
     refuse_repeats,
@@ -23,14 +24,15 @@ from xcore.io.files import PathLike
 from xcore.io.mass_maps import MassMaps
 from xcore.io.tables import SENTINELS, Columns, read_table
 from xcore.physics.cosmology import Cosmology, CosmologyLike
-from xcore.physics.instruments import GENERIC
 from xcore.physics.relations import SFR_SEQUENCE_A17
 from xcore.physics.spectrum import Spectrum
 
 MAX_GALAXIES = 50_000_000
+Value = TypeVar("Value")
 
 _EXPECTED = (*COUNT_COLUMNS, "z", "log_mass")
 _COUNTS = ("counts", "background", "background_ratio", "counts_per_flux")
+_SKY = ("blank positions", "aperture size")
 _LARGEST_LOG_SFR = 6.0
 _UNITS = {"log_sfr": "dex(Msun / yr)", "ra": "deg", "dec": "deg"}
 _NEVER_99 = {"z_err", "log_mass_err", "log_sfr", "u_v", "v_j"}
@@ -54,6 +56,10 @@ class Galaxies:
         Those that they were read with, which every fit to them takes over.
     left_out
         How many rows were left out, by reason.
+    background_errors
+        The fractional error of each table's background, in each field; None if it was measured.
+    shifted
+        Blank positions from other tables, which then stand for the sky in place of their own.
     """
 
     table: Columns
@@ -65,6 +71,8 @@ class Galaxies:
     _whole_columns: dict[str, Any]
     _whole_parts: list[dict[str, Any]]
     _mass_maps: MassMaps | PathLike | None
+    background_errors: tuple[float | None, ...]
+    shifted: "Galaxies | None" = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -110,11 +118,12 @@ class Galaxies:
             replace(
                 self,
                 rows=self.rows[np.isin(self.rows, part["usable rows"], kind="table")],
-                spectra=(spectrum,),
+                spectra=self.spectra[index : index + 1],
+                background_errors=self.background_errors[index : index + 1],
                 _whole_columns=part,
                 _whole_parts=[],
             )
-            for spectrum, part in zip(self.spectra, self._whole_parts, strict=False)
+            for index, part in enumerate(self._whole_parts)
         ] or [self]
 
     @property
@@ -152,12 +161,22 @@ class Galaxies:
 
     def derived(self, name: str, compute: Callable[["Galaxies"], Floats]) -> Floats:
         """These galaxies' rows of an array that is computed once, from all that were read."""
+        values, places = self.once(name, compute)
+        return values[places]
+
+    def once(self, name: str, compute: Callable[["Galaxies"], Value]) -> tuple[Value, Integers]:
+        """What is computed once, from all that were read, and where these are among those."""
+        usable = self._whole_columns["usable rows"]
         if name not in self._whole_columns:
-            usable = self._whole_columns["usable rows"]
-            values = compute(replace(self, rows=usable))
-            self._whole_columns[name] = np.zeros((len(self.table), *values.shape[1:]))
-            self._whole_columns[name][usable] = values
-        return self._whole_columns[name][self.rows]
+            self._whole_columns[name] = compute(replace(self, rows=usable))
+        return self._whole_columns[name], np.searchsorted(usable, self.rows)
+
+    def with_blanks(self, shifted: "GalaxiesLike | None") -> Self:
+        """With the counts at shifted positions as the sky under them, in every fit."""
+        if shifted is None or shifted is self.shifted:
+            return self
+        columns = {name: each for name, each in self._whole_columns.items() if name != "the sky"}
+        return replace(self, shifted=as_galaxies(shifted, like=self), _whole_columns=columns)
 
     def log_flux_per_luminosity(self, z: Floats) -> Floats:
         return np.log10(self.spectrum.flux_per_luminosity(z, self.cosmology))
@@ -181,8 +200,9 @@ class Galaxies:
         names = set(self.assumptions.stated) - {"photon_index"}
         return Assumptions(**{name: getattr(self.assumptions, name) for name in names})
 
-    def _as_observation(self, ecf: Any, eef: Any, band: Any, arf: Any, index: Any) -> Observation:
-        if self._whole_parts or any(option is not None for option in (ecf, eef, band, arf)):
+    def _as_observation(self, *options: Any) -> Observation:
+        *options_of_counts, index = options
+        if self._whole_parts or any(option is not None for option in options_of_counts):
             raise InputError(
                 f"{self.table.origin}: has been read already. Give its own options where it is "
                 "read, and join all the tables in one list."
@@ -192,8 +212,9 @@ class Galaxies:
         return Observation(
             read_table(self.table),
             self.assuming(Assumptions(photon_index=index)).spectrum,
-            {name: self._whole_columns[name] for name in _COUNTS},
+            {name: each for name, each in self._whole_columns.items() if name in (*_COUNTS, *_SKY)},
             {"left out when it was read": ~usable},
+            self.background_errors[0],
             usable & ~kept,
         )
 
@@ -211,6 +232,7 @@ def read_galaxies(
     band: tuple[float, float] | Sequence[tuple[float, float] | None] | None = None,
     photon_index: float | Sequence[float | None] | None = None,
     arf: PathLike | Sequence[PathLike | None] | None = None,
+    background_err: float | Sequence[float | None] | None = None,
     cosmology: CosmologyLike | None = None,
     h0: float | None = None,
     omega_m: float | None = None,
@@ -227,7 +249,7 @@ def read_galaxies(
         ``background_counts`` and ``background_ratio``), ``exposure``, and a redshift and stellar
         mass in any form, such as ``z`` and ``log_mass``.
         A list of them is bands or observations of the same galaxies, which are joined by ``field``
-        and ``id``. Each must have its ``band``, and the next five options may then be lists.
+        and ``id``. Each must have its ``band``, and the next six options may then be lists.
     columns
         Your names for our columns, as ``{"counts": "CTS_SOFT"}``.
     ecf, eef
@@ -239,6 +261,9 @@ def read_galaxies(
     arf
         The instrument's area, for absorbed AGN: an ARF file, ``"chandra"``, ``"xmm"`` or
         ``"erosita"``. By default what the table records, else a generic curve.
+    background_err
+        The fractional error of a ``background`` column's scale, in each field. By default the
+        table's metadata, else 0.02. At 0 it is exact; otherwise blank positions calibrate it.
     cosmology, h0, omega_m
         A cosmology of any kind, or else the parameters of a flat one. By default 70 and 0.3.
     assumptions
@@ -281,7 +306,7 @@ def read_galaxies(
     read = [each for each in sources if isinstance(each, Galaxies)]
     stated = Assumptions.of(stated, *(each._without_index() for each in read))
     mass_maps = mass_maps or next((each._mass_maps for each in read if each._mass_maps), None)
-    options = {"ecf": ecf, "eef": eef, "band": band, "arf": arf}
+    options = {"ecf": ecf, "eef": eef, "band": band, "arf": arf, "background_err": background_err}
     options["photon_index"] = photon_index if stated.photon_index is None else stated.photon_index
     by_table = zip(*(one_each(n, v, len(sources)) for n, v in options.items()), strict=True)
     observations = [
@@ -309,14 +334,16 @@ def _observation(
     one_of_several: bool,
     *given: Any,
 ) -> Observation:
-    ecf, eef, band, arf, photon_index = given
+    ecf, eef, band, arf, error, photon_index = given
     table = read_table(source, columns=columns, expect=_EXPECTED, lazy=not one_of_several)
     if len(table) > MAX_GALAXIES:
         raise InputError(f"{table.origin}: has over {MAX_GALAXIES:,} rows; split it.")
     for name in table.aliases:
         table.column(name)
     flagged = table.numbers("flag") != 0 if use_flag and "flag" in table else None
-    counts = dict(vars(read_counts(table, ecf=ecf, eef=eef, skip=flagged)))
+    read = read_counts(table, ecf=ecf, eef=eef, skip=flagged)
+    counts = vars(read) | sky_columns(table, read, flagged, ecf, eef)
+    error = background_error(table, error, measured=np.isfinite(read.background_ratio).any())
     unusable = ({} if flagged is None else {"flag is not 0": flagged}) | counts.pop("unusable")
     refuse_repeats(table)
     spectrum = recorded_spectrum(table, band=band, photon_index=photon_index, arf=arf)
@@ -325,7 +352,7 @@ def _observation(
             f"{table.origin}: does not say which band it is in. With several tables, record each "
             "one's 'band', or give --band once for each (in Python, band=[(0.5, 2), (2, 7)])."
         )
-    return Observation(table, Spectrum(**spectrum), counts, unusable)
+    return Observation(table, Spectrum(**spectrum), counts, unusable, error)
 
 
 def _galaxies(
@@ -344,17 +371,17 @@ def _galaxies(
             whole[name] = np.sum([each.columns[name] for each in observations], 0, where=usable)
         del whole["background_ratio"]
     if unwanted := [each.unwanted for each in observations if each.unwanted is not None]:
-        unusable = {"not selected": np.any(unwanted, axis=0)} | unusable
+        unusable = {"not selected": np.logical_or.reduce(unwanted)} | unusable
     unusable = unusable | {
         "blank z": np.isnan(known["z"]),
         "z is not above 0": known["z"] <= 0,
         "blank log_mass": ~(known["log_mass"] > 0),  # FAST writes −1 for a failed fit
     }
     dropped, left_out = np.zeros(len(table), bool), {}
-    for reason, rows in unusable.items():
-        if count := int(np.count_nonzero(rows & ~dropped)):
+    for reason, bad in unusable.items():
+        if count := int(np.count_nonzero(bad & ~dropped)):
             left_out[reason] = count
-            dropped |= rows
+            dropped |= bad
     refuse_scaled_masses(table, known["log_mass"])
     refuse_respelled_fields(table)
     rows = whole["usable rows"] = np.flatnonzero(~dropped)
@@ -364,8 +391,10 @@ def _galaxies(
         for each in (observations if len(observations) > 1 else ())
     ]
     spectra = tuple(each.spectrum for each in observations)
-    galaxies = Galaxies(table, rows, spectra, stated, left_out, hosts, whole, parts, mass_maps)
-    return galaxies.require_some()
+    errors = tuple(each.background_err for each in observations)
+    return Galaxies(
+        table, rows, spectra, stated, left_out, hosts, whole, parts, mass_maps, errors
+    ).require_some()
 
 
 def as_galaxies(
@@ -379,8 +408,8 @@ def as_galaxies(
     if not isinstance(source, Galaxies):
         source = read_galaxies(source)
         if like and len(source.spectra) == 1:
-            spectrum = replace(like.spectrum, **{"arf": GENERIC} | recorded_spectrum(source.table))
-            source = replace(source, spectra=(spectrum,))
+            recorded: dict[str, Any] = {"arf": like.spectrum.arf} | recorded_spectrum(source.table)
+            source = replace(source, spectra=(replace(like.spectrum, **recorded),))
         if like:
             source = replace(source, assumptions=like.assumptions)
     source = source.assuming(assumptions)

@@ -31,7 +31,9 @@ class Observation:
     Attributes
     ----------
     columns
-        The fields of `Counts`, with one entry for each row.
+        The fields of `Counts` and any `sky_columns`, with one entry for each row.
+    background_err
+        The fractional error of its background's scale. None if the background was measured.
     unusable
         The rows that have no usable counts, by reason.
     unwanted
@@ -42,6 +44,7 @@ class Observation:
     spectrum: Spectrum
     columns: dict[str, Any]
     unusable: dict[str, Booleans]
+    background_err: float | None
     unwanted: Booleans | None = None
 
     @property
@@ -52,7 +55,7 @@ class Observation:
         """At these ``rows`` of a longer table."""
 
         def spread(values: np.ndarray, blank: Any) -> np.ndarray:
-            out = np.full(size, blank, values.dtype)
+            out = np.full((size, *values.shape[1:]), blank, values.dtype)
             out[rows] = values
             return out
 
@@ -70,7 +73,7 @@ def is_table_list(source: Any) -> bool:
 
     def is_table(item: Any) -> bool:
         if isinstance(item, Mapping):
-            return any(np.ndim(item.get(name)) for name in ("counts", "id", "z"))
+            return any(np.ndim(item.get(name, 0)) for name in ("counts", "id", "z"))
         whole = (hasattr(item, "columns") and hasattr(item, "copy")) or hasattr(item, "left_out")
         structured = isinstance(item, np.ndarray) and bool(item.dtype.names)
         return isinstance(item, str | os.PathLike) or whole or structured
@@ -96,7 +99,8 @@ def joined(observations: Sequence[Observation]) -> tuple[Columns, list[Observati
 
     A galaxy's other columns are those of the first table that lists it.
     """
-    table, places = observations[0].table, [np.arange(len(observations[0].table))]
+    table = observations[0].table
+    places: list[Integers] = [np.arange(len(table))]
     by_field = ["field" in each.table for each in observations]
     for other in (each.table for each in observations[1:]):
         found = _find(other, table, all(by_field))

@@ -14,7 +14,7 @@ from xcore.data.galaxies import GalaxiesLike, as_galaxies
 from xcore.errors import InputError
 from xcore.galaxies.mixture import Method, MixtureFit
 from xcore.galaxies.peaks.balance import imbalance
-from xcore.galaxies.peaks.median import MedianProfile
+from xcore.galaxies.peaks.median import MedianProfile, cautious
 from xcore.galaxies.peaks.peak import FEWEST_GALAXIES, Peak, disagreement, find_modes, objection
 from xcore.galaxies.stacking import Stack, detected_luminosities, stack
 from xcore.inference.executors import Jobs, local_threads, run_jobs, serial_blas
@@ -87,6 +87,7 @@ class DistributionFit(MixtureFit):
             # Fewer blanks than galaxies only make the limit more cautious.
             some = slice(None, None, -(-self.n_galaxies // _LARGE))
             blank = self.shifted or self.apertures[some].observing(0.0, stream(self.seed, "blank"))
+            blank = blank.with_known_sky()
             method = replace(self.method, grid=None, sampler="hmc", ess=400)
             grid = method.grid_for(blank, (self.log_scales[0], self.log_scales[-1]))
             method = replace(method, grid=(grid.log_scales[0], grid.log_scales[-1]))
@@ -180,7 +181,7 @@ class DistributionFit(MixtureFit):
             reason = objection(self.weights, self.grid, self.background_limit)
         theta = self.weights.mean(axis=0)
         if reason:
-            limit = MedianProfile(self.apertures, self.grid, theta).upper_limit()
+            limit = MedianProfile(cautious(self.apertures), self.grid, theta).upper_limit()
             peak = Peak(status="upper_limit", limit=limit, reason=reason)
         else:
             peak = Peak.from_modes(find_modes(self.weights, self.grid))
@@ -192,7 +193,7 @@ class DistributionFit(MixtureFit):
         if peak.status == "measured":
             return peak
         # The limit must hold too if the galaxies follow the main sequence within their sample.
-        tilted = MedianProfile(self.apertures.scaled(10**trend), self.grid, theta)
+        tilted = MedianProfile(cautious(self.apertures).scaled(10**trend), self.grid, theta)
         return replace(peak, limit=max(peak.limit, tilted.upper_limit()))
 
 
@@ -203,7 +204,7 @@ def _refit_modes(job: tuple[DistributionFit, np.ndarray, str, int | None]) -> Fl
     rng = stream(fit.seed, "jackknife", label)
     method = replace(fit.method, sampler="hmc", ess=_POOLED_DRAWS)
     model = smooth_mixture(len(fit.log_scales), method.smoothness, fit.weights.mean(axis=0))
-    posterior = method.sample(fit.apertures[kept], fit.grid, rng, model, threads)
+    posterior = method.marginal(fit.apertures[kept], fit.grid, rng, threads)(model)
     chosen = np.linspace(0, len(posterior.draws) - 1, _POOLED_DRAWS).astype(int)
     modes = find_modes(model.theta(posterior.draws[chosen]), fit.grid)
     return modes if posterior.diagnostics.converged and not disagreement(modes, fit.grid) else None
@@ -239,9 +240,9 @@ def fit_distribution(
     grid, alpha, smoothness, sampler, ess
         See `Method`. The defaults are A17's.
     shifted
-        The same galaxies with their counts taken at shifted positions, for the background-only
-        comparison. Without it, that is simulated from the table's own backgrounds. A file or table
-        takes the band and cosmology of ``galaxies``.
+        The same galaxies with their counts taken at shifted positions. They show the sky under the
+        galaxies, as the blank positions of `extract` do. A file or table takes the band and
+        cosmology of ``galaxies``.
     jobs
         Threads, for a sample of over 130,000 galaxies. By default one for each usable core.
 
@@ -258,8 +259,8 @@ def fit_distribution(
     (2000, 1.7)
     """
     method = Method(grid=grid, alpha=alpha, smoothness=smoothness, sampler=sampler, ess=ess)
-    galaxies = as_galaxies(galaxies, assumptions)
-    blanks = None if shifted is None else as_galaxies(shifted, assumptions, like=galaxies)
+    galaxies = as_galaxies(galaxies, assumptions).with_blanks(shifted)
+    blanks = galaxies.shifted
     return DistributionFit.of(
         luminosity_apertures(galaxies),
         method,
@@ -268,5 +269,5 @@ def fit_distribution(
         model,
         assumptions=galaxies.assumed(),
         expected=sequence_luminosities(galaxies),
-        shifted=luminosity_apertures(blanks) if blanks else None,
+        shifted=luminosity_apertures(blanks.with_blanks(blanks)) if blanks else None,
     )

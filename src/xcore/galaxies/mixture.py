@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -16,8 +17,10 @@ from xcore.arrays import Booleans, Floats
 from xcore.data.assumptions import Assumptions
 from xcore.errors import InputError
 from xcore.galaxies.individuals import galaxy_posteriors
+from xcore.galaxies.marginal import Marginal
 from xcore.galaxies.peaks.peak import FEWEST_GALAXIES
 from xcore.inference.executors import serial_blas
+from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.model import Model, build
 from xcore.inference.posterior import Posterior
 from xcore.inference.sampling import Sampler, check_sampling, sample_posterior
@@ -26,9 +29,11 @@ from xcore.io.store import Stored
 from xcore.models.mixture import smooth_mixture
 from xcore.physics.components import Grid
 from xcore.physics.quantities import checked
+from xcore.response.counts.absorber import Classes
 from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.grid import check_holds, suitable_grid
 from xcore.response.counts.resolved import ResolvedApertures
+from xcore.response.counts.sky import Sky
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,16 +82,23 @@ class Method:
         check_holds(grid, apertures)
         return grid
 
-    def sample(
+    def marginal(
         self,
         apertures: Apertures,
         grid: Grid,
         rng: np.random.Generator,
-        model: Model,
         threads: int | None = 1,
-    ) -> Posterior:
-        likelihood = apertures.likelihood(grid.log_scales, grid.alpha, threads)
-        return sample_posterior(likelihood, model, rng, sampler=self.sampler, ess=self.ess)
+        classes: Classes | None = None,
+    ) -> Marginal:
+        """What samples a model of these counts, whose θ may be divided into ``classes`` of N_H."""
+
+        def likelihood(data: Any, slopes: Floats | None) -> LinearLikelihood:
+            if classes:
+                return data.class_likelihood(grid.log_scales, grid.alpha, classes, threads, slopes)
+            return data.likelihood(grid.log_scales, grid.alpha, threads, slopes)
+
+        sample = partial(sample_posterior, rng=rng, sampler=self.sampler, ess=self.ess)
+        return Marginal(apertures, likelihood, sample)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -98,7 +110,7 @@ class MixtureFit(Fit):
     log_scales
         log L_j of the components.
     apertures
-        The data that were fitted.
+        The data that were fitted, with their backgrounds at the scales that the fit found.
     """
 
     QUANTITY: ClassVar[str]
@@ -133,7 +145,6 @@ class MixtureFit(Fit):
             diagnostics=posterior.diagnostics,
             method=method,
             seed=seed,
-            apertures=apertures,
             **fields | own,
         )
 
@@ -148,8 +159,9 @@ class MixtureFit(Fit):
         threads: int | None,
     ) -> tuple[Posterior, dict[str, Any]]:
         """The posterior of the model's parameters, and the fields that follow from it."""
-        posterior = method.sample(apertures, grid, rng, model, threads)
-        return posterior, {"draws": summing_to_one(model.theta(posterior.draws), model)}
+        posterior = (sample := method.marginal(apertures, grid, rng, threads))(model)
+        draws = summing_to_one(model.theta(posterior.draws), model)
+        return posterior, {"draws": draws, "apertures": sample.apertures}
 
     @property
     def weights(self) -> Floats:
@@ -267,14 +279,17 @@ class MixtureFit(Fit):
         return ax
 
     def to_stored(self, **replaced: Any) -> Stored:
-        data = Stored(self.KIND, {}, self.apertures.columns())
+        sky = {"sky": asdict(self.apertures.sky)} if self.apertures.sky else {}
+        data = Stored(self.KIND, sky, self.apertures.columns())
         own = {"draws": None, "weights": self.draws, "apertures": None, "data": data}
         return super().to_stored(**own | replaced)
 
     @classmethod
     def from_stored(cls, stored: Stored, **replaced: Any) -> Self:
         data: dict[str, Any] = stored.part("data").arrays
-        if resolved := data.keys() & {"log_mass", "observations"}:
+        if sky := stored.part("data").settings.get("sky"):
+            data["sky"] = Sky(**sky)
+        if resolved := data.keys() & {"log_mass", "observations", "crowding"}:
             data["assumptions"] = Assumptions.from_settings(stored.settings["assumptions"])
         return super().from_stored(
             stored,

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -20,7 +20,7 @@ from xcore.galaxies.mixture import Method, MixtureFit, summing_to_one
 from xcore.galaxies.obscured import Obscuration, sample_absorbed
 from xcore.inference.model import Model
 from xcore.inference.posterior import Posterior
-from xcore.inference.sampling import Sampler, sample_posterior
+from xcore.inference.sampling import Sampler
 from xcore.io.store import Stored
 from xcore.physics.accretion import DUTY_THRESHOLD
 from xcore.physics.columns import OBSCURED, THICK, TILT_WIDTHS
@@ -69,21 +69,19 @@ class RateFit(MixtureFit):
             return super()._sample(apertures, grid, method, model, rng, threads)
         prior = Obscuration.before(apertures, grid)
         uncertainty = apertures.assumptions.absorption.uncertainty
-        sample = partial(sample_posterior, rng=rng, sampler=method.sampler, ess=method.ess)
-        divided = partial(apertures.class_likelihood, grid.log_scales, grid.alpha, threads=threads)
+        classes = (FITTED if prior.fitted else None) if model.compiled else SEPARATE
+        sample = method.marginal(apertures, grid, rng, threads, classes)
         if not model.compiled:
-            of_model = partial(sample, divided(SEPARATE))
-            posterior, shares = sample_absorbed(of_model, model, prior, uncertainty, rng)
+            posterior, shares = sample_absorbed(sample, model, prior, uncertainty, rng)
             weights = summing_to_one(model.theta(posterior.draws), model)
-            return posterior, {"draws": weights, "obscuration": shares}
-        if not prior.fitted:
-            posterior, own = super()._sample(apertures, grid, method, model, rng, threads)
-            weights, shares = prior.after_averaging(own["draws"], apertures, grid, rng)
-            return posterior, {"draws": weights, "obscuration": shares}
-        split = prior.split(model, uncertainty)
-        posterior = sample(divided(FITTED), split)
-        weights, shares = prior.after_split(split, posterior.draws, uncertainty, rng)
-        return posterior, {"draws": weights, "obscuration": shares}
+        elif prior.fitted:
+            posterior = sample(split := prior.split(model, uncertainty))
+            weights, shares = prior.after_split(split, posterior.draws, uncertainty, rng)
+        else:
+            posterior = sample(model)
+            weights = model.theta(posterior.draws)
+            weights, shares = prior.after_averaging(weights, apertures, grid, rng)
+        return posterior, {"draws": weights, "obscuration": shares, "apertures": sample.apertures}
 
     def __repr__(self) -> str:
         return f"<p(log λ) of {self.n_galaxies:,} galaxies: {self.diagnostics}>"
@@ -93,6 +91,7 @@ class RateFit(MixtureFit):
     ) -> Estimate:
         """The fraction of galaxies with λ above ``threshold``: λ itself, and not its log.
 
+        Where its status is ``"upper_limit"``, the top of its ``band`` is a limit at 95 %.
         ``with_thick`` adds the Compton-thick AGN, whose number is assumed and not measured.
         """
         log_lambda = np.log10(checked("lambda", threshold, "threshold"))
@@ -100,7 +99,10 @@ class RateFit(MixtureFit):
         confusion = np.vectorize(self.host_confusion)(threshold)
         *whole, contaminated, extrapolated, few = above.doubts
         confused = contaminated.where | (confusion > (above.band[2] - above.band[0]) / 2)
-        doubts = (*whole, contaminated._replace(where=confused), extrapolated, few)
+        # A count of under four secure sources spans as much, and so does one of none.
+        zero = few.where | (above.band[0] < above.band[1] / 3)
+        limit = Doubt("upper_limit", "the counts do not exclude 0; the 95 % point is a limit", zero)
+        doubts = (*whole, contaminated._replace(where=confused), extrapolated, limit)
         if not with_thick:
             return replace(above, name="duty", doubts=doubts)
         thick = self._above(log_lambda, self._absorbed().shares()[..., THICK])
@@ -218,6 +220,7 @@ def fit_rates(
     smoothness: float = 0.3,
     sampler: Sampler = "hmc",
     ess: float = 400,
+    shifted: GalaxiesLike | None = None,
     jobs: int | None = None,
 ) -> RateFit:
     """Fit p(log λ) to the counts of every galaxy in a sample.
@@ -231,7 +234,7 @@ def fit_rates(
         The definition of λ, the absorption, the galaxies' own emission and the cosmology.
     host, absorption
         Short for ``assumptions=Assumptions(host=host, absorption=absorption)``.
-    model, grid, alpha, smoothness, sampler, ess
+    model, grid, alpha, smoothness, sampler, ess, shifted
         As for `fit_distribution`, with ``grid`` in log λ.
     jobs
         Threads, for a sample of over 130,000 galaxies. By default one for each usable core.
@@ -252,7 +255,7 @@ def fit_rates(
     """
     method = Method(grid=grid, alpha=alpha, smoothness=smoothness, sampler=sampler, ess=ess)
     short = Assumptions(host=host, absorption=absorption)
-    galaxies = as_galaxies(galaxies, Assumptions.of(assumptions, short))
+    galaxies = as_galaxies(galaxies, Assumptions.of(assumptions, short)).with_blanks(shifted)
     return RateFit.of(
         rate_apertures(galaxies), method, seed, jobs, model, assumptions=galaxies.assumed("lambda")
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from xcore.arrays import Floats, Integers
 from xcore.inference.likelihood import LinearLikelihood
-from xcore.inference.model import Model, Split
+from xcore.inference.model import Model
 from xcore.kernels._density import Density
 from xcore.kernels.layouts import NO_ROWS, Listed, Tiles
 
@@ -55,9 +55,7 @@ class Compressed:
             centre,
             slope,
             Tiles.summing(squares, likelihood.size),
-            (model.ln_shares, model.design)
-            if model.compiled and isinstance(model, Split)
-            else None,
+            model.split,
         )
         constant = likelihood.ln_scale + ln_sums - centre @ likelihood.expected
         constant += model.prior.ln_normalisation

@@ -57,12 +57,37 @@ class LinearLikelihood:
 
     @classmethod
     def from_ln_weights(
-        cls, ln_weights: Callable[[slice], Floats], rows: int, size: int, threads: int | None = 1
+        cls,
+        ln_weights: Callable[[slice], Floats],
+        rows: int,
+        size: int,
+        threads: int | None = 1,
+        slopes: Floats | None = None,
     ) -> Self:
-        """A mixture, with no o or m, whose ln W is made one slice of rows at a time."""
-        none = np.full(_CHUNK, -np.inf)
-        parts = [(slice(i, min(i + _SLAB, rows)), np.arange(size)) for i in range(0, rows, _SLAB)]
-        return cls._pack(lambda part, _: (ln_weights(part), none), parts, np.zeros(size), threads)
+        """A mixture, with no o or m, whose ln W is made one slice of rows at a time.
+
+        Each column D of ``slopes``, of either sign, is a further component that adds D (θ − 1).
+        """
+        count = 0 if slopes is None else slopes.shape[1]
+        # They are stored beside the faintest components, which few rows are without.
+        order, none = np.roll(np.arange(size + count), count), np.full(_CHUNK, -np.inf)
+        parts = [(slice(i, min(i + _SLAB, rows)), order) for i in range(0, rows, _SLAB)]
+        if slopes is None:
+            return cls._pack(lambda part, _: (ln_weights(part), none), parts, 0.0 * order, threads)
+        signed = np.zeros((-(-rows // LANES) * LANES, count + 1), np.float32)
+        signed[:rows, :-1], signed[:rows, -1] = slopes, -slopes.sum(axis=1)
+
+        def sizes(part: slice, _: Integers) -> tuple[Floats, Floats]:
+            with np.errstate(divide="ignore"):
+                logs = np.log(np.abs(signed[part]), dtype=float)
+            return np.hstack([logs[:, :-1], ln_weights(part)]), logs[:, -1].copy()
+
+        whole = cls._pack(sizes, parts, 0.0 * order, threads)
+        signs = np.copysign(np.float32(1), signed).reshape(-1, LANES, count + 1).swapaxes(1, 2)
+        for panel in whole.panels:
+            panel.weights[:, :count] *= signs[panel.blocks, :-1]
+            panel.offsets[:] *= signs[panel.blocks, -1]
+        return whole
 
     @classmethod
     def from_weights(

@@ -54,6 +54,10 @@ class Model(ABC):
     blocks: tuple[int, ...] = ()
     searches = 5
     compiled = False
+    #: How far the searches start from ``start``, in each coordinate.
+    reach: Floats | float = 1.0
+    #: For compiled code: the tables of a `Split`.
+    split: tuple[Floats, Floats] | None = None
 
     def __init__(self, grid: Any) -> None:
         self.grid = grid
@@ -129,6 +133,7 @@ class Split(Model):
     def __init__(self, whole: Model, ln_shares: Floats, design: Floats) -> None:
         self.whole, self.ln_shares, self.design = whole, ln_shares, design
         self.searches, self.compiled = whole.searches, whole.compiled
+        self.split = (ln_shares, design) if whole.compiled else None
         self.prior = Prior.joining(whole.prior, Prior.normal(np.zeros(len(design)), 1.0))
         self.start = self.prior.parameters(np.append(whole.first_point(), np.zeros(len(design))))
 
@@ -137,6 +142,25 @@ class Split(Model):
         shares = np.exp(self.ln_shares + np.tensordot(tilts, self.design, axes=1))
         shares *= (self.whole.theta(own) / (shares @ np.ones(shares.shape[2])))[..., None]
         return shares.reshape(len(shares), -1)
+
+
+class Extended(Model):
+    """Another model, and further components whose ln θ have a normal prior."""
+
+    def __init__(self, own: Model, further: Prior) -> None:
+        self.own, self.prior = own, Prior.joining(own.prior, further)
+        self.searches, self.compiled, self.split = own.searches, own.compiled, own.split
+        self.start = self.prior.parameters(np.append(own.first_point(), np.zeros(further.size)))
+        self.reach = 1.0 * (np.arange(self.prior.dimension) < own.prior.dimension)
+
+    def theta(self, parameters: Floats) -> Floats:
+        size = self.own.prior.size
+        return np.hstack([self.own.theta(parameters[:, :size]), np.exp(parameters[:, size:])])
+
+    def pull_back(self, parameters: Floats, by_theta: Floats) -> Floats:
+        own, further = np.split(parameters, [self.own.prior.size])
+        by_own, by_further = np.split(by_theta, [-len(further)])
+        return np.append(self.own.pull_back(own, by_own), by_further * np.exp(further))
 
 
 class Tangent(Model):

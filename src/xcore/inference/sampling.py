@@ -58,7 +58,8 @@ def sample_posterior(
     if not model.compiled:
         model.check(likelihood.size)
     starts = [model.first_point()]
-    starts += list(starts[0] + rng.standard_normal((model.searches - 1, len(starts[0]))))
+    scatter = rng.standard_normal((model.searches - 1, len(starts[0])))
+    starts += list(starts[0] + model.reach * scatter)
     with serial_blas():
         modes, target = find_modes(likelihood, model, starts)
         if sampler == "hmc":

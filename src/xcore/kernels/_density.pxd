@@ -9,7 +9,7 @@ cdef class Density:
     cdef readonly Py_ssize_t dimension, count, size
     cdef Py_ssize_t wide_dimension, wide_count, wide_size
     cdef bint compiled, softened
-    cdef Py_ssize_t classes
+    cdef Py_ssize_t classes, divided
     cdef const double[::1] ln_split
     cdef const double[:, ::1] design
     cdef double[::1] split, moved

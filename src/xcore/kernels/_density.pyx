@@ -61,7 +61,7 @@ cdef class Density:
     The coordinates are the parameters, with two exceptions. One between hard bounds has the logit
     of its place there. A group whose exponentials sum to 1 has the stick-breaking logits
     x_j = ln(θ_j / Σ_(k<j) θ_k). Without a `model`, θ is the parameters' exponentials, which
-    a `split` divides among classes as `inference.model.Split` does.
+    a `split` divides among classes as `inference.model.Split` does, except for any after its tilts.
 
     One thread may use an instance at a time.
     """
@@ -88,9 +88,9 @@ cdef class Density:
         # For a Python model: the parameters and θ, each above its gradient.
         self.by_parameter, self.by_component = own[:2, :self.count], vectors[:2, :self.size]
         if split is not None:
-            self.classes = split[0].shape[1]
-            tables = np.vstack([split[0].ravel(), split[1].reshape(-1, self.size)])
-            tables = np.pad(tables, [(0, 0), (0, self.wide_size - self.size)])
+            self.classes, self.divided = split[0].shape[1], split[0].size
+            tables = np.vstack([split[0].ravel(), split[1].reshape(-1, self.divided)])
+            tables = np.pad(tables, [(0, 0), (0, self.wide_size - self.divided)])
             self.ln_split, self.design = tables[0], tables[1:]
             self.split, self.moved = np.zeros((2, self.wide_size))
         elif self.compiled:
@@ -131,7 +131,7 @@ cdef class Density:
 
     cdef void divide(self) noexcept nogil:
         """Set θ from the components' weights, and the tilts that follow them."""
-        cdef Py_ssize_t j, k, count = self.size // self.classes
+        cdef Py_ssize_t j, k, count = self.divided // self.classes
         cdef double* split = &self.split[0]
         cdef double total
         memcpy(&self.moved[0], &self.ln_split[0], self.size * sizeof(double))
@@ -146,11 +146,15 @@ cdef class Density:
             for k in range(j * self.classes, (j + 1) * self.classes):
                 split[k] *= total
                 self.theta[k] = split[k] * self.exponentials[j]
+        for k in range(self.divided, self.size):
+            self.theta[k] = self.exponentials[self.count - self.size + k]
 
     cdef void gather(self) noexcept nogil:
         """Carry the gradient in θ back through `divide`."""
-        cdef Py_ssize_t j, k, count = self.size // self.classes
+        cdef Py_ssize_t j, k, count = self.divided // self.classes
         cdef double total
+        for k in range(self.divided, self.size):
+            self.by_value[self.count - self.size + k] = self.by_theta[k] * self.theta[k]
         for j in range(count):
             total = 0
             for k in range(j * self.classes, (j + 1) * self.classes):

@@ -16,6 +16,9 @@ class Resolver:
         shares: Floats,
         classes: Integers,
         host_nodes: Floats,
+        levels: Floats,
+        odds: Floats,
+        shape: float,
     ) -> None: ...
     def weights(
         self,

@@ -6,14 +6,15 @@ along them. `response.counts.resolved` builds the arguments, and says what they 
 
 import numpy as np
 
-from libc.math cimport ceil, exp, expm1, floor, log10
+from libc.math cimport INFINITY, ceil, exp, expm1, floor, log, log10
 
-from xcore.kernels.inline.gamma_poisson cimport NARROW, Galaxy, narrow_weights
+from xcore.kernels.inline.gamma_poisson cimport NARROW, Galaxy, ln_background, narrow_weights
 from xcore.kernels.inline.padded cimport add_scaled
 from xcore.kernels.inline.vector cimport const_doubles, const_floats, doubles
 
 cdef enum:
     REACH = 40  # nodes by which a transmission can shift a luminosity
+    MOST_CASES = 64
 
 SHAPE, MARGIN = NARROW, REACH
 # An observation that no luminosity explains then says nothing, and products stay normal numbers.
@@ -22,6 +23,20 @@ cdef double LEAST = 1e-40, LEAST_PRODUCT = 1e-200
 
 cdef struct Span:
     Py_ssize_t first, last
+
+
+cdef struct Light:
+    double mean, variance
+
+
+cdef struct Case:
+    double chance
+    Light host, interloper
+
+
+cdef inline Light lognormal(double median, double ln_variance) noexcept nogil:
+    cdef double mean = median * exp(ln_variance / 2)
+    return Light(mean, mean * mean * expm1(ln_variance))
 
 
 cdef inline void fill(doubles out, Py_ssize_t first, Py_ssize_t last, double value) noexcept nogil:
@@ -79,18 +94,23 @@ cdef inline void correlate(
 cdef class Resolver:
     """The tables that all galaxies share, and scratch space: one thread may use it at a time."""
 
-    cdef const double[::1] scales, factors, uppers_of_places
+    cdef const double[::1] scales, factors, uppers_of_places, levels, odds
     cdef const int[::1] places, classes
     cdef const int[:, :, ::1] shifts
     cdef const double[:, :, ::1] uppers, host_nodes
     cdef const float[:, :, ::1] shares
     cdef double[:, ::1] by_observation, by_class, work
     cdef Py_ssize_t size
+    cdef double shape
+    cdef Case cases[MOST_CASES]
 
     def __init__(
         self, *, scales, factors, places, uppers_of_places, shifts, uppers, shares, classes,
-        host_nodes,
+        host_nodes, levels, odds, shape,
     ):
+        if len(levels) + host_nodes.shape[1] > MOST_CASES:
+            raise ValueError("too many levels of interlopers")
+        self.levels, self.odds, self.shape = levels, odds, shape
         self.scales, self.factors, self.host_nodes = scales, factors, host_nodes
         self.places, self.uppers_of_places = places, uppers_of_places
         self.shifts, self.uppers, self.shares, self.classes = shifts, uppers, shares, classes
@@ -99,24 +119,92 @@ cdef class Resolver:
         self.by_class = np.empty((max(classes) + 1, self.size))
         self.work = np.empty((3, max(len(scales), len(places))))
 
-    cdef void observe(
-        self, Py_ssize_t index, const double* observation, double host, double narrow, Span needed
+    cdef inline Galaxy beside(
+        self, const double* observation, Light host, Light interloper
     ) noexcept nogil:
-        """Its weights. The background and a ``narrow`` part of the host's range make one Gamma."""
-        cdef double mean = observation[1] + host * observation[4]
-        cdef double excess = observation[1] / observation[2]
-        excess += (host * observation[4]) ** 2 * expm1(narrow)
+        """The background, the host and the interloper together make one Gamma."""
+        cdef double mean = observation[1] + host.mean * observation[4]
+        cdef double excess = observation[1] / observation[2] + host.variance * observation[4] ** 2
+        mean += interloper.mean * observation[5]
+        excess += interloper.variance * observation[5] ** 2
         cdef double growth = excess / (excess + mean) if excess > 0 else 0
-        cdef Galaxy galaxy = Galaxy(observation[0], NARROW, mean * (1 - growth), growth)
-        cdef Span own = telling(observation[0], mean, NARROW * observation[3] * self.scales[REACH])
+        return Galaxy(observation[0], NARROW, mean * (1 - growth), growth)
+
+    cdef void observe(
+        self, const double* observation, Galaxy galaxy, Span needed, double* out
+    ) noexcept nogil:
+        """One observation's weights."""
+        cdef double lowest = NARROW * observation[3] * self.scales[REACH]
+        cdef Span own = telling(galaxy.counts, galaxy.first / (1 - galaxy.growth), lowest)
         own = within(own, needed.first, needed.last)
-        cdef double* out = &self.by_observation[index, REACH]
         narrow_weights(
             &galaxy, observation[3], &self.scales[REACH + own.first], own.last - own.first, LEAST,
             &self.work[0, 0], out + own.first,
         )
         fill(out, needed.first, own.first, out[own.first])
         fill(out, own.last, needed.last, LEAST)
+
+    cdef double unlit(
+        self, const double[:, :, ::1] data, Py_ssize_t row, Light host, Light interloper
+    ) noexcept nogil:
+        """The ln probability of the counts with no AGN."""
+        cdef Py_ssize_t index
+        cdef Galaxy galaxy
+        cdef double total = 0
+        for index in range(data.shape[1]):
+            if data[row, index, 3] > 0:
+                galaxy = self.beside(&data[row, index, 0], host, interloper)
+                total += ln_background(&galaxy, galaxy.counts)
+        return total
+
+    cdef Py_ssize_t list_cases(
+        self, const double[:, :, ::1] data, Py_ssize_t row, double host, double variance,
+        double crowding, int level,
+    ) noexcept nogil:
+        """Set `cases`, the parts of the host's range and the interlopers that the counts can tell.
+
+        Interlopers well within the noise join every part by their mean and variance. Those far
+        above the counts join the last one that is not, by their likelihood.
+        """
+        cdef Py_ssize_t index, state = 1, count = 0, states = self.levels.shape[0] * (crowding > 0)
+        cdef double faint = INFINITY, bright = 0, total = 1, quiet = 1, net, odds, chance
+        cdef double ln_chance, ln_kept = 0, ln_best
+        cdef Light haze = Light(0, 0), whole = lognormal(host, variance), light
+        cdef const double* part
+        for index in range(data.shape[1] * (crowding > 0)):
+            part, net = &data[row, index, 0], data[row, index, 0] - data[row, index, 1]
+            if part[3] > 0:
+                faint = min(faint, max(0.5 * (part[1] + 0.3) ** 0.5, 0.1 * net) / part[5])
+                bright = max(bright, net / part[5])
+        for index in range(1, states):
+            total += crowding * self.odds[index]
+        while state < states and self.levels[state] < faint:
+            odds = crowding * self.odds[state]
+            quiet += odds
+            haze.mean += odds * self.levels[state]
+            haze.variance += odds * self.levels[state] ** 2 * (1 + 1 / self.shape)
+            state += 1
+        haze = Light(haze.mean / quiet, haze.variance / quiet - (haze.mean / quiet) ** 2)
+        for count in range(self.host_nodes.shape[1] + 1):
+            if count == self.host_nodes.shape[1] or self.host_nodes[level, count, 0] == 0:
+                break
+            part = &self.host_nodes[level, count, 0]  # its share, place and part of the variance
+            light = lognormal(host * exp(part[1] * variance ** 0.5), part[2] * variance)
+            self.cases[count] = Case(part[0] * quiet / total, light, haze)
+        ln_best = self.unlit(data, row, whole, haze) if state < states else 0
+        for index in range(state, states):
+            chance = crowding * self.odds[index] / total
+            light = Light(self.levels[index], self.levels[index] ** 2 / self.shape)
+            ln_chance = log(chance) + self.unlit(data, row, whole, light)
+            ln_best = max(ln_best, ln_chance)
+            if index == state or self.levels[index] < bright or ln_chance > ln_best - 3.5:
+                self.cases[count], ln_kept = Case(chance, whole, light), ln_chance
+                count += 1
+                continue
+            self.cases[count - 1].chance *= 1 + exp(ln_chance - ln_kept)
+            if ln_chance < ln_best - 7:
+                break
+        return count
 
     cdef void absorb(
         self, const double[:, :, ::1] data, Py_ssize_t row, int slot, Py_ssize_t start, Span span,
@@ -142,16 +230,15 @@ cdef class Resolver:
 
     cdef void resolve(
         self, const double[:, :, ::1] data, Py_ssize_t row, double host, double variance,
-        int level, int slot, int offset,
+        double crowding, int level, int slot, int offset,
     ) noexcept nogil:
         """Set `by_class` for one galaxy."""
-        cdef Py_ssize_t index, node, final = 0, width = self.shares.shape[2]
+        cdef Py_ssize_t index, node, final = 0, seen = 0, width = self.shares.shape[2]
         cdef Span span = Span(self.size, 0), own, shift = Span(0, 0)
         cdef const double* part
-        cdef double level_of_host
         for index in range(data.shape[1]):
             if data[row, index, 3] > 0:
-                final, part = index, &data[row, index, 0]
+                final, seen, part = index, seen + 1, &data[row, index, 0]
                 own = telling(
                     part[0], part[1] + host * part[4], NARROW * part[3] * self.scales[REACH]
                 )
@@ -165,17 +252,24 @@ cdef class Resolver:
         own = Span(span.first + shift.first, span.last + shift.last)
         for index in range(self.by_class.shape[0]):
             fill(&self.by_class[index, 0], span.first, self.size, LEAST_PRODUCT)
-        for node in range(self.host_nodes.shape[1]):
-            part = &self.host_nodes[level, node, 0]  # its share, place and part of the variance
-            if part[0] == 0:
-                break
-            level_of_host = host * exp(part[1] * variance ** 0.5 + part[2] * variance / 2)
+        cdef double* summed = &self.by_observation[final, REACH]
+        cdef double* out = &self.work[1, REACH]
+        cdef Case case
+        # With one observation the cases can be summed first, and absorbed once.
+        fill(summed, own.first, own.last, 0)
+        for node in range(self.list_cases(data, row, host, variance, crowding, level)):
+            case = self.cases[node]
             for index in range(final + 1):
-                if data[row, index, 3] > 0:
-                    self.observe(
-                        index, &data[row, index, 0], level_of_host, part[2] * variance, own
-                    )
-            self.absorb(data, row, slot, start, span, final, part[0])
+                part = &data[row, index, 0]
+                if part[3] > 0:
+                    out = out if seen == 1 else &self.by_observation[index, REACH]
+                    self.observe(part, self.beside(part, case.host, case.interloper), own, out)
+            if seen == 1:
+                add_scaled(summed + own.first, case.chance, out + own.first, own.last - own.first)
+            else:
+                self.absorb(data, row, slot, start, span, final, case.chance)
+        if seen == 1:
+            self.absorb(data, row, slot, start, span, final, 1)
         for index in range(self.by_class.shape[0]):
             fill(&self.by_class[index, 0], 0, span.first, self.by_class[index, span.first])
 
@@ -190,9 +284,10 @@ cdef class Resolver:
     ):
         """Each galaxy's weights as [galaxy, class, node of the fitted quantity].
 
-        `data` is [galaxy, observation, (counts, background, its rate, gain, share of the host)].
-        `hosts` has each one's median counts and ln variance, and `keys` the row of `host_nodes`,
-        the redshift's slot and the place of the first luminosity in `shares`.
+        `data` is [galaxy, observation, (counts, background, its rate, gain, share of the host,
+        faintest interloper)]. `hosts` has each one's median counts, their ln variance and its
+        crowding, and `keys` the row of `host_nodes`, the redshift's slot and the place of the first
+        luminosity in `shares`.
         """
         cdef Py_ssize_t row, kind, i, true = self.factors.shape[0]
         cdef double* blurred = &self.work[1, 0]
@@ -200,8 +295,8 @@ cdef class Resolver:
         with nogil:
             for row in range(data.shape[0]):
                 self.resolve(
-                    data, row, hosts[row, 0], hosts[row, 1], keys[row, 0], keys[row, 1],
-                    keys[row, 2],
+                    data, row, hosts[row, 0], hosts[row, 1], hosts[row, 2], keys[row, 0],
+                    keys[row, 1], keys[row, 2],
                 )
                 for kind in range(out.shape[1]):
                     correlate(gain_shares, row, &self.by_class[kind, 0], true, blurred)

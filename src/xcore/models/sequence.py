@@ -126,18 +126,28 @@ class SequenceModel:
         batches = np.split(points, range(_sequence.BATCH, len(points), _sequence.BATCH))
         return np.concatenate([self.by_galaxy(batch, rows).sum(axis=0) for batch in batches])
 
-    def derivatives(self, point: Floats) -> tuple[Floats, Floats]:
-        """The gradient of the log likelihood, and its Fisher information."""
-        parts = run_jobs(partial(self._scores, point), self.chunks, jobs=self.jobs)
+    def derivatives(self, point: Floats, *further: Floats) -> tuple[Floats, Floats]:
+        """The gradient of the log likelihood, and its Fisher information.
+
+        ``further`` is the derivatives of each galaxy's probability in more parameters, and the ln
+        scales of the rows of W.
+        """
+        parts = run_jobs(partial(self._scores, point, further), self.chunks, jobs=self.jobs)
         gradient, information = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
         return gradient, information
 
-    def _scores(self, point: Floats, rows: slice) -> tuple[Floats, Floats]:
+    def _scores(
+        self, point: Floats, further: tuple[Floats, ...], rows: slice
+    ) -> tuple[Floats, Floats]:
         nudge = 3e-4  # well above the kernel's single precision
         points = point + nudge * np.eye(len(point) + 1, len(point), -1)
         batches = np.split(points, range(_sequence.BATCH, len(points), _sequence.BATCH))
         values = np.hstack([self.by_galaxy(batch, rows) for batch in batches])
         scores = (values[:, 1:] - values[:, :1]) / nudge
+        if further:
+            slopes, ln_scales = (each[rows] for each in further)
+            ln_chances = (values[:, 0] + ln_scales).clip(min=-60)
+            scores = np.hstack([scores, slopes * np.exp(-ln_chances)[:, None]])
         return scores.sum(axis=0), scores.T @ scores
 
     def parts(self, point: Floats) -> tuple[Floats, Floats]:

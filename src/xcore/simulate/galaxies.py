@@ -103,7 +103,7 @@ def simulate_galaxies(
         has rest-frame colours.
     absorption
         What ``true_log_nh`` is drawn from. Compton-thick AGN are then among the AGN, and the true
-        luminosities are those before absorption. Give the fit ``absorption="none"`` if there is none.
+        luminosities are those before absorption. With none, give the fit ``absorption="none"``.
     band
         Of Chandra's counts in keV, by default 0.5 to 2. Tables of one seed in different bands are
         of the same galaxies, and have an ``id``.

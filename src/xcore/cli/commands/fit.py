@@ -1,6 +1,5 @@
 """`xcore fit`: distributions in bins, and all that follows from their peaks."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -36,10 +35,8 @@ def fit(
     ] = "lx",
     population: galaxy.WhichPopulation = None,
     mass_limit: galaxy.MassLimits = None,
-    shifted: Annotated[
-        list[Path] | None,
-        Option(metavar="TABLE", help="Counts at shifted positions, once for each table."),
-    ] = None,
+    shifted: galaxy.Shifted = None,
+    background_err: galaxy.BackgroundErr = None,
     jackknife: Annotated[bool, Option(help="Refit without each field in turn.")] = True,
     full: Annotated[
         bool,
@@ -87,8 +84,8 @@ def fit(
 
     Running it again resumes it: fits that are finished are read back from DIR/draws.
     """
-    if quantity == "lambda" and (full or evidence or shifted):
-        raise InputError("--full, --evidence and --shifted apply to --quantity lx only.")
+    if quantity == "lambda" and (full or evidence):
+        raise InputError("--full and --evidence apply to --quantity lx only.")
     if quantity == "lx" and (bolometric != "constant" or scatter):
         raise InputError("--bolometric and --scatter apply to --quantity lambda only.")
     if quantity == "lx" and absorption not in (None, "none"):
@@ -112,11 +109,11 @@ def fit(
         progress_bar("Fitting") as progress,
     ):
         settings |= {"jobs": pool, "progress": progress, "mass_limits": limits}
-        settings["keep"] = folder.draws()
+        settings |= {"keep": folder.draws(), "shifted": blanks}
         if quantity == "lambda":
             failures = fit_runs.rates(galaxies, edges, given, folder.stage, **settings)
         else:
-            settings |= {"population": population, "shifted": blanks, "jackknife": jackknife}
+            settings |= {"population": population, "jackknife": jackknife}
             settings["relation_method"] = "ultranest" if evidence else "chi2"
             failures = fit_runs.luminosities(galaxies, edges, given, folder.stage, **settings)
         for bin, error in failures:

@@ -33,6 +33,8 @@ def sequence(
     ] = False,
     population: galaxy.WhichPopulation = None,
     mass_limit: galaxy.MassLimits = None,
+    shifted: galaxy.Shifted = None,
+    background_err: galaxy.BackgroundErr = None,
     column: options.ColumnNames = None,
     mass_maps: galaxy.MassMapFile = None,
     ecf: galaxy.Ecf = None,
@@ -59,7 +61,9 @@ def sequence(
     names = list(dict.fromkeys([relation, *(compare or [])]))
     if unknown := [name for name in names if name not in BY_NAME]:
         raise InputError(f"There is no relation {unknown[0]!r}: choose from {', '.join(BY_NAME)}.")
-    galaxies = galaxy.read(table, given)
+    galaxies = galaxy.read(table, given).with_blanks(
+        galaxy.read(shifted, given) if shifted else None
+    )
     chosen = population or default_population(galaxies)
     if relation == "quiescent" and chosen == "star-forming" and not population:
         chosen = "quiescent"

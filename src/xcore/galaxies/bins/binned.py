@@ -175,7 +175,7 @@ def fit_bins(
     jackknife
         Take each peak from refits that leave out one field at a time, if there are several.
     shifted
-        A galaxy table of counts at shifted positions, for the background-only limit.
+        A galaxy table of counts at shifted positions, which show the sky under the galaxies.
     host, absorption
         Short for ``assumptions=Assumptions(host=host, absorption=absorption)``.
     keep
@@ -199,8 +199,6 @@ def fit_bins(
     """
     if quantity not in ("lx", "lambda"):
         raise InputError(f"quantity is {quantity!r}: choose 'lx' or 'lambda'.")
-    if quantity == "lambda" and shifted is not None:
-        raise InputError("Shifted positions serve the peak in L_X; leave them out for lambda.")
     if (
         quantity == "lx"
         and absorption is not None
@@ -210,12 +208,12 @@ def fit_bins(
     options = Method(grid=grid, alpha=alpha, smoothness=smoothness, sampler=sampler, ess=ess)
     assumptions = Assumptions.of(assumptions, Assumptions(host=host, absorption=absorption))
     edges = with_defaults(bins, quantity)
-    galaxies, members = split(as_galaxies(galaxies, assumptions), edges)
+    galaxies, members = split(as_galaxies(galaxies, assumptions).with_blanks(shifted), edges)
     assumed = galaxies.require_some().assumed(quantity)
     parts = jackknife_parts(galaxies) if jackknife and quantity == "lx" else None
     blanks = None
-    if shifted is not None:
-        blanks = split(as_galaxies(shifted, assumptions, like=galaxies), edges)[1]
+    if galaxies.shifted and quantity == "lx":
+        blanks = split(galaxies.shifted.with_blanks(galaxies.shifted), edges)[1]
 
     def task(index: int) -> _Task:
         bin, sample = members[index]

@@ -13,11 +13,21 @@ from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.mode import climb
 from xcore.physics.components import STEP, Grid
 from xcore.response.counts.apertures import Apertures
+from xcore.response.counts.departures import scale_errors
 
 _Z_95 = 1.645  # one-sided, as √(2 Δ ln L)
 _LOWER = 8  # components added below the grid, so that galaxies are free to be dark
 _TOLERANCE = 0.01  # in ln L
 _RIDGE = 1e-5  # over the Hessian's single-precision rounding
+
+
+def cautious(apertures: Apertures) -> Apertures:
+    """With the backgrounds lowered so far that a 95 % limit takes in the error of their scale."""
+    noise = 1 / np.sqrt(
+        (apertures.background**2 / (apertures.background_variance + 1e-9)).sum() + 1
+    )
+    lower = _Z_95 * (np.hypot(noise, scale_errors(apertures)[1]) - noise)
+    return apertures.with_backgrounds(np.full((len(apertures), 1), np.exp(-lower)))
 
 
 class MedianProfile:

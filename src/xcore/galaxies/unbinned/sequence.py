@@ -22,7 +22,7 @@ from xcore.inference.executors import serial_blas
 from xcore.inference.posterior import Posterior
 from xcore.inference.seeds import stream
 from xcore.io.store import Stored
-from xcore.models.sequence import GRID, SCATTER_BOUNDS, TAIL_PARAMETERS, SequenceModel
+from xcore.models.sequence import SCATTER_BOUNDS, TAIL_PARAMETERS, SequenceModel
 from xcore.physics.relations import BY_NAME, MAIN_SEQUENCE_A17, Relation
 from xcore.response.counts.conversion import luminosity_apertures
 
@@ -162,6 +162,7 @@ def fit_sequence(
     seed: int = 0,
     sampler: Literal["importance", "ultranest"] = "importance",
     check: bool = True,
+    shifted: GalaxiesLike | None = None,
     jobs: int | None = None,
 ) -> SequenceFit:
     """Fit a relation for log L_X, its intrinsic scatter and an AGN tail to every galaxy's counts.
@@ -177,6 +178,8 @@ def fit_sequence(
         sample hands over to UltraNest by itself if the posterior is too far from normal.
     check
         Whether to run the posterior predictive check.
+    shifted
+        As for `fit_distribution`.
 
     Returns
     -------
@@ -191,14 +194,15 @@ def fit_sequence(
     """
     if sampler not in ("importance", "ultranest"):
         raise InputError(f"sampler is {sampler!r}: choose 'importance' or 'ultranest'.")
-    galaxies = as_galaxies(galaxies, assumptions).having(*relation.inputs).require_some()
+    galaxies = as_galaxies(galaxies, assumptions).with_blanks(shifted)
+    galaxies = galaxies.having(*relation.inputs).require_some()
     _check_sample(galaxies, relation)
     apertures = luminosity_apertures(galaxies)
     columns = {name: galaxies[name] for name in ("log_mass", "z", *relation.inputs)}
     with serial_blas():
-        weights, ln_scale = apertures.scaled_weights(GRID, jobs)
-        model = SequenceModel(weights, columns, relation, jobs)
-        posterior = sample_sequence(model, ln_scale, sampler, stream(seed, "sequence"))
+        build = partial(SequenceModel, columns=columns, relation=relation, jobs=jobs)
+        rng = stream(seed, "sequence")
+        model, apertures, posterior = sample_sequence(apertures, build, sampler, rng, jobs)
         mean = posterior.draws.mean(axis=0)
         tail_share = float(1 - model.parts(mean)[0][:, 0].mean())
     fitted = replace(relation, values=tuple(mean[: len(relation.values)]))

@@ -133,7 +133,9 @@ def sample_hmc(chains: Chains, ess: float, stretch: float = 1.0) -> Posterior:
     prior = chains.target.model.prior
     kept, remainders = np.empty((CHAINS, 0, prior.size)), np.empty((CHAINS, 0))
     # Correcting a draw of a large sample costs more than making it, so correct independent ones.
-    thinning = min(1 + chains.target.likelihood.rows // _ROWS_PER_DRAW, 40)
+    split = chains.target.model.split
+    work = chains.target.likelihood.rows * (split[0].shape[1] if split else 1)
+    thinning = min(1 + work // _ROWS_PER_DRAW, 40)
     length = max(50, int((0.9 if thinning == 1 else 0.5) * ess))
     while True:
         draws = chains.advance(length * thinning, stretch=stretch)[:, ::thinning]

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterable
 
-SETTINGS = ("band", "photon_index", "phoindex", "ecf", "eef", "arfcurve", "observation", "telescop")
+_PLAIN = ("arfcurve", "observation", "telescop", "background_err", "bkgerr")
+SETTINGS = ("band", "photon_index", "phoindex", "ecf", "eef", *_PLAIN)
 _KEY = re.compile(
     r"(?:^[#\\\"\s]*|[,;]\s*)(?:(?:energy|x-ray|observed)[ _])?"
     r"(band|photon[-_ ]?index|phoindex|ecf|eef)(?:\s*[(\[](keV)[)\]])?"
     r"(?:\s*[=:]|[\s,;]+(?=\"?[\d.]+(?![\d.]*[a-df-z])))",
     re.IGNORECASE,
 )
-_NAMED = re.compile(r"^[#\s]*(arfcurve|observation|telescop)\s*=(.*)", re.IGNORECASE)
+_NAMED = re.compile(rf"^[#\s]*({'|'.join(_PLAIN)})\s*=(.*)", re.IGNORECASE)
 
 
 def settings_in(comments: Iterable[str]) -> dict[str, str]:

@@ -84,15 +84,20 @@ cdef inline void flush(floats running, Py_ssize_t count, doubles totals, int wid
 
 
 cdef inline double sum_logs(const_floats sums, Py_ssize_t count) noexcept nogil:
-    """Σ ln of up to 64 values, a multiple of eight. A product of eight floats fits a double."""
+    """Σ ln of up to 64 values, a multiple of eight. A product of eight floats fits a double.
+
+    Columns of either sign can leave a sum under 0, which counts as the least that a float holds.
+    """
+    cdef float least = 1e-37, value
     cdef double product[8]
     cdef double total = 0
     cdef Py_ssize_t part, lane, width = count // 8
     for lane in range(width):
-        product[lane] = sums[lane]
-    for part in range(1, 8):
+        product[lane] = 1
+    for part in range(8):
         for lane in range(width):
-            product[lane] *= sums[part * width + lane]
+            value = sums[part * width + lane]
+            product[lane] *= value if not value < least else least
     for lane in range(width):
         total += log(product[lane])
     return total

@@ -14,6 +14,7 @@ from xcore.data.counts import MAX_COUNTS
 from xcore.inference.executors import run_jobs
 from xcore.inference.likelihood import LN_WEIGHT_DEPTH, LinearLikelihood
 from xcore.physics.components import Grid
+from xcore.response.counts.sky import KNOWN, Sky
 
 #: Dex between the values that an uncertain gain can take.
 GAIN_STEP = 0.1
@@ -59,6 +60,12 @@ class Apertures:
     host, host_scatter
         Median counts from the galaxy's own emission, when that is not being fitted, and their
         log-normal scatter in dex.
+    sky, field
+        What all share of the sky under them, unless it is exactly the background, and which of
+        its fields each lies in.
+    crowding, faintest
+        Where there are interlopers: the factor on their rates, and the counts that the faintest
+        gives in each observation.
     """
 
     counts: Floats
@@ -70,6 +77,10 @@ class Apertures:
     lowest_gain: Floats | None = None
     host: Floats | None = None
     host_scatter: Floats | None = None
+    sky: Sky | None = None
+    field: Integers | None = None
+    crowding: Floats | None = None
+    faintest: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -86,6 +97,29 @@ class Apertures:
         """For a fit of each galaxy's value over its factor."""
         lowest = None if self.lowest_gain is None else self.lowest_gain * factors
         return replace(self, gain=self.gain * factors, lowest_gain=lowest)
+
+    def by_observation(self) -> Floats:
+        """As [galaxy, observation, (counts, mean and rate of the background, share of gain)]."""
+        parts = np.broadcast_arrays(self.counts, *self.background_posterior(), 1.0)
+        return np.column_stack(parts)[:, None]
+
+    def with_backgrounds(self, factors: Floats) -> Self:
+        """With each multiplied by its factor, as [galaxy, observation]."""
+        prior = self.background_prior
+        return replace(
+            self,
+            background=self.background * factors[:, 0],
+            background_ratio=self.background_ratio / factors[:, 0],
+            background_prior=None if prior is None else prior * factors ** np.array([0, 1, 0]),
+        )
+
+    def with_known_sky(self) -> Self:
+        """As if its backgrounds and interlopers' rates were exact."""
+        if self.sky is None:
+            return self
+        return replace(
+            self, sky=replace(self.sky, precision=KNOWN * np.eye(len(self.sky.precision)))
+        )
 
     def signal(self, values: Floats | float) -> Floats:
         """The counts expected of sources whose fitted quantity is ``values``, errors aside."""
@@ -117,28 +151,33 @@ class Apertures:
         ) / rate, rate
 
     def likelihood(
-        self, log_scales: Floats, alpha: float, threads: int | None = 1
+        self,
+        log_scales: Floats,
+        alpha: float,
+        threads: int | None = 1,
+        slopes: Floats | None = None,
     ) -> LinearLikelihood:
-        """A17 eq. 20 over Gamma components at ``log_scales``."""
+        """A17 eq. 20 over Gamma components at ``log_scales``, and any departures' ``slopes``."""
         return LinearLikelihood.from_ln_weights(
             lambda rows: self[rows].ln_weights(log_scales, alpha, LN_WEIGHT_DEPTH),
             len(self),
             len(log_scales),
             threads,
+            slopes,
         )
 
-    def scaled_weights(self, grid: Grid, threads: int | None = 1) -> tuple[Floats, float]:
-        """W as a plain array, each row scaled to a largest entry of 1, and Σ ln of the scales."""
+    def scaled_weights(self, grid: Grid, threads: int | None = 1) -> tuple[Floats, Floats]:
+        """W as a plain array, each row scaled to a largest entry of 1, and the ln scales."""
         out = np.empty((len(self), len(grid.log_scales)), np.float32)
 
-        def fill(rows: slice) -> float:
+        def fill(rows: slice) -> Floats:
             ln_weights = self[rows].ln_weights(grid.log_scales, grid.alpha, LN_WEIGHT_DEPTH)
             ln_weights -= (largest := ln_weights.max(axis=1, keepdims=True))
             out[rows] = np.exp(ln_weights.clip(min=-LN_WEIGHT_DEPTH).astype(np.float32))
-            return float(largest.sum())
+            return largest[:, 0]
 
         chunks = [slice(start, start + 4096) for start in range(0, len(self), 4096)]
-        return out, sum(run_jobs(fill, chunks, jobs=threads))
+        return out, np.concatenate(run_jobs(fill, chunks, jobs=threads))
 
     def ln_weights(
         self, log_scales: ArrayLike, alpha: float = 3.0, depth: float = np.inf
@@ -166,9 +205,16 @@ class Apertures:
             level, rate = self.background_posterior(pooled_below=np.inf)
             level = rng.gamma(level * rate) / rate
             background = rng.poisson(level * self.background_ratio) / self.background_ratio
-        mean = level + signal + self._drawn_host(rng)
+        mean = level + signal + self._drawn_host(rng) + self._drawn_interlopers(rng)[:, 0]
         counts = rng.poisson(mean.clip(max=MAX_COUNTS)).astype(float)
         return replace(self, counts=counts, background=background)
+
+    def _drawn_interlopers(self, rng: np.random.Generator) -> Floats:
+        if self.sky is None or self.crowding is None or self.faintest is None:
+            return np.zeros((1, 1))
+        below = self.sky.chances(self.crowding).cumsum(axis=1)[:, :-1]
+        level = self.sky.levels[(below < rng.random((len(self), 1))).sum(axis=1), None]
+        return rng.gamma(self.sky.shape, level * self.faintest / self.sky.shape)
 
     def _drawn_host(self, rng: np.random.Generator) -> Floats | float:
         if self.host is None or self.host_scatter is None:

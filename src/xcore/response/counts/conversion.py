@@ -1,5 +1,7 @@
 """From a galaxy table to apertures, whose gain turns the fitted quantity into counts."""
 
+from typing import Any
+
 import numpy as np
 
 from xcore.arrays import Floats
@@ -10,8 +12,8 @@ from xcore.errors import InputError
 from xcore.physics.accretion import DUTY_THRESHOLD
 from xcore.physics.relations import LX_SFR_A17, MAIN_SEQUENCE_A17, QUIESCENT_A17
 from xcore.response.counts.apertures import GAIN_STEP, Apertures
-from xcore.response.counts.background import typical_backgrounds, vague_shape
-from xcore.response.counts.resolved import ResolvedApertures
+from xcore.response.counts.observed import by_observation, has_interlopers, observed, on_the_sky
+from xcore.response.counts.resolved import ResolvedApertures, summed
 from xcore.response.counts.uncertain import Spread, is_exact, redshift_spread, with_mass_errors
 
 _LARGEST_MASS_ERROR = 3.0  # dex
@@ -55,9 +57,9 @@ def luminosity_apertures(galaxies: Galaxies) -> Apertures:
     if not is_exact(hosts, with_mass=False):
         spread = redshift_spread(hosts, galaxies.log_flux_per_luminosity, np.zeros(1))
     columns = _columns(galaxies, galaxies.counts_per_luminosity(), spread)
-    if "observations" in columns:
-        return ResolvedApertures(assumptions=galaxies.assumed(), **columns)
-    return Apertures(**columns)
+    if "observations" in columns or has_interlopers(galaxies):
+        return on_the_sky(ResolvedApertures(assumptions=galaxies.assumed(), **columns), galaxies)
+    return on_the_sky(Apertures(**columns), galaxies)
 
 
 def rate_apertures(galaxies: Galaxies) -> Apertures:
@@ -65,16 +67,17 @@ def rate_apertures(galaxies: Galaxies) -> Apertures:
     assumed, hosts, log_mass = galaxies.assumed("lambda"), galaxies.hosts, galaxies["log_mass"]
     _refuse_linear_errors(galaxies, hosts)
     rate, per_luminosity, spread = assumed.accretion_rate, galaxies.counts_per_luminosity(), None
-    own = {
+    own: dict[str, Any] = {
         "host": per_luminosity * 10 ** host_luminosities(galaxies),
         "host_scatter": np.full(len(hosts), float(assumed.host.scatter)),
     }
-    if rate.bolometric == "constant" and not assumed.absorption and len(assumed.spectra) == 1:
+    resolved = assumed.absorption or len(assumed.spectra) > 1 or has_interlopers(galaxies)
+    if rate.bolometric == "constant" and not resolved:
         if rate.scatter or not is_exact(hosts, with_mass=True):
             spread = redshift_spread(hosts, galaxies.log_flux_per_luminosity, np.ones(len(hosts)))
             spread = with_mass_errors(spread, hosts, rate.scatter)
         gain = per_luminosity * 10 ** rate.log_lx(0.0, log_mass)
-        return Apertures(**_columns(galaxies, gain, spread), **own)
+        return on_the_sky(Apertures(**_columns(galaxies, gain, spread), **own), galaxies)
     # Two small shifts of mass go into the gain, by the slope of log L_X at the duty cycle's λ:
     # that to the nearest node, and an error that is tied to the redshift's.
     near = np.log10(DUTY_THRESHOLD)
@@ -86,7 +89,7 @@ def rate_apertures(galaxies: Galaxies) -> Apertures:
     masses = with_mass_errors(Spread.at(node), hosts, rate.scatter).trimmed()
     if assumed.absorption:
         own |= {"z": galaxies["z"], "log_lx_offset": offset}
-    return ResolvedApertures(
+    apertures = ResolvedApertures(
         **_columns(galaxies, per_luminosity * 10**offset, spread),
         **own,
         assumptions=assumed,
@@ -94,6 +97,7 @@ def rate_apertures(galaxies: Galaxies) -> Apertures:
         mass_shares=masses.shares,
         lowest_mass=np.full(len(hosts), GAIN_STEP * masses.first),
     )
+    return on_the_sky(apertures, galaxies)
 
 
 def _refuse_linear_errors(galaxies: Galaxies, hosts: Hosts) -> None:
@@ -105,44 +109,15 @@ def _refuse_linear_errors(galaxies: Galaxies, hosts: Hosts) -> None:
         )
 
 
-def _columns(galaxies: Galaxies, gain: Floats, spread: Spread | None) -> dict[str, Floats]:
+def _columns(galaxies: Galaxies, gain: Floats, spread: Spread | None) -> dict[str, Any]:
     """``spread`` is of the log flux per luminosity, whose adopted value is in ``gain``."""
-    several = len(galaxies.spectra) > 1
-    columns = _summed(galaxies) if several else _observed(galaxies, gain)
+    if len(galaxies.spectra) > 1:
+        columns = summed(by_observation(galaxies, Galaxies.counts_per_luminosity))
+        columns["observations"][..., 3] /= columns["observations"][..., 3].sum(axis=1)[:, None]
+    else:
+        columns = observed(galaxies, gain)
     if spread:
         columns["gain_shares"], first = spread.trimmed()
         shift = GAIN_STEP * first - galaxies.log_flux_per_luminosity(galaxies["z"])
         columns["lowest_gain"] = gain * 10**shift
     return columns | {"gain": gain}
-
-
-def _observed(galaxies: Galaxies, gain: Floats) -> dict[str, Floats]:
-    columns = {name: galaxies[name] for name in ("counts", "background", "background_ratio")}
-    if np.isfinite(ratio := columns["background_ratio"]).any():
-        vague = np.full(len(galaxies), vague_shape(columns["background"], ratio, gain))
-        typical = galaxies.derived("typical b", typical_backgrounds)
-        columns["background_prior"] = np.column_stack([vague, typical])
-        columns["background"] = np.rint(galaxies["background_counts"]) / ratio
-    return columns
-
-
-def _summed(galaxies: Galaxies) -> dict[str, Floats]:
-    """Several observations. The summed background has the Gamma of their mean and variance."""
-    parts = np.tile([0.0, 0.0, np.inf, 0.0], (len(galaxies), len(galaxies.spectra), 1))
-    for index, part in enumerate(galaxies.observations):
-        if len(part):
-            gain = part.counts_per_luminosity()
-            posterior = Apertures(**_observed(part, gain), gain=gain).background_posterior()
-            rows = np.searchsorted(galaxies.rows, part.rows)
-            parts[rows, index] = np.column_stack([part["counts"], *posterior, gain])
-    counts, background, rate, gain = np.moveaxis(parts, 2, 0)
-    gain /= gain.sum(axis=1, keepdims=True)
-    mean, excess = background.sum(axis=1), (background / rate).sum(axis=1)
-    return {
-        "counts": counts.sum(axis=1),
-        "background": mean,
-        "background_ratio": np.divide(
-            mean, excess, out=np.full_like(mean, np.inf), where=excess > 0
-        ),
-        "observations": parts,
-    }

@@ -1,12 +1,12 @@
 """Apertures whose weights are built from narrow components in L_X, 0.1 dex apart.
 
 That serves whatever depends on L_X itself: absorption, Marconi's correction, and several
-observations of one source. Each observation varies by 0.06 dex about the source's luminosity, as
-a spread of 0.2 in Γ makes two bands do.
+observations of one source. It serves interlopers too. Each observation varies by about 0.07 dex
+about the source's luminosity, as a spread of 0.2 in Γ makes two bands do.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,6 +62,15 @@ class ResolvedApertures(Apertures):
     def rate(self) -> AccretionRate:
         return self.assumptions.accretion_rate
 
+    def by_observation(self) -> Floats:
+        return super().by_observation() if self.observations is None else self.observations
+
+    def with_backgrounds(self, factors: Floats) -> Self:
+        if self.observations is None:
+            return super().with_backgrounds(factors)
+        observations = self.observations * factors[..., None] ** np.array([0, 1, -1, 0])
+        return replace(self, **summed(observations))
+
     def signal(self, values: Floats | float) -> Floats:
         return self.gain * self._luminosities(values, self.log_mass)
 
@@ -87,7 +96,12 @@ class ResolvedApertures(Apertures):
         return np.log(weights, out=weights).swapaxes(1, 2).reshape(len(self), -1)
 
     def class_likelihood(
-        self, log_scales: Floats, alpha: float, classes: Classes, threads: int | None = 1
+        self,
+        log_scales: Floats,
+        alpha: float,
+        classes: Classes,
+        threads: int | None = 1,
+        slopes: Floats | None = None,
     ) -> LinearLikelihood:
         """Of θ as `ln_class_weights` has it."""
         return LinearLikelihood.from_ln_weights(
@@ -95,6 +109,7 @@ class ResolvedApertures(Apertures):
             len(self),
             len(log_scales) * (max(classes) + 1),
             threads,
+            slopes,
         )
 
     def narrow_weights(self, nodes: Floats, classes: Classes, power: int = 0) -> Floats:
@@ -120,6 +135,7 @@ class ResolvedApertures(Apertures):
             places=places.astype(np.intc),
             uppers_of_places=places % 1,
             host_nodes=HOST_NODES,
+            **self._interlopers(),
             **absorber(self.assumptions, classes),
         )
         out = np.empty((len(self), 1 + max(classes), len(nodes)))
@@ -134,23 +150,29 @@ class ResolvedApertures(Apertures):
         _, level, rate, share = np.moveaxis(observations := self.observations.copy(), 2, 0)
         shape = np.where(known := np.isinf(rate), 1.0, level * np.nan_to_num(rate, posinf=0.0))
         mean = level * np.where(known, 1.0, rng.gamma(shape) / shape) + share * signal[:, None]
+        mean += self._drawn_interlopers(rng)
         observations[..., 0] = rng.poisson(mean.clip(max=MAX_COUNTS))
         return replace(self, observations=observations, counts=observations[..., 0].sum(axis=1))
 
+    def _interlopers(self) -> dict[str, Any]:
+        if self.sky is None:
+            return {"levels": np.zeros(1), "odds": np.ones(1), "shape": 1.0}
+        odds = np.append(1.0, self.sky.rates)
+        return {"levels": self.sky.levels, "odds": odds, "shape": self.sky.shape}
+
     def _kernel_rows(self, first_log_lx: float) -> tuple[Floats, Floats, np.ndarray]:
         gain = self.gain if self.lowest_gain is None else self.lowest_gain
-        if (parts := self.observations) is None:
-            parts = np.column_stack(
-                np.broadcast_arrays(self.counts, *self.background_posterior(), 1)
-            )
-            parts = parts[:, None]
-        data = np.dstack([parts[..., :3], parts[..., 3] * gain[:, None], parts[..., 3]])
-        hosts, keys = np.zeros((len(self), 2)), np.zeros((len(self), 3), np.intc)
+        parts = self.by_observation()
+        share = parts[..., 3]
+        faintest = 0 * share if self.faintest is None else self.faintest
+        data = np.dstack([parts[..., :3], share * gain[:, None], share, faintest])
+        hosts, keys = np.zeros((len(self), 3)), np.zeros((len(self), 3), np.intc)
+        hosts[:, 2] = 0.0 if self.crowding is None else self.crowding
         if self.host is not None and self.host_scatter is not None:
             hosts[:, 0], hosts[:, 1] = self.host, (_LN10 * self.host_scatter) ** 2
             tail = self.host * (100**self.host_scatter - 1) * (1 + hosts[:, 1])
             noise = np.sqrt(1 + parts[..., 1])
-            keys[:, 0] = np.searchsorted(_HOST_LEVELS, tail * (parts[..., 3] / noise).sum(axis=1))
+            keys[:, 0] = np.searchsorted(_HOST_LEVELS, tail * (share / noise).sum(axis=1))
         if self.z is not None and self.log_lx_offset is not None:
             log_lx = first_log_lx + self.log_lx_offset + np.log10(gain / self.gain)
             keys[:, 1], keys[:, 2] = slots(self.z), np.rint((log_lx - FIRST_LOG_LX) / GAIN_STEP)
@@ -168,6 +190,19 @@ class ResolvedApertures(Apertures):
         return 10 ** self.rate.log_lx(np.log10(np.maximum(values, 1e-300)), log_mass)
 
 
+def summed(observations: Floats) -> dict[str, Any]:
+    """The fields that follow from them. The background has the Gamma of its mean and variance."""
+    counts, background, rate, _ = np.moveaxis(observations, 2, 0)
+    mean, excess = background.sum(axis=1), (background / rate).sum(axis=1)
+    ratio = np.divide(mean, excess, out=np.full_like(mean, np.inf), where=excess > 0)
+    return {
+        "counts": counts.sum(axis=1),
+        "background": mean,
+        "background_ratio": ratio,
+        "observations": observations,
+    }
+
+
 def narrow_shares(log_scales: Floats, alpha: float) -> tuple[Floats, Floats]:
     """The mean logs of the narrow components, and their shares as [narrow, component].
 
@@ -175,8 +210,8 @@ def narrow_shares(log_scales: Floats, alpha: float) -> tuple[Floats, Floats]:
     """
     if not _ALPHAS[0] <= round(alpha, 1) <= _ALPHAS[1]:
         raise InputError(
-            f"alpha is {alpha}: with absorption, Marconi's correction or several tables, give 1 "
-            "to 10."
+            f"alpha is {alpha}: with absorption, Marconi's correction, interlopers or several "
+            "tables, give 1 to 10."
         )
     narrow = _resolved.SHAPE
     low, high = log_scales.min() - 4 / alpha, log_scales.max() + np.log10(narrow)

@@ -1,0 +1,53 @@
+"""Sampling a model of the galaxies together with what is uncertain in the sky under them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from xcore.arrays import Floats
+from xcore.inference.likelihood import LinearLikelihood
+from xcore.inference.model import Extended, Model
+from xcore.inference.posterior import Posterior
+from xcore.response.counts.apertures import Apertures
+from xcore.response.counts.departures import Departures
+
+MOST_MOVES = 10
+
+
+class Marginal:
+    """Calling it with a model gives the posterior of that model's own parameters.
+
+    ``likelihood`` takes apertures and the departures' slopes. ``apertures`` then has the
+    backgrounds that the fit found.
+    """
+
+    def __init__(
+        self,
+        apertures: Apertures,
+        likelihood: Callable[[Any, Floats | None], LinearLikelihood],
+        sample: Callable[[LinearLikelihood, Model], Posterior],
+    ) -> None:
+        self.apertures = self._centre = apertures
+        self._likelihood, self._sample = likelihood, sample
+
+    @cached_property
+    def _expansion(self) -> tuple[Departures | None, LinearLikelihood]:
+        departures = Departures.of(self._centre)
+        return departures, self._likelihood(self._centre, departures and departures.slopes)
+
+    def __call__(self, model: Model) -> Posterior:
+        for _ in range(MOST_MOVES):
+            departures, likelihood = self._expansion
+            if departures is None:
+                return self._sample(likelihood, model)
+            posterior = self._sample(likelihood, Extended(model, departures.prior))
+            own, ln_factors = np.split(posterior.draws, [model.prior.size], axis=1)
+            self.apertures, far = departures.applied(self._centre, ln_factors)
+            if not far:
+                return Posterior(own, posterior.diagnostics)
+            self._centre = self.apertures
+            del self._expansion
+        return Posterior(own, replace(posterior.diagnostics, converged=False))
