@@ -1,6 +1,6 @@
 """The posterior of a density on a grid of cells: all that P(λ, z) and φ(L, z) share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -18,7 +18,15 @@ from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
 from xcore.inference.samplers.diagnostics import convergence
 from xcore.io.store import Stored
-from xcore.physics.cells import DOWNSIZING_EDGES, LX_EDGES, LX_RANGE, CellGrid, checked_edges
+from xcore.physics.cells import (
+    DOWNSIZING_EDGES,
+    LX_EDGES,
+    LX_RANGE,
+    CellGrid,
+    checked_edges,
+    divided,
+)
+from xcore.physics.columns import THICK
 from xcore.response.sources.expected import Population
 
 if TYPE_CHECKING:
@@ -27,6 +35,8 @@ if TYPE_CHECKING:
 #: The Monte Carlo error of the integrals, in posterior widths, above which they are redone.
 #: Added in quadrature, it would widen an interval by 3 %.
 TOLERATED_ERROR = 0.25
+#: The dex of L_X over which the Compton-thick share is taken as constant.
+THICK_STEP = 0.25
 _MOST_DERIVED = 1200  # draws, evenly thinned, behind a derived quantity
 _TOLERATED_SHARE = 0.1  # of a derived number, that may come from cells that are not constrained
 _FEWEST_SOURCES, _WIDEST = 3.0, 1.0  # of a constrained cell: detections, and dex of its 90 % band
@@ -68,6 +78,11 @@ class CellFit(SurveyFit):
         """On the ``fine_edges``."""
         return Population(replace(self.grid, edges=self.fine_edges), self.assumptions)
 
+    @property
+    def mean_z(self) -> Floats:
+        """Of each redshift bin that was asked for, by volume."""
+        return self.population.mean_z[self.grid.slices(self.bins)[0]]
+
     @cached_property
     def _cell_doubts(self) -> tuple[Doubt, ...]:
         low, high = np.percentile(self.draws, [5, 95], axis=0)
@@ -97,20 +112,58 @@ class CellFit(SurveyFit):
         share = 1.0 - self.constrained[cells]
         return Estimate(self.symbol, self.unit, axes, self.draws[:, *cells], doubts, 0.0, share)
 
-    def space_density(self, lx_bins: ArrayLike = DOWNSIZING_EDGES) -> Estimate:
-        """AGN per Mpc³ between edges of log L_X, as [redshift, luminosity] (G17 Fig. 15)."""
+    def space_density(
+        self, lx_bins: ArrayLike = DOWNSIZING_EDGES, *, with_thick: bool = False
+    ) -> Estimate:
+        """AGN per Mpc³ between edges of log L_X, as [redshift, luminosity] (G17 Fig. 15).
+
+        ``with_thick`` adds the Compton-thick AGN, whose number is assumed and not measured.
+        """
         edges = checked_edges("lx_bins", lx_bins, *LX_RANGE)
         if not (self.grid.with_mass or np.isin(edges.round(6), self.grid.edges.round(6)).all()):
             raise InputError(f"lx_bins must be among the fitted edges, {self.grid.edges.tolist()}.")
         responses = [self.population.mean_response(*pair) for pair in pairwise(edges)]
         weights = self.population.by_bin(np.stack(responses, axis=3)) * np.diff(edges)
-        return self._integral("density", "1 / Mpc3", weights, bins_axis("log_lx", edges))
+        axis = bins_axis("log_lx", edges)
+        thin = self._integral("density", "1 / Mpc3", weights, axis)
+        if not with_thick:
+            return thin
+        parts = [
+            (log_lx, self.population.by_bin(response)[..., None] * inside)
+            for inside, (low, high) in zip(np.eye(len(edges) - 1), pairwise(edges), strict=True)
+            for log_lx, response in self._slices(low, high)
+        ]
+        return self._with_thick(thin, parts, axis)
 
-    def luminosity_function(self, lx_bins: ArrayLike = LX_EDGES) -> Estimate:
+    def _slices(self, low: float, high: float) -> Iterator[tuple[float, Floats]]:
+        """The middle of each slice of a range of log L_X, and its AGN per unit density."""
+        for below, above in pairwise(
+            divided(np.array([low, high]), np.array([high - low]) / THICK_STEP)
+        ):
+            yield (below + above) / 2, self.population.mean_response(below, above) * (above - below)
+
+    def _with_thick(
+        self, thin: Estimate, parts: list[tuple[float, Floats]], axis: dict[str, Floats]
+    ) -> Estimate:
+        """An integral with its Compton-thick AGN, from its weights in slices of log L_X."""
+        draws = thin.draws.copy()
+        for log_lx, weights in parts:
+            thick = self._shares(np.array(log_lx), self.mean_z, self._thinned)[..., THICK, None]
+            draws += thick * self._integral("", "", weights, axis).draws
+        return replace(thin, name=f"{thin.name}_with_thick", draws=draws)
+
+    @property
+    def _thinned(self) -> slice:
+        return slice(None, None, 1 + len(self.draws) // _MOST_DERIVED)
+
+    def luminosity_function(
+        self, lx_bins: ArrayLike = LX_EDGES, *, with_thick: bool = False
+    ) -> Estimate:
         """The mean φ between edges of log L_X, as [redshift, luminosity]; from P, G17 eq. 6."""
-        density = self.space_density(lx_bins)
+        density = self.space_density(lx_bins, with_thick=with_thick)
         per_dex = density.draws / np.diff(np.asarray(lx_bins))
-        return replace(density, name="phi", unit="1 / (dex Mpc3)", draws=per_dex)
+        name = density.name.replace("density", "phi")
+        return replace(density, name=name, unit="1 / (dex Mpc3)", draws=per_dex)
 
     def _integral(
         self, name: str, unit: str, weights: Floats, *axes: dict[str, Floats]
@@ -126,9 +179,7 @@ class CellFit(SurveyFit):
         owned = self.grid.cells_of(self.fine_edges) == np.arange(self.grid.shape[2])[:, None]
         matrix = (owned * self.profile[z, :, None]) @ fine.reshape(*fine.shape[:3], -1)
         matrix = matrix.reshape(len(matrix), cells, -1)
-        draws = self.draws[:: 1 + len(self.draws) // _MOST_DERIVED, z].reshape(
-            -1, len(matrix), cells
-        )
+        draws = self.draws[self._thinned, z].reshape(-1, len(matrix), cells)
         mean = self.draws[:, z].mean(axis=0).reshape(-1, 1, cells)
         total, firm = mean @ matrix, (mean * self.constrained[z].reshape(mean.shape)) @ matrix
         share = 1 - np.divide(firm, total, out=np.zeros_like(total), where=total > 0)
@@ -175,6 +226,7 @@ class CellFit(SurveyFit):
             **assumed.cosmology.recorded(),
             **(of_lambda if self.grid.with_mass else {}),
             "normal_galaxies": assumed.normal_galaxies,
+            **self._absorption(),
             **self.settings,
             "sampler": str(self.diagnostics),
             "integral_error": round(self.integral_error, 4),

@@ -1,5 +1,6 @@
 """Noticing a catalogue's cuts in redshift, mass or luminosity, and the cells that they spoil."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,12 @@ def find_cuts(survey: Survey, grid: CellGrid, assumptions: Assumptions) -> dict[
         if reach > 1.5 * z.min():
             cuts.update(log_lx_cut=log_lx.min().round(2), log_lx_cut_to_z=reach.round(3))
     return {name: float(value) for name, value in cuts.items()}
+
+
+def with_luminosity_cut(survey: Survey, grid: CellGrid, assumptions: Assumptions) -> Survey:
+    """Knowing its cut in luminosity, if it has one: that loses absorbed AGN of brighter cells."""
+    cut = find_cuts(survey, grid, assumptions).get("log_lx_cut")
+    return survey if cut is None else replace(survey, least_log_lx=cut)
 
 
 def _starts_sharply(values: Floats, within: float) -> bool:

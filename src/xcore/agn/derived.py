@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from xcore.agn.cells import CellFit, derived
+from xcore.agn.cells import THICK_STEP, CellFit, derived
 from xcore.answers.estimate import Estimate
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.physics.cells import DOWNSIZING_EDGES
+from xcore.physics.obscuration import TABLE_LOG_LX
 from xcore.physics.quantities import checked
 from xcore.response.sources.expected import bolometric_slope
 
@@ -45,11 +46,12 @@ class AccretionFit(CellFit):
         log_mass: ArrayLike | None = None,
         *,
         threshold: float | None = None,
+        with_thick: bool = False,
     ) -> Estimate:
         """The fraction of galaxies that are active, as [redshift, mass] (Fig. 14).
 
         They lie between two log luminosities, by default above 42, or else have λ above
-        ``threshold``, as in `RateFit.duty_cycle`.
+        ``threshold``, as in `RateFit.duty_cycle`. ``with_thick`` is as in `space_density`.
         """
         masses = self._masses(log_mass)
         if threshold is None:
@@ -59,7 +61,15 @@ class AccretionFit(CellFit):
             weights = self._in_mass_bins(np.diff(edges)[:, None], masses)
         else:
             raise InputError("Give either limits of luminosity or a threshold in λ, not both.")
-        return self._integral("duty", "", weights, {"log_mass": masses})
+        thin = self._integral("duty", "", weights, axis := {"log_mass": masses})
+        if not with_thick:
+            return thin
+        log_lx = self.assumptions.accretion_rate.log_lx(
+            self.population.grid.centres[:, None], masses
+        )
+        nearest = THICK_STEP * np.rint(log_lx.clip(*TABLE_LOG_LX[[0, -1]]) / THICK_STEP)
+        parts = [(value, weights * (nearest == value)) for value in np.unique(nearest)]
+        return self._with_thick(thin, parts, axis)
 
     def host_mass_function(
         self,

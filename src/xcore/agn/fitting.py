@@ -1,11 +1,15 @@
 """From surveys and a grid to the posterior of its cells."""
 
+from dataclasses import replace
 from typing import Literal, TypeVar
 
 import numpy as np
 
 from xcore.agn.cells import TOLERATED_ERROR, CellFit
 from xcore.agn.census import take_census
+from xcore.agn.cuts import with_luminosity_cut
+from xcore.agn.obscured.tilts import Moves, Tilts
+from xcore.agn.obscured.two_bands import fitted_tilts
 from xcore.agn.shapes import Shapes
 from xcore.answers.fit import named_parameters
 from xcore.arrays import Floats
@@ -40,6 +44,18 @@ def fitted_redshifts(z_bins: Floats, surveys: list[Survey]) -> Floats:
     return edges[edges <= z_bins[-1]] if (z <= z_bins[-1]).all() else edges
 
 
+def allowing_for_absorption(
+    surveys: list[Survey], population: Population, seed: int, jobs: int | None
+) -> tuple[list[Survey], Population, Tilts | None]:
+    """The surveys and the population at the tilts' mean, and the tilts if AGN are absorbed."""
+    grid, assumptions = population.grid, population.assumptions
+    if not assumptions.absorption:
+        return surveys, population, None
+    surveys = [with_luminosity_cut(survey, grid, assumptions) for survey in surveys]
+    tilts = fitted_tilts(surveys, assumptions, stream(seed, "tilts"), jobs)
+    return surveys, replace(population, tilts=tilts.mean), tilts
+
+
 def cell_response(
     surveys: list[Survey],
     population: Population,
@@ -55,7 +71,7 @@ def cell_response(
         return Detections.of(surveys, population, rng, points, jobs), *flat
     if within_cells != "smooth":
         raise InputError(f"within_cells is {within_cells!r}: choose 'constant' or 'smooth'.")
-    fine = Population(grid.refined(), population.assumptions)
+    fine = replace(population, grid=grid.refined())
     sources = Detections.of(surveys, fine, rng, points, jobs)
     shapes = Shapes.fit(grid, fine, sources)
     return (
@@ -89,6 +105,7 @@ def fit_cells(
     rng, name = stream(seed, grid.quantity), prior if isinstance(prior, str) else prior.__name__
     threads, stretch = jobs or usable_cores(), STRETCH.get(name, STRETCH["walk"])
     with serial_blas():
+        surveys, population, tilts = allowing_for_absorption(surveys, population, seed, jobs)
         for points in _POINTS[grid.quantity]:
             sources, factors, fine_edges, profile = cell_response(
                 surveys, population, rng, within_cells, points, jobs
@@ -104,12 +121,19 @@ def fit_cells(
     draws, amplitudes = sources.split(theta)
     detections = sources.reach * draws.mean(axis=0)
     # Where nothing is seen the slopes are not measured, and the prior alone sets the level.
-    factors = np.where(detections.sum(axis=0) >= 1, factors, 1.0)
-    draws = draws * factors[rng.integers(len(factors), size=len(draws))]
+    seen = detections.sum(axis=0) >= 1
+    draws = draws * np.where(seen, factors, 1.0)[rng.integers(len(factors), size=len(draws))]
+    parameters, absorbed = posterior.draws[:, sources.free :], {}
+    if tilts:
+        moves = Moves.of(tilts, surveys, population, draws.mean(axis=0), len(draws), rng)
+        draws *= np.exp(moves.terms @ (moves.ln_factors * seen))
+        if not cells.compiled:
+            parameters = moves.of_parameters(cells, parameters, sources.expected)
+        absorbed = {"tilts": moves.tilts, "tilts_fitted": tilts.fitted}
     settings = {"within_cells": within_cells, "prior": name, "seed": seed, "ess": ess}
-    own = {} if cells.compiled else named_parameters(cells, posterior.draws[:, sources.free :])
+    own = {} if cells.compiled else named_parameters(cells, parameters)
     return kind(
-        **own,
+        **own | absorbed,
         bins=bins,
         grid=grid,
         assumptions=assumptions,

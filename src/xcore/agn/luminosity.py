@@ -1,5 +1,6 @@
 """The binned X-ray luminosity function of AGN (G17 section 3.3)."""
 
+from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.agn.cells import CellFit
@@ -21,9 +22,21 @@ from xcore.response.sources.expected import Population
 
 
 class LuminosityFit(CellFit):
-    """φ(L_X, z) in Mpc⁻³ dex⁻¹, for rest-frame 2–10 keV, uncorrected for absorption."""
+    """φ(L_X, z) in Mpc⁻³ dex⁻¹, for rest-frame 2–10 keV.
+
+    Unless absorption was ``"none"``, L_X is intrinsic and the AGN are the Compton-thin ones.
+    """
 
     KIND, symbol, unit = "xlf", "phi", "1 / (dex Mpc3)"
+
+    def to_table(self) -> Table:
+        """As `CellFit.to_table`. With two bands, also `obscured_fraction` amid each cell."""
+        table = super().to_table()
+        if self.tilts_fitted:
+            obscured = self.obscured_fraction(self.bins.centres, self.mean_z).to_table()
+            obscured.rename_column("status", "obscured_status")
+            table.update({n: obscured[n] for n in obscured.colnames if n.startswith("obscured")})
+        return table
 
 
 def fit_xlf(

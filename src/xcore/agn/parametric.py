@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from xcore.agn.accretion import with_masses
 from xcore.agn.census import take_census
 from xcore.agn.cuts import cut_warnings
+from xcore.agn.fitting import allowing_for_absorption
+from xcore.agn.obscured.tilts import Moves
 from xcore.agn.survey_fit import SurveyFit
 from xcore.answers.estimate import Estimate
 from xcore.answers.status import Doubt, near_bounds
@@ -110,7 +112,7 @@ class ParametricFit(SurveyFit):
         table.meta.update(
             model=self.name, sampler=str(self.diagnostics), seed=self.seed, warnings=self.warnings
         )
-        table.meta.update(self.assumptions.cosmology.recorded())
+        table.meta.update(self.assumptions.cosmology.recorded() | self._absorption())
         return table
 
     def plot(
@@ -187,6 +189,7 @@ def fit_parametric(
     if population.grid.with_mass:
         with_masses(listed)
     with serial_blas():
+        listed, population, tilts = allowing_for_absorption(listed, population, seed, jobs)
         sources = Detections.of(listed, population, rng, 1024, jobs)
         whole = joined(galaxy_amplitudes(sources.free), law)
         posterior = sample_posterior(
@@ -202,12 +205,18 @@ def fit_parametric(
         whole.theta(posterior.draws[:: len(posterior.draws) // 200])
     )
     detections = sources.reach @ densities.mean(axis=0)
+    draws, moves = posterior.draws[:, sources.free :], None
+    if tilts:
+        moves = Moves.of(tilts, listed, population, densities.mean(axis=0), len(draws), rng)
+        draws = moves.of_parameters(law, draws, sources.expected)
     return ParametricFit(
         name=relation.name,
         quantity=population.grid.quantity,
         parameters=relation.parameters,
         bounds=relation.box(),
-        draws=posterior.draws[:, sources.free :],
+        draws=draws,
+        tilts=moves.tilts if moves else None,
+        tilts_fitted=bool(tilts and tilts.fitted),
         diagnostics=posterior.diagnostics,
         census=take_census(listed, population, detections, sources.galaxies, amplitudes),
         assumptions=assumptions,

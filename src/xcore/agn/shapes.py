@@ -104,28 +104,14 @@ class Shapes:
     @classmethod
     def fit(cls, grid: CellGrid, fine: Population, sources: Detections) -> Self:
         """From the ``sources`` in the ``fine`` cells of ``grid``, with the galaxies' amplitudes."""
-        integrals = sources.values.astype(float)  # once, and not in every product
-        reach, galaxies, free = sources.reach.sum(axis=0), sources.galaxies, sources.free
-        nesting, (basis, penalty) = Nesting.of(grid, fine), _surface(fine.grid)
-        guess = np.log(rough_weights(fine.grid) / sources.widths)
-        guess += np.log(integrals.shape[0] / (reach @ np.exp(guess)))
-        start = basis.T @ guess / basis.sum(axis=0).clip(min=1e-9)
-        amplitudes, reach = sparse.eye_array(len(galaxies), free), np.append(reach, galaxies)
-
-        def regress(base: Floats, basis: Any, penalty: Floats, start: Floats) -> Gaussian:
-            joint = sparse.block_array([[None, basis], [amplitudes, None]], format="csr")
-            penalty = block_diag(np.eye(free) / _AMPLITUDES[1] ** 2, penalty)
-            return _regress(integrals, reach, base, joint, penalty, np.append(np.ones(free), start))
-
-        base = np.append(np.zeros(len(guess)), amplitudes @ np.full(free, _AMPLITUDES[0]))
-        whole = regress(base, basis, penalty, start)
+        regression, nesting, free = _Regression.of(sources), Nesting.of(grid, fine), sources.free
+        basis, whole = regression.surface()
         surface = whole.marginal(slice(free, None))
         values = basis @ surface.mean
         levels = sparse.eye_array(grid.size, format="csr")[nesting.parents]
         changes = sparse.hstack([np.column_stack(nesting.slopes(values)), levels], "csr")
         penalty = np.diag(np.append([_SCALES] * 2, [_LEVELS] * grid.size) ** -2.0)
-        base = base + np.append(values, amplitudes @ whole.mean[:free])
-        change = regress(base, changes, penalty, np.zeros(len(penalty)))
+        change = regression.fit(values, whole.mean[:free], changes, penalty, np.zeros(len(penalty)))
         scales = change.marginal(slice(free, free + 2))
         return cls(nesting, basis, surface, Gaussian(1 + scales.mean, scales.precision))
 
@@ -149,6 +135,47 @@ class Shapes:
         scales = np.column_stack([self.scales.mean, self.scales.draws(rng)])
         reaches = ((self.nesting.over_cell > 0) * reach) @ self.nesting.relative(surfaces, scales)
         return ((reaches[:, :1] + 1e-200) / (reaches[:, 1:] + 1e-200)).T
+
+
+def fit_surface(sources: Detections) -> tuple[Any, Gaussian]:
+    """The smooth surface alone: its basis, and the posterior of its coefficients."""
+    basis, whole = _Regression.of(sources).surface()
+    return basis, whole.marginal(slice(sources.free, None))
+
+
+@dataclass(frozen=True, eq=False)
+class _Regression:
+    """Fits of ln density whose first coefficients are those of the galaxies' free amplitudes."""
+
+    sources: Detections
+    integrals: Any
+
+    @classmethod
+    def of(cls, sources: Detections) -> Self:
+        return cls(sources, sources.values.astype(float))  # once, and not in every product
+
+    def surface(self) -> tuple[Any, Gaussian]:
+        sources = self.sources
+        basis, penalty = _surface(sources.grid)
+        guess = np.log(rough_weights(sources.grid) / sources.widths)
+        guess += np.log(self.integrals.shape[0] / (sources.reach.sum(axis=0) @ np.exp(guess)))
+        start = basis.T @ guess / basis.sum(axis=0).clip(min=1e-9)
+        return basis, self.fit(0 * guess, np.zeros(sources.free), basis, penalty, start)
+
+    def fit(
+        self, base: Floats, gains: Floats, basis: Any, penalty: Floats, start: Floats
+    ) -> Gaussian:
+        """About a ``base`` ln density, and ln amplitudes that have gained on their prior's mean."""
+        galaxies, free = self.sources.galaxies, self.sources.free
+        amplitudes = sparse.eye_array(len(galaxies), free)
+        return _regress(
+            self.integrals,
+            np.append(self.sources.reach.sum(axis=0), galaxies),
+            np.append(base, amplitudes @ (_AMPLITUDES[0] + gains)),
+            sparse.block_array([[None, basis], [amplitudes, None]], format="csr"),
+            block_diag(np.eye(free) / _AMPLITUDES[1] ** 2, penalty),
+            np.append(np.ones(free), start),
+        )
 
 
 def _regress(

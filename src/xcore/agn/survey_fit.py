@@ -3,10 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from xcore.agn.census import census_warnings
 from xcore.agn.cuts import cut_warnings
+from xcore.answers.estimate import Estimate
 from xcore.answers.fit import Fit
+from xcore.answers.status import Doubt
+from xcore.arrays import Floats
+from xcore.errors import InputError
 from xcore.physics.cells import CellGrid
+from xcore.physics.columns import OBSCURED, TILT_WIDTHS, by_class, tilt_design, tilted
+from xcore.physics.quantities import checked
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -18,9 +27,58 @@ class SurveyFit(Fit):
     census
         For each survey: its sources of each kind, the number that the fit expects, and the 90 %
         interval of its normal galaxies' amplitude.
+    tilts, tilts_fitted
+        With absorption: how each draw's shares of N_H differ from the prior's, as [draw, tilt], and
+        whether a second band measured that.
     """
 
     census: list[dict[str, Any]]
+    tilts: Floats | None = None
+    tilts_fitted: bool = False
+
+    @property
+    def statement(self) -> str:
+        """What its numbers assume of absorption, for whoever quotes them."""
+        count = sum(row.get("two_bands", 0) for row in self.census)
+        fitted = f" Its shares were fitted to the {count:,} sources that have two bands."
+        return self.assumptions.absorption.statement() + fitted * self.tilts_fitted
+
+    def obscured_fraction(self, log_lx: ArrayLike, z: ArrayLike) -> Estimate:
+        """The share of Compton-thin AGN that have log N_H above 22, as [redshift, luminosity].
+
+        Two bands measure it. It is ``unconstrained`` where it is mostly the prior's, and
+        ``extrapolated`` where few of their sources lie.
+        """
+        log_lx, z = np.atleast_1d(checked("log_lx", log_lx), checked("z", z))
+        draws = self._shares(log_lx, z[:, None])[..., OBSCURED].sum(axis=-1)
+        odds = np.log(draws.clip(1e-9)) - np.log((1 - draws).clip(1e-9))
+        width = self.assumptions.absorption.uncertainty * TILT_WIDTHS[0]
+        inside = np.zeros(draws.shape[1:], bool)
+        for row in (row for row in self.census if "two_band_z" in row):
+            (near, far), (faint, bright) = row["two_band_z"], row["two_band_log_lx"]
+            inside |= np.outer((near <= z) & (z <= far), (faint <= log_lx) & (log_lx <= bright))
+        doubts = (
+            *self.doubts,
+            Doubt("unconstrained", "one band cannot measure N_H", not self.tilts_fitted),
+            Doubt("extrapolated", "few sources with two bands lie there", ~inside),
+            Doubt("unconstrained", "its prior sets it", odds.std(axis=0) > 0.8 * width),
+        )
+        return Estimate("obscured", "", ({"z": z}, {"log_lx": log_lx}), draws, doubts)
+
+    def _shares(self, log_lx: Floats, z: Floats, draws: slice = slice(None)) -> Floats:
+        """Of the classes of N_H, as [draw, ..., class]. The Compton-thin ones sum to 1."""
+        if self.tilts is None:
+            raise InputError("This fit assumed no absorption. Fit again without absorption='none'.")
+        prior = by_class(self.assumptions.absorption.shares(log_lx, z))
+        return tilted(prior, tilt_design(log_lx, z), self.tilts[draws])
+
+    def _absorption(self) -> dict[str, Any]:
+        """As tables record it."""
+        recorded = self.assumptions.absorption.recorded()
+        if self.tilts is not None:
+            recorded["arf"] = ", ".join(row["arf"] for row in self.census)
+            recorded["n_h_shares"] = "fitted to two bands" if self.tilts_fitted else "the prior's"
+        return recorded
 
     def _warnings(self, bins: CellGrid, unconverged: str) -> list[str]:
         found = census_warnings(self.census) + cut_warnings(self.census, bins, self.assumptions)

@@ -5,6 +5,9 @@ from astropy.table import Table, vstack
 from xcore.agn.derived import AccretionFit
 from xcore.physics.cells import LUMINOSITY_CUTS
 
+#: Where tables and figures give the obscured share.
+OBSCURED_LOG_LX = (42.0, 42.5, 43.0, 43.5, 44.0, 44.5, 45.0, 45.5)
+
 
 def derived_tables(fit: AccretionFit) -> dict[str, Table]:
     """Each derived quantity with the paper's cuts and bins, by name."""
@@ -23,6 +26,10 @@ def derived_tables(fit: AccretionFit) -> dict[str, Table]:
         for part, cut in zip(parts, LUMINOSITY_CUTS, strict=True):
             part.add_column(cut, 2, "log_lx_min")
         tables[quantity.__name__] = vstack(parts)
+    if fit.tilts is not None:
+        tables["space_density_with_thick"] = fit.space_density(with_thick=True).to_table()
+    if fit.tilts_fitted:
+        tables["obscured_fraction"] = fit.obscured_fraction(OBSCURED_LOG_LX, fit.mean_z).to_table()
     for table in tables.values():
         table.meta.update(fit.summary())
     return tables

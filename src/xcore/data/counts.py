@@ -110,9 +110,14 @@ def recorded_spectrum(table: Columns, **given: Any) -> dict[str, Any]:
             found[name] = values.pop()
     if (arf := given.get("arf")) is not None:
         found["arf"] = arf_curve(arf, Spectrum(**found).band)
-    elif (arf := table.meta(_ARF_KEYWORD)) is not None:
-        found["arf"] = str(arf).strip()
+    elif (arf := recorded_curve(table)) is not None:
+        found["arf"] = arf
     return found
+
+
+def recorded_curve(table: Columns) -> str | None:
+    """The instrument's area that the metadata hold, as `Spectrum.arf` takes it."""
+    return None if (arf := table.meta(_ARF_KEYWORD)) is None else str(arf).strip()
 
 
 def column_setting(table: Columns, name: str, *, optional: bool = False) -> Any:

@@ -1,8 +1,8 @@
 """The importance-sampled integrals of G17 eqs. 3 and 8, on randomly shifted lattices.
 
 Each source's redshift, mass and flux are drawn from proposals that follow its own measurements,
-and weighted by its likelihood times ψ(M, z) dV/dz over the proposal. `agn.kernel_inputs` builds
-the arguments.
+and weighted by its likelihood times ψ(M, z) dV/dz over the proposal. An absorbed AGN's column N_H
+is drawn too. `response.sources.kernel_inputs` builds the arguments.
 """
 
 from libc.math cimport sqrt
@@ -118,11 +118,94 @@ cdef class Tabulated:
             points.pick[lane] = <int>cell
 
 
+cdef class Absorber:
+    """The nodes of N_H, as one survey sees them. Threads may share an instance.
+
+    Nodes are drawn by their `chances`. `by_z` has each one's log transmission against ln z, and
+    then the redshift's slot. `shares` has a row for each slot and node, against log L_X.
+    """
+
+    cdef const double[::1] below, inverse_chances
+    cdef Lookup by_z, shares
+    cdef int nodes
+
+    def __init__(self, chances, by_z, shares):
+        self.below, self.inverse_chances = np.append(0, np.cumsum(chances)), 1 / chances
+        self.by_z, self.shares, self.nodes = by_z, shares, len(chances)
+
+    cdef void draw(self, doubles u, int* node) noexcept nogil:
+        """Pick the nodes. `u` becomes the place within each, which is uniform again."""
+        cdef int lane
+        locate(self.below, u, node)
+        for lane in range(LANES):
+            u[lane] = (u[lane] - self.below[node[lane]]) * self.inverse_chances[node[lane]]
+            u[lane] = min(max(u[lane], 1e-12), 1 - 1e-12)
+
+    cdef void undo(
+        self, const int* node, const_doubles ln_z, doubles log_lx, doubles weight
+    ) noexcept nogil:
+        """Make the luminosities intrinsic, and weight each point by its node's share."""
+        cdef double x[LANES]
+        cdef int row[LANES]
+        cdef int lane
+        look_up(self.by_z, node, 0, ln_z, x)
+        for lane in range(LANES):
+            log_lx[lane] -= x[lane]
+        look_up(self.by_z, NULL, self.nodes, ln_z, x)
+        for lane in range(LANES):
+            row[lane] = <int>x[lane] * self.nodes + node[lane]
+        look_up(self.shares, row, 0, log_lx, x)
+        for lane in range(LANES):
+            weight[lane] *= x[lane] * self.inverse_chances[node[lane]]
+
+    def averaged(
+        self, const double[:, ::1] volumes, const double[::1] ln_z, const double[::1] log_lx,
+        double cut,
+    ):
+        """Σ share × V(L + log T) over the nodes, for `volumes` V as [redshift, evenly spaced L].
+
+        An AGN above log L_X = `cut` is lost if it is dimmed to below that.
+        """
+        cdef int count = <int>log_lx.shape[0], piece, node, first, lane, row, whole, start
+        cdef double step = log_lx[1] - log_lx[0], shift, part, seen
+        cdef double x[LANES]
+        cdef double share[LANES]
+        cdef const double* v
+        if count % LANES:
+            raise ValueError("the luminosities must make whole batches")
+        sums = np.zeros((volumes.shape[0], count))
+        cdef double[:, ::1] out = sums
+        cdef const double[:, ::1] padded = np.pad(volumes, ((0, 0), (count, count)), "edge")
+        with nogil:
+            for piece in range(volumes.shape[0]):
+                for lane in range(LANES):
+                    x[lane] = ln_z[piece]
+                look_up(self.by_z, NULL, self.nodes, x, share)
+                row = <int>share[0] * self.nodes
+                for node in range(self.nodes):
+                    look_up(self.by_z, NULL, node, x, share)
+                    shift = share[0]
+                    whole = <int>(count + shift / step)
+                    part, v = count + shift / step - whole, &padded[piece, whole]
+                    for first in range(count // LANES):
+                        start = first * LANES
+                        if v[start + LANES] == 0:
+                            continue
+                        look_up(self.shares, NULL, row + node, &log_lx[start], share)
+                        for lane in range(start, start + LANES):
+                            seen = v[lane] + part * (v[lane + 1] - v[lane])
+                            if (log_lx[lane] >= cut) & (log_lx[lane] + shift < cut):
+                                seen = 0
+                            out[piece, lane] += share[lane - start] * seen
+        return sums
+
+
 cdef class Model:
     """The grid and the population, as one survey sees them. Threads may share an instance.
 
     A slab is a redshift range within one bin of the grid and one of the mass function. `blur`
     is None, or each cell's chance of holding λ, against the λ of a median black hole.
+    `absorber` is None if no AGN is absorbed.
     """
 
     cdef readonly bint with_mass, with_galaxies
@@ -130,11 +213,14 @@ cdef class Model:
     cdef const double[::1] slab_edges, mass_edges, cell_edges
     cdef const int[::1] slab_bins
     cdef Lookup by_z, by_luminosity, ln_mass_function, ln_galaxies, ln_hosts, blur
+    cdef Absorber absorber
 
     def __init__(
         self, *, with_mass, faintest, blur, slab_edges, slab_bins, mass_edges, cell_edges, by_z,
         by_luminosity, ln_mass_function, ln_galaxies, ln_hosts, sequence_slope, sequence_width,
+        absorber,
     ):
+        self.absorber = absorber
         self.with_mass, self.faintest, self.blur = with_mass, faintest, blur
         self.slab_edges, self.slab_bins = slab_edges, slab_bins
         self.mass_edges, self.cell_edges = mass_edges, cell_edges
@@ -151,6 +237,7 @@ cdef struct Placed:
     double log_lx[LANES]
     double ln_mass_function[LANES]
     int slab[LANES]
+    int node[LANES]  # of N_H
 
 
 cdef inline void place(Model model, Points* points, Placed* placed) noexcept nogil:
@@ -185,15 +272,17 @@ cdef inline void add_blurred(
 
 
 cdef inline void add_agn(
-    Model model, const Points* points, const Placed* placed, Row* row
+    Model model, Points* points, Placed* placed, Row* row
 ) noexcept nogil:
-    """Add each point's weight to its cell of λ, or of luminosity."""
+    """Add each point's weight to its cell of λ, or of luminosity. Absorption changes the points."""
     cdef double x[LANES]
     cdef double weight[LANES]
     cdef int cell[LANES]
     cdef int first[LANES]  # cell of the point's redshift and mass bin
     cdef int lane, cells = <int>model.cell_edges.shape[0] - 1
     cdef int mass_bins = <int>model.mass_edges.shape[0] - 1
+    if model.absorber is not None:
+        model.absorber.undo(placed.node, placed.ln_z, placed.log_lx, points.weight)
     if model.with_mass:
         look_up(model.by_luminosity, NULL, 0, placed.log_lx, x)
         look_up(model.by_luminosity, NULL, 1, placed.log_lx, weight)
@@ -316,6 +405,7 @@ def integrate(
     cdef Points points
     cdef Placed placed
     cdef int replicate, entries = 0
+    cdef double galaxies = 0
     with nogil:
         for index in range(rows):
             source = <const Source*>&sources[index, 0]
@@ -327,11 +417,15 @@ def integrate(
                 row.replicate, shift = replicate, &shifts[index, replicate, 0]
                 for batch in range(count // LANES):
                     shift_lattice(&lattice[0, batch * LANES], count, shift, u)
+                    if model.absorber is not None:
+                        model.absorber.draw(u + 3 * LANES, placed.node)
                     draw_points(model, source, index, redshifts, masses, u, &points)
                     place(model, &points, &placed)
+                    if model.with_galaxies:
+                        galaxies = sum_galaxies(model, &points, &placed, source)
                     add_agn(model, &points, &placed, &row)
                     if model.with_galaxies:
-                        add_to(&row, columns - 1, sum_galaxies(model, &points, &placed, source))
+                        add_to(&row, columns - 1, galaxies)
             scale[index] = close_row(&row, &cell[0], &value[0, 0], &entries) / count
             end[index + 1] = entries
     return np.diff(ends), cells[:entries].copy(), replicates[:entries].copy(), scales

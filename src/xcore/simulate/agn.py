@@ -4,24 +4,31 @@ Galaxies are drawn one by one and given Poisson counts, and those above a false-
 threshold are kept. None of the fit's integrals is used, so a mock can test them.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
+from scipy.interpolate import interpn
 from scipy.special import gammainc
 
 from xcore.arrays import Floats
+from xcore.data.absorption import AbsorptionLike
 from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.area import AreaCurve
 from xcore.data.surveys.survey import Survey, read_survey
 from xcore.inference.seeds import stream
 from xcore.io.files import PathLike, replacing, write_table
 from xcore.physics.cells import LAMBDA_EDGES, MASS_RANGE, Z_EDGES, CellGrid
+from xcore.physics.columns import CLASSES, EDGES, THICK
 from xcore.physics.detection import DETECTION_THRESHOLD, false_probability
+from xcore.physics.instruments import GENERIC
+from xcore.physics.obscuration import TABLE_LOG_LX, TABLE_Z
 from xcore.physics.published.luminosity_functions import (
     BROKEN_POWER_LAW,
     HOST_SCATTER,
@@ -41,7 +48,10 @@ _OUTLIERS = 0.05  # of tabulated redshifts, which scatter six times as far
 
 @dataclass(frozen=True)
 class MockField:
-    """A survey: ``area`` in deg², and the ``exposure`` (s) and ``background`` of its best part."""
+    """A survey: ``area`` in deg², and the ``exposure`` (s) and ``background`` of its best part.
+
+    A ``second_band`` is measured at each source, with the same exposure and background.
+    """
 
     name: str
     area: float
@@ -52,6 +62,16 @@ class MockField:
     ecf: float
     photometric: float  # the share of redshifts
     tabulated: bool = False  # whether those come as PDFs
+    arf: str = GENERIC
+    second_band: tuple[float, float] | None = None
+    second_ecf: float = 2.5e-11
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """What `read_survey` needs beside the two tables."""
+        second = {"second_band": list(self.second_band)} if self.second_band else {}
+        instrument = {} if self.arf == GENERIC else {"arf": self.arf}
+        return {"band": list(self.band), **instrument, **second}
 
     def thresholds(self) -> tuple[Floats, Floats, Floats]:
         """For each part: counts per unit flux, background, and the counts that are a detection."""
@@ -82,12 +102,22 @@ FIELDS = (
 class Truth:
     """The population: ``relation`` gives log P, and what is left of 1 lies below λ = 10⁻⁶.
 
-    Unless ``smooth``, P is averaged within the paper's cells, which makes it a staircase.
+    Unless ``smooth``, P is averaged within the paper's cells, which makes it a staircase. It is
+    that of Compton-thin AGN, which are absorbed as the ``assumptions`` say: by default not at all.
     """
 
     relation: Relation = BROKEN_POWER_LAW
     smooth: bool = True
-    assumptions: Assumptions = field(default_factory=Assumptions)
+    assumptions: Assumptions = field(default_factory=lambda: Assumptions(absorption="none"))
+
+    def log_transmission(
+        self, spectra: Sequence[Spectrum], log_nh: Floats, z: Floats, rng: np.random.Generator
+    ) -> Floats:
+        """Of each AGN, as [spectrum, AGN]. A sky with spectra of its own overrides this."""
+        axes = np.linspace(0, Z_EDGES[-1], 61), np.linspace(20, 26, 61)
+        transmission = self.assumptions.absorption.transmission
+        tables = (np.log10(transmission(each, axes[1], axes[0][:, None])) for each in spectra)
+        return np.array([interpn(axes, table, (z, log_nh)) for table in tables])
 
     def cell_means(self, grid: CellGrid | None = None) -> Floats:
         """The relation's P, averaged by volume within each cell, as [redshift, λ]."""
@@ -139,7 +169,7 @@ class MockSurveys:
 
     def surveys(self) -> list[Survey]:
         return [
-            read_survey(catalogue, field.area_curve(), band=field.band, name=field.name)
+            read_survey(catalogue, field.area_curve(), name=field.name, **field.keys)
             for field, catalogue in zip(self.fields, self.catalogues, strict=True)
         ]
 
@@ -150,10 +180,11 @@ class MockSurveys:
             name = field_.name
             write_table(catalogue, Path(folder, f"{name}.fits"))
             field_.area_curve().write(Path(folder, f"{name}_area.ecsv"))
-            entries.append(
-                f'[[survey]]\nname = "{name}"\nsources = "{name}.fits"\n'
-                f'area_curve = "{name}_area.ecsv"\nband = {list(field_.band)}\n'
+            keys = {"name": name, "sources": f"{name}.fits", "area_curve": f"{name}_area.ecsv"}
+            lines = (
+                f"{key} = {json.dumps(value)}\n" for key, value in (keys | field_.keys).items()
             )
+            entries.append("".join(["[[survey]]\n", *lines]))
         path = Path(folder, "surveys.toml")
         with replacing(path) as scratch:
             scratch.write_text("\n".join(entries), encoding="utf-8")
@@ -170,12 +201,15 @@ def simulate_surveys(
     no_mass: float = 0.05,
     no_redshift: float = 0.01,
     galaxies: ArrayLike = 1.0,
+    absorption: AbsorptionLike | None = None,
 ) -> MockSurveys:
     """Simulate detected sources.
 
     ``scale`` multiplies the areas, up to the whole sky. ``mass_error`` is the typical error in
     dex; ``no_mass`` and ``no_redshift`` are the shares of sources that lack one, at random.
     ``galaxies`` multiplies the number of normal galaxies, in all the fields or in each.
+    ``absorption``, such as ``"ueda14"``, replaces the truth's. By default no AGN is absorbed, so
+    give the fit ``assumptions=mock.truth.assumptions``.
 
     Returns
     -------
@@ -188,6 +222,9 @@ def simulate_surveys(
     ['deep', 'medium', 'wide', 'slew']
     """
     rng, truth = stream(seed, "surveys"), truth or Truth()
+    if absorption is not None:
+        stated = {name: getattr(truth.assumptions, name) for name in truth.assumptions.stated}
+        truth = replace(truth, assumptions=Assumptions(**stated | {"absorption": absorption}))
     fields = [replace(f, area=min(f.area * scale, 41_000.0)) for f in fields]
     catalogues = []
     for field_, amplitude in zip(fields, np.broadcast_to(galaxies, len(fields)), strict=True):
@@ -202,6 +239,8 @@ def simulate_surveys(
         catalogue["log_mass"] = np.where(rng.random(len(masses)) < no_mass, np.nan, masses)
         catalogue["log_mass_err"] = errors
         catalogue["ecf"], catalogue["eef"] = field_.ecf, _EEF
+        if field_.second_band:
+            catalogue["second_ecf"] = field_.second_ecf
         catalogues.append(catalogue)
     return MockSurveys(fields, catalogues, truth)
 
@@ -211,7 +250,10 @@ class _Sky:
 
     def __init__(self, field: MockField, truth: Truth, rng: np.random.Generator) -> None:
         self.field, self.truth, self.rng, self.assumed = field, truth, rng, truth.assumptions
-        self.spectrum, self.faintest = Spectrum(band=field.band), field.area_curve().log_flux[0]
+        self.spectra = [
+            Spectrum(band=b, arf=field.arf) for b in (field.band, field.second_band) if b
+        ]
+        self.faintest = field.area_curve().log_flux[0]
         near = np.geomspace(1e-4, 0.2, 80)
         self.z_edges = np.concatenate([near[:-1], np.linspace(0.2, Z_EDGES[-1], 233)])
         self.z = (self.z_edges[1:] + self.z_edges[:-1]) / 2
@@ -225,7 +267,7 @@ class _Sky:
     def agn(self) -> dict[str, Floats]:
         rate, step = self.assumed.accretion_rate, 0.05
         log_lambda = np.arange(-6 + step / 2, LAMBDA_EDGES[-1], step)
-        p = self.truth.density(log_lambda, self.z[:, None]) * step
+        p = self.truth.density(log_lambda, self.z[:, None]) * step * self._most_agn
         # Only hosts above some mass can be detected at each redshift and λ.
         least = rate.log_lambda(self.limits[:, None], log_lambda + step + 4 * rate.scatter)
         first = np.searchsorted(self.masses + 0.0125, least)
@@ -240,12 +282,30 @@ class _Sky:
         log_mass = self._jitter(self.masses[node], 0.025)
         black_hole = self.rng.normal(log_mass, rate.scatter)
         log_lx = rate.log_lx(self._jitter(log_lambda[cell], step), black_hole)
-        found, columns = self._detect(shell, log_lx)
+        found, columns = self._detect(shell, log_lx, bool(self.assumed.absorption))
         return {
             **columns,
             "true_log_mass": log_mass[found],
             "true_galaxy": np.zeros(found.sum(), bool),
         }
+
+    @cached_property
+    def _most_agn(self) -> float:
+        """For each Compton-thin one. So many are drawn, and `_drawn_log_nh` drops the excess."""
+        if not self.assumed.absorption:
+            return 1.0
+        shares = self.assumed.absorption.shares(TABLE_LOG_LX, TABLE_Z[:, None])
+        return 1 + float(shares[..., CLASSES == THICK].sum(axis=2).max())
+
+    def _drawn_log_nh(self, log_lx: Floats, z: Floats) -> Floats:
+        """NaN for those that are dropped."""
+        parts = np.array_split(np.array([log_lx, z]), 1 + len(z) // 50_000, axis=1)
+        nodes = []
+        for part in parts:
+            below = self.assumed.absorption.shares(*part).cumsum(axis=1)
+            nodes.append((below < self._most_agn * self.rng.random((len(below), 1))).sum(axis=1))
+        places = np.concatenate(nodes) + self.rng.random(len(z))
+        return np.interp(places, np.arange(len(EDGES)), EDGES, right=np.nan)
 
     def galaxies(self, amplitude: float) -> dict[str, Floats]:
         step = 0.025
@@ -269,12 +329,21 @@ class _Sky:
     def _jitter(self, centres: Floats, width: float) -> Floats:
         return centres + width * (self.rng.random(len(centres)) - 0.5)
 
-    def _log_flux_per_luminosity(self, z: Floats) -> Floats:
-        return np.log10(self.spectrum.flux_per_luminosity(z, self.assumed.cosmology))
+    def _log_flux_per_luminosity(self, z: Floats, band: int = 0) -> Floats:
+        return np.log10(self.spectra[band].flux_per_luminosity(z, self.assumed.cosmology))
 
-    def _detect(self, shell: np.ndarray, log_lx: Floats) -> tuple[np.ndarray, dict[str, Floats]]:
+    def _detect(
+        self, shell: np.ndarray, log_lx: Floats, absorbed: bool = False
+    ) -> tuple[np.ndarray, dict[str, Floats]]:
         z = self._jitter(self.z[shell], np.diff(self.z_edges)[shell])
-        log_flux = log_lx + self._log_flux_per_luminosity(z)
+        log_nh, seen = np.full(len(z), np.nan), np.tile(log_lx, (len(self.spectra), 1))
+        if absorbed:
+            real = np.isfinite(log_nh := self._drawn_log_nh(log_lx, z))
+            seen[:, real] += self.truth.log_transmission(
+                self.spectra, log_nh[real], z[real], self.rng
+            )
+            seen[:, ~real] = -np.inf
+        log_flux = seen[0] + self._log_flux_per_luminosity(z)
         gain, background, least = self.field.thresholds()
         part = self.rng.integers(len(_DEPTHS), size=len(z))
         counts = self.rng.poisson(background[part] + gain[part] * 10**log_flux)
@@ -287,6 +356,13 @@ class _Sky:
             "true_z": z,
             "true_log_lx": log_lx,
         }
+        if self.assumed.absorption:
+            columns["true_log_nh"] = log_nh
+        if self.field.second_band:
+            flux = 10 ** (seen[1] + self._log_flux_per_luminosity(z, 1))
+            signal = flux * gain[part] * self.field.ecf / self.field.second_ecf
+            columns["second_counts"] = self.rng.poisson(background[part] + signal).clip(max=10**7)
+            columns["second_background"] = background[part]
         return found, {name: column[found] for name, column in columns.items()}
 
 

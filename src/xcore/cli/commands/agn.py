@@ -34,6 +34,10 @@ CellPrior = Annotated[
     Literal["walk", "independent"],
     Option(help="A random walk in log density, or independent log-uniform cells."),
 ]
+Arf = Annotated[
+    str | None,
+    Option("--arf", metavar="FILE|NAME", help=f"For surveys that name none. {options.ARF_HELP}"),
+]
 Ess = Annotated[int, Option(min=100, max=20_000, help="Effective sample size of every cell.")]
 
 
@@ -57,6 +61,8 @@ def accretion(
     model: Annotated[
         Literal["broken"] | None, Option(help="Also fit a broken power law, with its evidence.")
     ] = None,
+    absorption: options.AbsorptionModel = "ueda14",
+    arf: Arf = None,
     within_cells: WithinCells = "smooth",
     normal_galaxies: Galaxies = "hosts",
     prior: CellPrior = "walk",
@@ -87,6 +93,8 @@ def xlf(
     model: Annotated[
         Literal["lade", "ldde"] | None, Option(help="Also fit this model, with its evidence.")
     ] = None,
+    absorption: options.AbsorptionModel = "ueda14",
+    arf: Arf = None,
     within_cells: WithinCells = "smooth",
     normal_galaxies: Galaxies = "hosts",
     prior: CellPrior = "walk",
@@ -113,7 +121,7 @@ def demo_accretion(given: Given, folder: "OutputFolder", within: str) -> None:
     from xcore.cli.commands.agn_analysis import AgnAnalysis, run_accretion
     from xcore.simulate.agn import simulate_surveys
 
-    mock = simulate_surveys(given["seed"])
+    mock = simulate_surveys(given["seed"], scale=1.8, absorption="ueda14")
     path = mock.write(folder.stage / within / "surveys")
     shown = folder.out / path.relative_to(folder.stage)
     say(f"Simulated {sum(map(len, mock.catalogues)):,} X-ray sources: {shown}")

@@ -84,9 +84,10 @@ class AgnAnalysis:
         assumptions = Assumptions(
             cosmology=Cosmology.of(given["cosmology"], given["h0"], given["omega_m"]),
             accretion_rate=AccretionRate(**_among(given, "bolometric", "scatter")),
-            **_among(given, "mass_function", "normal_galaxies"),
+            **_among(given, "mass_function", "normal_galaxies", "absorption"),
         )
-        surveys, table = read_surveys(given["surveys"]), Path(given.get("mass_function", ""))
+        surveys = read_surveys(given["surveys"], arf=given["arf"])
+        table = Path(given.get("mass_function", ""))
         inputs = [table] * table.is_file() + survey_files(given["surveys"])
         names = filter(None, (given["command"], given["model"]))
         writes = [f"{name}.{ending}" for name in names for ending in ("ecsv", "fits")]
@@ -133,6 +134,7 @@ class AgnAnalysis:
         say(
             f"Sampler: {fit.diagnostics}. Integrals' error: {fit.integral_error:.2f} of the widths."
         )
+        say(fit.statement)
         path, firm = self._write(fit, fit.KIND), fit.density.constrained
         say(f"{path}: the data constrain {firm.sum()} of its {firm.size} cells.")
 

@@ -4,6 +4,7 @@ import difflib
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +21,23 @@ SurveysLike = Survey | Sequence[Survey] | PathLike
 _NUMBER = ((int, float), "a number")
 _TEXT = ((str,), "text in quotes")
 _PATHS = ("sources", "area_curve", "mass_maps")
+_AREAS = ("arf", "second_arf")  # each a name, a curve or a path
 _KEYS = {
-    **dict.fromkeys(("name", "area_flux", *_PATHS), _TEXT),
+    **dict.fromkeys(("name", "area_flux", *_PATHS, *_AREAS), _TEXT),
     **dict.fromkeys(("photon_index", "ecf", "eef", "total_area", "complete_above"), _NUMBER),
     "band": ((list,), "two energies in keV, as [0.5, 7.0]"),
+    "second_band": ((list,), "two energies in keV, as [2.0, 7.0]"),
+    "second_ecf": _NUMBER,
     "columns": ((dict,), 'a table of names, as { z = "redshift" }'),
 }
-_ITEMS = {"band": _NUMBER[0], "columns": _TEXT[0]}
+_ITEMS = {"band": _NUMBER[0], "second_band": _NUMBER[0], "columns": _TEXT[0]}
 
 
-def read_surveys(path: PathLike) -> list[Survey]:
+def read_surveys(path: PathLike, *, arf: PathLike | None = None) -> list[Survey]:
     """Read each ``[[survey]]`` of a TOML file, whose keys are the arguments of `read_survey`.
 
-    Paths are relative to the file. The surveys must not overlap on the sky.
+    Paths are relative to the file. The surveys must not overlap on the sky. ``arf`` serves the
+    surveys that name none.
 
     Returns
     -------
@@ -63,8 +68,7 @@ def read_surveys(path: PathLike) -> list[Survey]:
         options = {"name": f"survey {number}", **entry}
         try:
             _check(options)
-            options.update({key: Path(path).parent / entry[key] for key in _PATHS if key in entry})
-            surveys.append(read_survey(**options))
+            surveys.append(read_survey(**{"arf": arf} | options | _files(path, entry)))
         except InputError as error:
             raise InputError(f"{path}, survey {options['name']!r}: {error}") from error
     return _distinct(surveys)
@@ -73,7 +77,12 @@ def read_surveys(path: PathLike) -> list[Survey]:
 def survey_files(path: PathLike) -> list[Path]:
     """The files that a TOML file names, once `read_surveys` has accepted it."""
     entries = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))["survey"]
-    return [Path(path).parent / entry[key] for entry in entries for key in _PATHS if key in entry]
+    return [file for entry in entries for file in _files(path, entry).values()]
+
+
+def _files(path: PathLike, entry: Mapping[str, Any]) -> dict[str, Path]:
+    named = {key: Path(path).parent / entry[key] for key in (*_PATHS, *_AREAS) if key in entry}
+    return {key: file for key, file in named.items() if key in _PATHS or isfile(file)}  # noqa: PTH113
 
 
 def as_surveys(surveys: SurveysLike, assumptions: Assumptions | None = None) -> list[Survey]:

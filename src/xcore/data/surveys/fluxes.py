@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xcore.arrays import Floats
-from xcore.data.counts import APETOOL, read_counts
+from xcore.arrays import Floats, Integers
+from xcore.data.counts import APETOOL, Counts, read_counts
 from xcore.data.surveys.area import FLUX_UNIT
 from xcore.errors import InputError
 from xcore.io.tables import Columns
 
 FLUX_COLUMNS: tuple[str, ...] = ("flux", "log_flux", "flux_err")
-_PLAUSIBLE_FLUX = (1e-20, 1e-7)  # Sco X-1 is near the upper end
+PLAUSIBLE_FLUX = (1e-20, 1e-7)  # Sco X-1 is near the upper end
 _SMALLEST_ERROR = 1e-6  # of the flux; a smaller one is taken as none
+_SMOOTHING = 0.05  # the least fractional error that a grid of trial fluxes resolves
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,6 +44,20 @@ class Fluxes:
             return "counts"
         return "flux with error" if self.error.any() else "exact flux"
 
+    def ln_likelihood(self, rows: slice | Integers, flux: Floats) -> Floats:
+        """As [source, trial ``flux``], with a measured background taken at its mean."""
+        if self.counts is None or self.background is None or self.counts_per_flux is None:
+            error = np.maximum(self.error[rows], _SMOOTHING * self.flux[rows])
+            return -0.5 * ((flux - self.flux[rows, None]) / error[:, None]) ** 2
+        mean = self.background[rows, None] + self.counts_per_flux[rows, None] * flux
+        return self.counts[rows, None] * np.log(mean) - mean
+
+    def resolved_likelihood(self, rows: Integers, flux: Floats) -> Floats:
+        """`ln_likelihood`, with that of many counts widened to what such a grid resolves."""
+        sharpness = (_SMOOTHING * self.flux[rows] / self.error[rows].clip(min=1e-300)).clip(1, 1e9)
+        power = 1.0 if self.counts is None else sharpness[:, None] ** -2
+        return power * self.ln_likelihood(rows, flux)
+
 
 def read_fluxes(table: Columns, *, ecf: float | None = None, eef: float | None = None) -> Fluxes:
     """From counts where the table has them and their background, otherwise from its fluxes."""
@@ -56,18 +71,24 @@ def read_fluxes(table: Columns, *, ecf: float | None = None, eef: float | None =
 
 def _from_counts(table: Columns, column: str, ecf: float | None, eef: float | None) -> Fluxes:
     read = read_counts(table, ecf=ecf, eef=eef)
-    for reason, rows in read.unusable.items():
-        if rows.any():
-            raise InputError(
-                f"{table.origin}: row {rows.argmax() + 1} has {reason}. Every detected source "
-                "needs its flux, or the normalisation is wrong: fill in the value."
-            )
+    remedy = (
+        "Every detected source needs its flux, or the normalisation is wrong: fill in the value."
+    )
+    fluxes = counted_fluxes(table, read, column, remedy)
     table.refuse(
         column,
         read.counts <= read.background,
         "is no more than the background",
         "List only the sources that were detected in this band, with their total counts.",
     )
+    return fluxes
+
+
+def counted_fluxes(table: Columns, read: Counts, column: str, remedy: str) -> Fluxes:
+    """Of counts that must all be usable."""
+    for reason, rows in read.unusable.items():
+        if rows.any():
+            raise InputError(f"{table.origin}: row {rows.argmax() + 1} has {reason}. {remedy}")
     variance = read.counts + read.background / read.background_ratio
     return Fluxes(
         flux=(read.counts - read.background) / read.counts_per_flux,
@@ -87,7 +108,7 @@ def _from_catalogue(table: Columns, column: str) -> Fluxes:
         flux = table.numbers(column, FLUX_UNIT)
     table.refuse(
         column,
-        ~((flux > _PLAUSIBLE_FLUX[0]) & (flux < _PLAUSIBLE_FLUX[1])),
+        ~((flux > PLAUSIBLE_FLUX[0]) & (flux < PLAUSIBLE_FLUX[1])),
         "is blank, or fainter or brighter than any X-ray source",
         "List only the sources that were detected in this band, with fluxes in erg/cm²/s.",
     )

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from xcore.arrays import Floats
 from xcore.data.surveys.area import WHOLE_SKY, AreaCurve
 from xcore.data.surveys.fluxes import Fluxes
 from xcore.data.surveys.number_counts import sky_sources
@@ -10,7 +9,6 @@ from xcore.errors import InputError
 from xcore.physics.spectrum import Spectrum
 
 _FEWEST_COMPLETE = 20  # sources that fix the Euclidean normalisation, to 22 %
-_SMOOTHING = 0.05  # the least fractional error given to a flux when sources are summed
 _NARROWEST = 0.02  # fractional error that the convolution's grid resolves
 
 
@@ -39,7 +37,7 @@ def euclidean_area_curve(
     euclidean = 10 ** (-1.5 * (log_flux - log_flux[0]))
     observed = np.zeros_like(log_flux)
     for start in range(0, len(fluxes.flux), 2048):
-        ln_likelihood = _ln_likelihood(fluxes, slice(start, start + 2048), 10**log_flux)
+        ln_likelihood = fluxes.ln_likelihood(slice(start, start + 2048), 10**log_flux)
         posterior = np.exp(ln_likelihood - ln_likelihood.max(axis=1, keepdims=True)) * euclidean
         observed += (posterior / posterior.sum(axis=1, keepdims=True)).sum(axis=0)
     complete = log_flux >= np.log10(complete_above)
@@ -48,15 +46,6 @@ def euclidean_area_curve(
     rising = isotonic_regression((observed / euclidean)[~complete], weights=euclidean[~complete]).x
     fraction = np.append(np.minimum(rising / level, 1.0), np.ones(complete.sum()))
     return AreaCurve(log_flux, total_area * fraction)
-
-
-def _ln_likelihood(fluxes: Fluxes, rows: slice, flux: Floats) -> Floats:
-    """As [source, flux], with a measured background taken at its mean."""
-    if fluxes.counts is None or fluxes.background is None or fluxes.counts_per_flux is None:
-        error = np.maximum(fluxes.error[rows], _SMOOTHING * fluxes.flux[rows])
-        return -0.5 * ((flux - fluxes.flux[rows, None]) / error[:, None]) ** 2
-    mean = fluxes.background[rows, None] + fluxes.counts_per_flux[rows, None] * flux
-    return fluxes.counts[rows, None] * np.log(mean) - mean
 
 
 def _against_true_flux(curve: AreaCurve, fluxes: Fluxes, faintest: float) -> AreaCurve:

@@ -8,8 +8,9 @@ from typing import Literal, Self
 import numpy as np
 
 from xcore.arrays import Floats, TableLike
+from xcore.data.areas import arf_curve
 from xcore.data.assumptions import Assumptions
-from xcore.data.counts import COUNT_COLUMNS, column_setting
+from xcore.data.counts import COUNT_COLUMNS, column_setting, recorded_curve
 from xcore.data.host_columns import HOST_COLUMNS, read_hosts
 from xcore.data.hosts import Hosts
 from xcore.data.surveys.area import AreaCurve, read_area_curve
@@ -17,15 +18,17 @@ from xcore.data.surveys.fluxes import FLUX_COLUMNS, Fluxes, read_fluxes
 from xcore.data.surveys.number_counts import plausible_numbers
 from xcore.data.surveys.plausibility import check_fluxes, check_number
 from xcore.data.surveys.repeats import refuse_repeats
+from xcore.data.surveys.second_band import SECOND_COLUMNS, SecondBand, read_second_band
 from xcore.data.surveys.sensitivity import euclidean_area_curve, selection_curve
 from xcore.errors import InputError
 from xcore.io.files import PathLike
 from xcore.io.mass_maps import MassMaps
 from xcore.io.tables import read_table
 from xcore.physics.cosmology import Cosmology
+from xcore.physics.instruments import GENERIC, INSTRUMENTS, is_curve
 from xcore.physics.spectrum import Spectrum
 
-COLUMNS = (*COUNT_COLUMNS, *FLUX_COLUMNS, *HOST_COLUMNS, "ra", "dec")
+COLUMNS = (*COUNT_COLUMNS, *FLUX_COLUMNS, *HOST_COLUMNS, *SECOND_COLUMNS, "ra", "dec")
 MAX_SOURCES = 2_000_000
 
 
@@ -41,6 +44,10 @@ class Survey:
         Whether ``area_curve`` is against measured flux.
     assumptions
         Those that it was read with: its photon index, if one was given.
+    second
+        A second band that was measured at each source, if any.
+    least_log_lx
+        The observed luminosity below which the catalogue was found to be cut.
     """
 
     name: str
@@ -51,6 +58,8 @@ class Survey:
     area_curve: AreaCurve
     against_measured: bool
     assumptions: Assumptions
+    second: SecondBand | None = None
+    least_log_lx: float = -np.inf
 
     def __len__(self) -> int:
         return len(self.fluxes.flux)
@@ -66,7 +75,11 @@ class Survey:
             raise InputError(f"survey {self.name!r}: {error}") from None
         if index is None or index == self.spectrum.photon_index:
             return self
-        return replace(self, spectrum=replace(self.spectrum, photon_index=float(index)))
+        second = self.second and replace(
+            self.second, spectrum=replace(self.second.spectrum, photon_index=float(index))
+        )
+        spectrum = replace(self.spectrum, photon_index=float(index))
+        return replace(self, spectrum=spectrum, second=second)
 
     @cached_property
     def selection(self) -> AreaCurve:
@@ -103,6 +116,10 @@ def read_survey(
     area_flux: Literal["true", "measured"] | None = None,
     total_area: float | None = None,
     complete_above: float | None = None,
+    arf: PathLike | None = None,
+    second_band: tuple[float, float] | None = None,
+    second_ecf: float | None = None,
+    second_arf: PathLike | None = None,
 ) -> Survey:
     """Read and check one survey.
 
@@ -128,6 +145,13 @@ def read_survey(
     total_area, complete_above
         In place of ``area_curve``, for a shallow survey: the deg² within which it detects every
         source above a flux (erg/cm²/s). The curve then follows from Euclidean counts.
+    arf
+        The instrument's area, for absorbed AGN: an ARF file, ``"chandra"``, ``"xmm"``,
+        ``"erosita"``, or the curve that `xcore ecf` prints. By default what the table records,
+        else a generic curve.
+    second_band, second_ecf, second_arf
+        Another band that was measured at every source, in the columns ``second_counts`` and
+        ``second_background``, or ``second_flux``. The shares of N_H are then fitted.
 
     Returns
     -------
@@ -162,7 +186,14 @@ def read_survey(
         raise InputError(f"{table.origin}: column 'band' is not {band} keV. Correct one of them.")
     if photon_index is None:
         stated = Assumptions(photon_index=column_setting(table, "photon_index"))
+    arf = recorded_curve(table) or GENERIC if arf is None else arf
+    spectrum, second = replace(spectrum, arf=arf_curve(arf, spectrum.band)), None
     fluxes = read_fluxes(table, ecf=ecf, eef=eef)
+    if second_band is not None:
+        other = _second_spectrum(second_band, second_arf, arf)
+        second = read_second_band(table, spectrum, other, second_ecf, eef)
+    elif second_ecf or second_arf or any(name in table.aliases for name in SECOND_COLUMNS):
+        raise InputError(f"survey {name!r}: give second_band too, as two energies in keV.")
     if total_area is not None and area_curve is None:
         curve, area_flux = euclidean_area_curve(fluxes, total_area, complete_above), "true"
     elif area_curve is not None and total_area is None and complete_above is None:
@@ -183,7 +214,19 @@ def read_survey(
         area_curve=curve,
         against_measured=measured,
         assumptions=stated,
+        second=second,
     ).assuming(stated)
     refuse_repeats(table, fluxes, survey.hosts)
     check_number(table, curve, survey.sky_numbers)
     return survey
+
+
+def _second_spectrum(band: tuple[float, float], arf: PathLike | None, first: PathLike) -> Spectrum:
+    """An instrument or a file serves both bands, but a curve is of one."""
+    spectrum = Spectrum(band=band)
+    if arf is None and isinstance(first, str) and is_curve(first) and first not in INSTRUMENTS:
+        raise InputError(
+            "The arf curve is of the first band alone. Give second_arf: a file, an instrument, or "
+            "the curve that `xcore ecf` prints for the second band."
+        )
+    return replace(spectrum, arf=arf_curve(arf or first, spectrum.band))

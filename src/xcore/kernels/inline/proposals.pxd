@@ -9,7 +9,7 @@ from xcore.kernels.inline.vector cimport const_doubles, doubles, vector_exp, vec
 
 cdef enum:
     LANES = 32  # points handled at a time
-    AXES = 4  # of the lattice: redshift, mass, flux and background
+    AXES = 4  # of the lattice: redshift, mass, flux, and N_H with the background
 
 
 cdef struct Normal:

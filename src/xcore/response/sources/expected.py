@@ -1,6 +1,6 @@
 """The numbers of sources that a survey should detect (G17 eqs. 5 and 9)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,20 +10,32 @@ from xcore.arrays import Floats, Integers
 from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.survey import Survey
 from xcore.physics.cells import CellGrid
+from xcore.physics.columns import TILTS
 from xcore.physics.published.luminosity_functions import galaxy_knee, galaxy_log_density
+from xcore.response.sources.absorber import Absorber
 
 STERADIANS_PER_DEG2 = np.deg2rad(1.0) ** 2
 NEAREST = 1e-4  # redshift, about 0.4 Mpc
 _STEP = 0.01  # dex, of every quadrature here
-LOG_LX = 34.0 + _STEP * (np.arange(1900) + 0.5)
+_PIECE = 0.04  # of ln(1 + z), within which absorption is taken as constant
+LOG_LX = 34.0 + _STEP * (np.arange(1920) + 0.5)
 
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """A grid under some assumptions: how the density in each cell spreads over luminosity."""
+    """A grid under some assumptions: how the density in each cell spreads over luminosity.
+
+    ``tilts`` move the prior on N_H, as `physics.columns` defines them.
+    """
 
     grid: CellGrid
     assumptions: Assumptions
+    tilts: Floats = field(default_factory=lambda: np.zeros(len(TILTS)))
+
+    @cached_property
+    def absorber(self) -> Absorber | None:
+        absorption = self.assumptions.absorption
+        return Absorber(absorption, self.tilts) if absorption else None
 
     @cached_property
     def slab_edges(self) -> Floats:
@@ -54,6 +66,13 @@ class Population:
         within = self.slab_bins == np.arange(self.grid.shape[0])[:, None]
         shares = within * np.bincount(slabs, volumes, len(self.slab_bins))
         return shares / shares.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def mean_z(self) -> Floats:
+        """Of each redshift bin, by volume."""
+        z, volumes, slabs = self.shells
+        bins = self.slab_bins[slabs]
+        return np.bincount(bins, volumes * z) / np.bincount(bins, volumes)
 
     def mass_function(self, log_mass: Floats) -> Floats:
         """ψ as [slab, mass]."""
@@ -100,10 +119,21 @@ class Population:
             return np.broadcast_to(shares, (len(self.slab_bins), 1, len(shares)))
         steps = int(np.ceil((high - low) / _STEP))
         log_lx = low + (high - low) * (np.arange(steps) + 0.5) / steps
+        return self._hosts(log_lx) @ bolometric_slope(self.assumptions, log_lx) / steps
+
+    def responses(self, edges: Floats) -> Floats:
+        """`mean_response` in many narrow bins, as [redshift bin, mass bin, cell, luminosity]."""
+        if not self.grid.with_mass:
+            shares = np.diff(self.grid.edges[:, None].clip(edges[:-1], edges[1:]), axis=0)
+            return np.broadcast_to(shares / np.diff(edges), (*self.grid.shape, len(edges) - 1))
+        log_lx = (edges[1:] + edges[:-1]) / 2
+        return self.by_bin(self._hosts(log_lx)) * bolometric_slope(self.assumptions, log_lx)
+
+    def _hosts(self, log_lx: Floats) -> Floats:
+        """Galaxies per Mpc³ in which each L_X is in each cell, as [slab, mass bin, cell, L_X]."""
         # In eq. 10, log M and log λ can trade places.
         heaviest = self.assumptions.accretion_rate.log_lambda(log_lx, self.grid.edges[:, None])
-        hosts = -np.diff(self.galaxies_below(heaviest), axis=2)
-        return hosts @ bolometric_slope(self.assumptions, log_lx) / steps
+        return -np.diff(self.galaxies_below(heaviest), axis=2)
 
     def expected(self, surveys: list[Survey]) -> tuple[Floats, Floats]:
         """Detections per unit density as [survey, cell], and normal galaxies by survey."""
@@ -115,6 +145,13 @@ class Population:
         return cells.reshape(-1, len(surveys)).T, np.array(
             [self._normal_galaxies(s) for s in surveys]
         )
+
+    def reach(self, survey: Survey, log_lx: Floats) -> Floats:
+        """∫ A dV at some observed luminosities, as [redshift bin, luminosity]."""
+        _, volumes, slabs = self.shells
+        nodes = np.arange(log_lx[0], log_lx[-1] + _STEP, _STEP)
+        shifts, bins = self._log_flux_per_luminosity(survey), self.slab_bins[slabs]
+        return _fold(survey, shifts, volumes, bins, nodes)[:, np.searchsorted(nodes, log_lx - 1e-6)]
 
     def _below_edges(self, below: Floats) -> Floats:
         """From ∫ A dV d log L as [slab, luminosity, survey] to [slab, mass bin, edge, survey]."""
@@ -138,8 +175,17 @@ class Population:
         return np.array(rows).swapaxes(1, 2)
 
     def _volumes(self, survey: Survey) -> Floats:
-        """∫ A dV within each slab, as [slab, luminosity]."""
-        return _fold(survey, self._log_flux_per_luminosity(survey), *self.shells[1:], LOG_LX)
+        """∫ A dV within each slab, as [slab, intrinsic luminosity], averaged over N_H."""
+        shifts, (z, volumes, slabs) = self._log_flux_per_luminosity(survey), self.shells
+        if self.absorber is None:
+            return _fold(survey, shifts, volumes, slabs, LOG_LX)
+        marks = slabs + (np.log1p(z) / _PIECE).astype(int)
+        _, firsts, pieces = np.unique(marks, return_index=True, return_inverse=True)
+        ln_z = np.log(np.bincount(pieces, volumes * z) / np.bincount(pieces, volumes))
+        bare = _fold(survey, shifts, volumes, pieces, LOG_LX)
+        absorber = self.absorber.compiled(survey.spectrum)
+        averaged = absorber.averaged(bare, ln_z, LOG_LX, survey.least_log_lx)
+        return np.add.reduceat(averaged, np.unique(slabs[firsts], return_index=True)[1])
 
     def _normal_galaxies(self, survey: Survey) -> float:
         if self.assumptions.normal_galaxies == "none":

@@ -144,7 +144,7 @@ def _tasks(
     ):
         inside, sources = within_grid(survey, population), source_rows(survey, population)
         for group, members, count in _batches(survey, inside, points):
-            nodes = lattice(count // REPLICATES)
+            nodes = lattice(count // REPLICATES, population.absorber is not None)
             tasks.append(
                 _Batch(
                     survey, first, column, model, sources, group, members, nodes, rng.spawn(1)[0]

@@ -26,21 +26,24 @@ def kernel_models(surveys: list[Survey], population: Population) -> list[_accret
     tables = _shared_tables(population)
     return [
         _accretion.Model(
-            faintest=s.selection.log_flux[0], by_z=_by_redshift(s, population), **tables
+            faintest=s.selection.log_flux[0],
+            by_z=_by_redshift(s, population),
+            absorber=population.absorber and population.absorber.compiled(s.spectrum),
+            **tables,
         )
         for s in surveys
     ]
 
 
 @cache
-def lattice(count: int) -> Floats:
+def lattice(count: int, absorbed: bool) -> Floats:
     """The Korobov lattice, as [axis, point], with the least weighted P₂ error of those tried."""
     generators = np.unique(np.linspace(1, count // 2, 48).astype(np.int64) | 1)
     powers = np.array(
         [[pow(int(g), k, count) for k in range(_accretion.DIMENSIONS)] for g in generators]
     )
     lattices = powers[..., None] * np.arange(count) % count / count
-    importance = np.array([1, 1, 1, 0.1])[:, None]
+    importance = np.array([1, 1, 1, 1 if absorbed else 0.1])[:, None]
     errors = (1 + 6 * importance * (lattices**2 - lattices + 1 / 6)).prod(axis=1).mean(axis=1)
     return np.ascontiguousarray(lattices[errors.argmin()])
 

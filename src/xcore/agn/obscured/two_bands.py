@@ -1,0 +1,164 @@
+"""Fitting the tilts of N_H to the sources' second band, given their first.
+
+A source's chance of each column is the prior's share times φ at the luminosity that it would then
+have, which allows for the selection. φ is a smooth surface that is fitted in turn with the tilts.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import expit
+
+from xcore.agn.obscured.tilts import Tilts
+from xcore.agn.shapes import fit_surface
+from xcore.arrays import Floats, Integers
+from xcore.data.assumptions import Assumptions
+from xcore.data.surveys.survey import Survey
+from xcore.inference.mode import climb
+from xcore.physics import columns
+from xcore.physics.cells import LX_RANGE, Z_EDGES, CellGrid
+from xcore.physics.columns import THICK, TILTS
+from xcore.response.sources.detections import Detections
+from xcore.response.sources.expected import Population
+from xcore.response.sources.hardness import Hardness
+
+_LEAST_LOG_LX = 42.0  # observed; a fainter source may be a normal galaxy
+_WIDEST_Z = 0.1  # error of a redshift over 1 + z, which then moves N_H by 0.1 dex
+_MOST_SOURCES = 20_000  # of a survey, evenly chosen; with more the spectrum's errors dominate
+# Prior widths of the AGN's mean photon index, and of the logit of the wider scatter's share.
+_INDEX_WIDTH, _LOGIT_WIDTH = 0.1, 1.5
+_ROUNDS, _POINTS = 2, 128
+_SURFACES = 32  # draws, whose spread widens the tilts
+
+
+def fitted_tilts(
+    surveys: list[Survey], assumptions: Assumptions, rng: np.random.Generator, jobs: int | None
+) -> Tilts:
+    """Their posterior, which is the prior unless some sources have a second band."""
+    tilts = Tilts.prior(assumptions.absorption)
+    measured = _measured(surveys, assumptions) if assumptions.absorption else []
+    if not (measured and tilts.root.any()):
+        return tilts
+    top = max(Z_EDGES[-1], *(each.z.max() for each in measured))
+    grid = CellGrid(
+        quantity="log_lx", edges=np.array(LX_RANGE), z_edges=np.array([0, *Z_EDGES[1:-1], top])
+    )
+    population = Population(grid.refined(), assumptions)
+    widths = np.append(tilts.root.diagonal(), [_INDEX_WIDTH, _LOGIT_WIDTH])
+    point = np.zeros(len(widths))
+    for _ in range(_ROUNDS):
+        population = replace(population, tilts=(widths * point)[: len(TILTS)])
+        sources = Detections.of(surveys, population, rng, _POINTS, jobs)
+        basis, surface = fit_surface(sources)
+        ln_phi = basis @ np.column_stack([surface.mean, surface.draws(rng)[:, :_SURFACES]])
+        samples = [_Sample.of(each, population, ln_phi) for each in measured]
+        point, root = _posterior(samples, widths, point)
+    covariance = (root @ root.T * np.outer(widths, widths))[: len(TILTS), : len(TILTS)]
+    return Tilts((widths * point)[: len(TILTS)], np.linalg.cholesky(covariance), fitted=True)
+
+
+def _measured(surveys: list[Survey], assumptions: Assumptions) -> list[Hardness]:
+    found = []
+    for survey in surveys:
+        if survey.second and len(rows := hardness_rows(survey, assumptions)):
+            found.append(Hardness.of(survey, survey.second, rows, assumptions))
+    return found
+
+
+def hardness_rows(survey: Survey, assumptions: Assumptions) -> Integers:
+    """The sources whose second band is used. It has no say in the choice."""
+    z = survey.hosts.z
+    sharp = (z.above + z.below) / 2 <= _WIDEST_Z * (1 + z.value)
+    rows = np.flatnonzero(sharp & (survey.log_lx(assumptions.cosmology) > _LEAST_LOG_LX))
+    return rows[:: 1 + len(rows) // _MOST_SOURCES]
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """The ``chances`` of each source's nodes before its second band is seen.
+
+    ``prior`` and ``design`` are at the mean luminosity of each class, as [source, class, ...].
+    ``errors`` is ln φ there in other plausible surfaces, less that of the best.
+    """
+
+    hardness: Hardness
+    chances: Floats
+    prior: Floats
+    design: Floats
+    errors: Floats
+
+    @classmethod
+    def of(cls, hardness: Hardness, population: Population, ln_phi: Floats) -> Self:
+        grid, absorption = population.grid, population.assumptions.absorption
+        z = hardness.z[:, None]
+        slices = np.searchsorted(grid.z_edges[1:-1], z) * grid.shape[2]
+
+        def between(log_lx: Floats) -> tuple[Integers, Floats]:
+            places = np.interp(log_lx, grid.centres, np.arange(grid.shape[2]))
+            below = np.minimum(places.astype(int), grid.shape[2] - 2)
+            return slices + below, places - below
+
+        cells, part = between(hardness.log_lx)
+        best = (1 - part) * ln_phi[cells, 0] + part * ln_phi[cells + 1, 0]
+        chances = np.exp((best - best.max(axis=1, keepdims=True)).clip(min=-60))
+        log_lx = columns.by_class(chances * hardness.log_lx) / columns.by_class(chances)
+        shares = absorption.shares(log_lx, z) + 1e-12
+        chances *= shares[:, columns.CLASSES, np.arange(len(columns.CLASSES))]
+        errors = (ln_phi[:, 1:] - ln_phi[:, :1])[between(log_lx)[0]]
+        design = columns.tilt_design(log_lx, z).swapaxes(2, 3)
+        return cls(
+            hardness, chances, columns.by_class(shares), np.ascontiguousarray(design), errors
+        )
+
+    def terms(self, values: Floats) -> tuple[float, Floats, Floats]:
+        """ln L, each source's score, and what the second band adds to each class's chance."""
+        tilts, softer, wide = values[: len(TILTS)], values[-2], expit(values[-1])
+        own = np.arange(THICK + 1)
+        gains = np.exp(self.design.reshape(-1, len(tilts)) @ tilts).reshape(self.prior.shape)
+        thin = self.prior * gains * (own < THICK)
+        totals = np.einsum("ick->ic", thin)
+        slopes = self.design[:, own, own]
+        slopes -= np.einsum("ick,ickt->ict", thin, self.design) / totals[..., None]
+        chances = self.chances * (gains[:, own, own] / totals)[:, columns.CLASSES]
+        chances /= chances.sum(axis=1, keepdims=True)
+        (narrow, broad), rises = self.hardness.likelihoods(softer)
+        joint = chances * (narrow + wide * (broad - narrow))
+        sums = joint.sum(axis=1)
+        news = columns.by_class(joint / sums[:, None] - chances)
+        others = [rises[0] + wide * (rises[1] - rises[0]), wide * (1 - wide) * (broad - narrow)]
+        by_others = np.einsum("in,oin->io", chances, np.array(others)) / sums[:, None]
+        scores = np.hstack([np.einsum("ic,ict->it", news, slopes), by_others])
+        return float(np.log(sums).sum()), scores, news
+
+
+def _posterior(samples: list[_Sample], widths: Floats, start: Floats) -> tuple[Floats, Floats]:
+    """The mode and a root of the covariance, in units of the prior's ``widths``.
+
+    These bands cannot count Compton-thick AGN, so that tilt keeps its prior and the rest follow it.
+    """
+    free = np.arange(len(widths)) != TILTS.index("thick")
+    latest: dict[bytes, list[tuple[float, Floats, Floats]]] = {}
+
+    def terms(point: Floats) -> list[tuple[float, Floats, Floats]]:
+        if (key := point.tobytes()) not in latest:
+            latest.clear()
+            latest[key] = [sample.terms(widths * point) for sample in samples]
+        return latest[key]
+
+    def ln_posterior(points: Floats) -> Floats:
+        return sum(each[0] for each in terms(points[0])) - (points**2).sum(axis=1) / 2
+
+    def derivatives(point: Floats) -> tuple[Floats, Floats]:
+        scores = widths * free * np.vstack([each[1] for each in terms(point)])
+        return scores.sum(axis=0) - point, scores.T @ scores + np.eye(len(point))
+
+    point = climb(ln_posterior, derivatives, start, close=0.05).point
+    covariance = np.linalg.inv(derivatives(point)[1])
+    _, scores, news = zip(*terms(point), strict=True)
+    errors = [np.einsum("ic,icd->id", n, s.errors) for n, s in zip(news, samples, strict=True)]
+    scores = widths * np.vstack(scores)
+    others = np.column_stack([np.vstack(errors) / np.sqrt(_SURFACES), scores[:, ~free]])
+    pulls = -covariance @ (scores * free).T @ others
+    pulls[~free, -1] = 1.0
+    return point, np.hstack([np.linalg.cholesky(covariance)[:, free], pulls])

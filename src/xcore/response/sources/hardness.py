@@ -1,0 +1,89 @@
+"""What a second band says of each source's column: the likelihood of its counts, given the first."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from xcore.arrays import Floats, Integers
+from xcore.data.assumptions import Assumptions
+from xcore.data.surveys.number_counts import band_shift, sources_per_dex
+from xcore.data.surveys.second_band import SecondBand
+from xcore.data.surveys.survey import Survey
+
+#: The scatter of AGN's photon indices is a mixture of two normals, in proportions that are fitted.
+INDEX_SCATTERS = (0.05, 0.3)
+_STEP = 0.04  # dex
+_OFFSETS = _STEP * np.arange(-15, 16)  # of the first band's true flux from the measured one
+_MARGIN = 0.8  # dex of flux ratio, beyond those of the nodes
+_STRAYS, _STRAY_WIDTH = 0.01, 0.6  # the share of spectra that are unlike the model, and by what dex
+
+
+@dataclass(frozen=True, eq=False)
+class Hardness:
+    """Some sources of one survey.
+
+    Attributes
+    ----------
+    z, log_lx
+        The redshift, and as [source, node] the intrinsic luminosity behind each node of N_H.
+    table, places
+        The likelihood of the ratio of the two fluxes as [scatter, source, step], and where each
+        node's ratio falls among the steps.
+    lever
+        The steps by which a ratio moves for each unit of photon index.
+    """
+
+    z: Floats
+    log_lx: Floats
+    table: Floats
+    places: Floats
+    lever: float
+
+    @classmethod
+    def of(
+        cls, survey: Survey, second: SecondBand, rows: Integers, assumptions: Assumptions
+    ) -> Self:
+        z, spectra = survey.hosts.z.value[rows], (survey.spectrum, second.spectrum)
+        first, other = (assumptions.absorption.log_transmissions(each, z) for each in spectra)
+        ratios = other - first + band_shift(second.spectrum, survey.spectrum.band)
+        steps = np.arange(ratios.min() - _MARGIN, ratios.max() + _MARGIN, _STEP)
+        measured = survey.fluxes.flux[rows, None]
+        flux = measured * 10**_OFFSETS
+        # The number counts make the fainter fluxes likelier.
+        chances = _scaled(survey.fluxes.resolved_likelihood(rows, flux))
+        chances *= sources_per_dex(np.log10(flux), survey.spectrum)
+        chances /= chances.sum(axis=1, keepdims=True)
+        trials = steps[0] + _OFFSETS[0] + _STEP * np.arange(len(steps) + len(_OFFSETS) - 1)
+        by_flux = _scaled(second.ln_likelihood(rows, measured * 10**trials))
+        windows = sliding_window_view(by_flux, len(_OFFSETS), axis=1)
+        by_ratio = np.einsum("iro,io->ir", windows, chances)
+        lever = np.log10(np.prod(spectra[0].band) / np.prod(spectra[1].band)) / 2
+        blurs = [
+            (1 - _STRAYS) * _blur(steps, lever * scatter) + _STRAYS * _blur(steps, _STRAY_WIDTH)
+            for scatter in INDEX_SCATTERS
+        ]
+        log_lx = survey.log_lx(assumptions.cosmology)[rows] + chances @ _OFFSETS
+        table, places = by_ratio @ np.array(blurs) + 1e-12, (ratios - steps[0]) / _STEP
+        return cls(z, log_lx[:, None] - first, table, places, lever / _STEP)
+
+    def likelihoods(self, softer: float) -> tuple[Floats, Floats]:
+        """As [scatter, source, node], if photon indices are higher by this; and their slopes."""
+        count, steps = self.table.shape[1:]
+        places = (self.places + softer * self.lever).clip(0, steps - 1.001)
+        index, flat = places.astype(int), self.table.reshape(len(self.table), -1)
+        part = places - index
+        index += steps * np.arange(count)[:, None]
+        below = flat.take(index, axis=1)
+        rise = flat.take(index + 1, axis=1) - below
+        return below + part * rise, rise * self.lever
+
+
+def _scaled(ln_values: Floats) -> Floats:
+    return np.exp((ln_values - ln_values.max(axis=1, keepdims=True)).clip(min=-60))
+
+
+def _blur(steps: Floats, width: float) -> Floats:
+    weights = np.exp(-0.5 * np.minimum(((steps[:, None] - steps) / width) ** 2, 120))
+    return weights / weights.sum(axis=0)
