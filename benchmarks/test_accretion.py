@@ -7,7 +7,6 @@ import pytest
 from peers import run_numpyro, smallest_ess
 
 import xcore
-from xcore.agn import Assumptions
 from xcore.agn.fitting import cell_response
 from xcore.inference.model import joined
 from xcore.inference.sampling import sample_posterior
@@ -15,6 +14,8 @@ from xcore.models.amplitudes import galaxy_amplitudes
 from xcore.models.cells import STRETCH, free_cells, rough_weights
 from xcore.response.sources.expected import Population
 from xcore.simulate.agn import FIELDS, MockField, simulate_surveys
+
+NONE = xcore.Assumptions(absorption="none")
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +25,7 @@ def surveys():
 
 @pytest.fixture(scope="module")
 def problem(surveys):
-    population = Population(xcore.fit_accretion(surveys).grid, Assumptions())
+    population = Population(xcore.fit_accretion(surveys, assumptions=NONE).grid, NONE)
     return cell_response(surveys, population, np.random.default_rng(0))[0]
 
 
@@ -132,7 +133,7 @@ def test_effective_draws_per_second(benchmark, report, surveys, peer_rates, opti
     fits = []
 
     def run():
-        fits.append(xcore.fit_accretion(surveys, seed=len(fits), **options))
+        fits.append(xcore.fit_accretion(surveys, seed=len(fits), assumptions=NONE, **options))
 
     benchmark.pedantic(run, rounds=20)
     ess = np.mean([smallest_ess(np.log(f.draws).reshape(4, -1, 119)) for f in fits])
@@ -163,9 +164,11 @@ def test_the_posterior_is_numpyros(benchmark, report, problem):
 def test_growth_with_the_number_of_sources(benchmark, report, scale):
     fields = [*FIELDS[:3], MockField("slew", 400, 22, 0.1, (0.2, 2), ecf=2.2e-12, photometric=0.02)]
     surveys = simulate_surveys(seed=1, fields=fields, scale=scale).surveys()
-    fit = benchmark.pedantic(xcore.fit_accretion, (surveys,), rounds=1 + 4 // scale)
+    fit = benchmark.pedantic(
+        xcore.fit_accretion, (surveys,), {"assumptions": NONE}, rounds=1 + 4 // scale
+    )
     tracemalloc.start()
-    xcore.fit_accretion(surveys)
+    xcore.fit_accretion(surveys, assumptions=NONE)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     report("sources", sum(map(len, surveys)) / 1000, "thousand")
@@ -179,6 +182,6 @@ def test_growth_with_the_number_of_sources(benchmark, report, scale):
 )
 def test_a_law_with_its_evidence(command, report, numpyro_seconds, tmp_path, line):
     """The whole command on 5,000 sources: the binned fit, the law and the report."""
-    path = simulate_surveys(seed=1, scale=1.17).write(tmp_path)
+    path = simulate_surveys(seed=1, scale=2.1, absorption="ueda14").write(tmp_path)
     seconds = command(line[0], path, "--model", line[1], "--out", "out")
     report("over NumPyro's 7,000-galaxy bin", seconds / numpyro_seconds, "x")

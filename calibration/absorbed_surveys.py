@@ -6,7 +6,6 @@ The checks are one_band, two_bands, laws and cosmos. The last needs the public d
 
 import runpy
 import sys
-from pathlib import Path
 
 import numpy as np
 from absorbed_sky import SKIES
@@ -29,7 +28,12 @@ def scored(label, made, **options):
         fits = [function(mock.surveys(), jobs=1, **options) for mock in made]
         truth, bins = made[0].truth, fits[0].bins
         values = truth.cell_means() if bins.with_mass else truth.luminosity_function(bins)
-        width = np.median([np.log10(f.density.band[2] / f.density.band[0])[f.density.constrained].mean() for f in fits])
+        width = np.median(
+            [
+                np.log10(f.density.band[2] / f.density.band[0])[f.density.constrained].mean()
+                for f in fits
+            ]
+        )
         score(f"{label}: {fits[0].symbol}, {width:.2f} dex wide", [f.density for f in fits], values)
     return fits
 
@@ -65,7 +69,9 @@ def laws(count=4):
         for sky in ("aird", "buchner"):
             fits = [xcore.fit_parametric(m.surveys(), "broken") for m in mocks(sky, band, count)]
             low, high = np.stack([np.percentile(fit.draws, [5, 95], axis=0) for fit in fits], 1)
-            offsets = [np.percentile(f.log_density(log_lambda, z) - log_p, [5, 50, 95], 0) for f in fits]
+            offsets = [
+                np.percentile(f.log_density(log_lambda, z) - log_p, [5, 50, 95], 0) for f in fits
+            ]
             under, median, over = np.stack(offsets, 1)
             print(
                 f"{sky}, {band}: parameters covered {np.mean((low < truth) & (truth < high)):.0%}; "

@@ -1,7 +1,7 @@
 """Long checks of the AGN fits: `python calibration/accretion.py [CHECK ...]`.
 
 The checks are integrals, coverage, galaxies, variants, parametric, routes and cosmos. The last
-needs the public data in ../shared/data, beside the checkout.
+needs the public data in ../shared/data, beside the checkout. No AGN is absorbed here.
 """
 
 import runpy
@@ -17,6 +17,7 @@ from xcore.physics.published.luminosity_functions import BROKEN_POWER_LAW
 from xcore.simulate.agn import Truth, simulate_surveys
 
 TESTS = Path(__file__).parents[1] / "tests" / "agn"
+NONE = Assumptions(absorption="none")
 
 
 def integrals():
@@ -54,8 +55,8 @@ def score(label, estimates, truth, cells=True):
     )
 
 
-def fitted(function, mocks, **options):
-    fits = run_jobs(lambda surveys: function(surveys, jobs=1, **options), mocks)
+def fitted(function, mocks, assumptions=NONE, **options):
+    fits = run_jobs(lambda one: function(one, jobs=1, assumptions=assumptions, **options), mocks)
     if failed := sum(not fit.diagnostics.converged for fit in fits):
         print(f"  ({failed} of the next {len(fits)} fits did not converge)")
     return fits
@@ -107,7 +108,7 @@ def galaxies(count=40):
 
 
 def variants(count=20):
-    truth, paper = Truth(), Assumptions(normal_galaxies="paper")
+    truth, paper = Truth(), Assumptions(absorption="none", normal_galaxies="paper")
     mocks, cells = mock_surveys(truth, count), truth.cell_means()
     fits = fitted(xcore.fit_accretion, mocks, assumptions=paper)
     score("eq. 8 as printed", [fit.density for fit in fits], cells)
@@ -117,7 +118,9 @@ def variants(count=20):
     score("independent cells", [fit.density for fit in fits], cells)
     fits = fitted(xcore.fit_accretion, mocks[:10], mass_bins=[10, 10.5, 11, 11.5])
     score("in mass bins", [fit.density for fit in fits], cells[:, None])
-    options = Assumptions(accretion_rate=AccretionRate(bolometric="marconi", scatter=0.38))
+    options = Assumptions(
+        absorption="none", accretion_rate=AccretionRate(bolometric="marconi", scatter=0.38)
+    )
     fits = fitted(
         xcore.fit_accretion, mock_surveys(Truth(assumptions=options), count), assumptions=options
     )
@@ -136,7 +139,9 @@ def parametric(count=12):
     truth = np.array(BROKEN_POWER_LAW.values)
     for start, amplitude in enumerate((1, 0, 2)):
         mocks = [simulate_surveys(seed, galaxies=amplitude) for seed in range(start, count, 3)]
-        tables = [fit_parametric(mock.surveys(), "broken").to_table() for mock in mocks]
+        tables = [
+            fit_parametric(mock.surveys(), "broken", assumptions=NONE).to_table() for mock in mocks
+        ]
         inside = np.concatenate(
             [((t["value_05"] < truth) & (truth < t["value_95"]))[t["constrained"]] for t in tables]
         )
@@ -162,7 +167,7 @@ def cosmos():
     folder = Path(__file__).parents[2] / "shared" / "data"
     survey = public["read_cosmos"](folder)
     print(public["against_lade"](survey))
-    fit = xcore.fit_accretion(survey, z_bins=public["Z_EDGES"])
+    fit = xcore.fit_accretion(survey, z_bins=public["Z_EDGES"], assumptions=NONE)
     print(fit, fit.census, *fit.warnings, sep="\n")
     for name in ("against_g17", "against_g17_duty_cycles", "against_aird18"):
         print(name, *public[name](fit, folder).pformat(), sep="\n")

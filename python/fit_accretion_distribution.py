@@ -13,7 +13,7 @@ from xcore.simulate.agn import Truth, simulate_surveys
 
 truth = None if sys.argv[1:] else Truth()
 if truth:
-    surveys = simulate_surveys(seed=1, truth=truth, scale=0.2).surveys()
+    surveys = simulate_surveys(seed=1, truth=truth, scale=0.3, absorption="ueda14").surveys()
 else:
     surveys = xcore.read_surveys(sys.argv[1])
 

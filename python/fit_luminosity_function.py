@@ -12,7 +12,7 @@ import xcore
 if sys.argv[1:]:
     surveys = xcore.read_surveys(sys.argv[1])
 else:
-    surveys = xcore.simulate_surveys(seed=1, scale=0.1).surveys()
+    surveys = xcore.simulate_surveys(seed=1, scale=0.2, absorption="ueda14").surveys()
 
 for model in ("lade", "ldde"):
     fit = xcore.fit_parametric(surveys, model, seed=1, live_points=100)

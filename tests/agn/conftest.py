@@ -7,6 +7,8 @@ import pytest
 import xcore
 from xcore.simulate.agn import simulate_surveys
 
+NONE = xcore.Assumptions(absorption="none")
+
 
 @pytest.fixture(scope="session")
 def mock():
@@ -20,12 +22,12 @@ def surveys(mock):
 
 @pytest.fixture(scope="session")
 def fit(surveys):
-    return xcore.fit_accretion(surveys)
+    return xcore.fit_accretion(surveys, assumptions=NONE)
 
 
 @pytest.fixture(scope="session")
 def xlf(surveys):
-    return xcore.fit_xlf(surveys)
+    return xcore.fit_xlf(surveys, assumptions=NONE)
 
 
 @pytest.fixture(scope="session")

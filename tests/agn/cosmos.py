@@ -12,6 +12,7 @@ from xcore.io.tables import read_table
 from xcore.physics.published.luminosity_functions import LADE
 
 Z_EDGES = [0, 0.5, 1, 1.5, 2, 2.5, 3, 4]
+NONE = xcore.Assumptions(absorption="none")
 
 
 def read_cosmos(folder):
@@ -43,8 +44,11 @@ def read_cosmos(folder):
 
 
 def against_lade(survey):
-    """Binned less Aird et al. (2015), in dex, in bins above 10⁴³ erg/s with 50 or more sources."""
-    fit = xcore.fit_xlf(survey)
+    """Binned less Aird et al. (2015), in dex, in bins above 10⁴³ erg/s with 50 or more sources.
+
+    Neither is corrected for absorption.
+    """
+    fit = xcore.fit_xlf(survey, assumptions=NONE)
     table, cosmology = fit.to_table(), xcore.Cosmology()
     where = survey.hosts.z.value, survey.log_lx(cosmology)
     table["n"] = np.histogram2d(*where, (fit.bins.z_edges, fit.bins.edges))[0].ravel()

@@ -9,9 +9,11 @@ import xcore
 from xcore.agn import AccretionRate, Assumptions
 from xcore.io.mass_maps import MassMaps
 from xcore.physics.cells import LAMBDA_EDGES, LX_EDGES, Z_EDGES, CellGrid
+from xcore.physics.columns import LOG_NH
 from xcore.response.sources.expected import Population
 from xcore.response.sources.integrals import integrate
 
+NONE = xcore.Assumptions(absorption="none")
 UNIVERSE = FlatLambdaCDM(70, 0.3)
 CURVE = {"flux": [1e-18, 1e-17, 1e-10], "area": [0.0, 1e-3, 1e-3]}
 MASSES = np.arange(8.002, 13, 0.004)
@@ -65,6 +67,13 @@ def with_measured_background(counts, seen, ratio):
     return lambda f: (weights * poisson(counts, (seen + 0.5) / ratio * np.exp(x))(f)).sum(axis=0)
 
 
+def undimmed(absorption, log_lx, weights, z):
+    """Each observed luminosity behind each column, with the weight of that column's share."""
+    intrinsic = log_lx[:, None] - np.log10(absorption.transmission(xcore.Spectrum(), LOG_NH, z))
+    shares = np.einsum("fnn->fn", absorption.shares(intrinsic, z))
+    return intrinsic.ravel(), (weights[:, None] * shares).ravel()
+
+
 def one_row(grid, assumptions, redshifts, fluxes, mass_likelihood):
     """W and o, with ``mass_likelihood`` a function of z that gives its values on MASSES."""
     cells, galaxy = np.zeros(grid.shape), 0.0
@@ -78,10 +87,13 @@ def one_row(grid, assumptions, redshifts, fluxes, mass_likelihood):
         )
         x = 10 ** (log_lx - 41.12 - 2.66 * np.log10(1 + min(z, 0.82)))
         phi = 10**-3.59 * x**-0.81 * np.exp(-x)
+        seen, by_galaxy = log_lx, weights
+        if assumptions.absorption:
+            log_lx, weights = undimmed(assumptions.absorption, log_lx, weights, z)
         if not grid.with_mass:
             above = ((log_lx - grid.edges[:, None]) / 0.004 + 0.5).clip(0, 1)
             cells[row, 0] -= np.diff(above @ weights)
-            galaxy += phi @ weights
+            galaxy += phi @ by_galaxy
             continue
         psi, likelihood = assumptions.psi(MASSES, z), mass_likelihood(z)
         bolometric = log_bolometric(log_lx, rate.bolometric)
@@ -99,11 +111,11 @@ def one_row(grid, assumptions, redshifts, fluxes, mass_likelihood):
             cells[row, index] -= np.diff(below, axis=0) @ (weights * slope)
         faint = phi > 1e-30
         sequence = 40.76 + 0.63 * (MASSES - 10.2) + 3.79 * np.log10((1 + z) / 2)
-        chance = psi * np.exp(-0.5 * ((log_lx[faint, None] - sequence) / 0.3) ** 2) + 1e-300
+        chance = psi * np.exp(-0.5 * ((seen[faint, None] - sequence) / 0.3) ** 2) + 1e-300
         given = chance @ likelihood / chance.sum(axis=1)
         if assumptions.normal_galaxies == "paper":
             given = likelihood.sum() * 0.004
-        galaxy += (phi * weights)[faint] @ np.broadcast_to(given, faint.sum())
+        galaxy += (phi * by_galaxy)[faint] @ np.broadcast_to(given, faint.sum())
     return np.append(cells, galaxy)
 
 
@@ -183,11 +195,12 @@ def cases():
 
 
 MODELS = {
-    "default": (ACCRETION, Assumptions()),
-    "luminosity": (LUMINOSITY, Assumptions()),
+    "default": (ACCRETION, NONE),
+    "luminosity": (LUMINOSITY, NONE),
     "options": (
         CellGrid(**{**vars(ACCRETION), "mass_edges": np.array([8, 10.4, 13])}),
         Assumptions(
+            absorption="none",
             mass_function="weaver23",
             accretion_rate=AccretionRate(bolometric="marconi", scatter=0.38),
         ),

@@ -15,6 +15,8 @@ from xcore.physics.published.luminosity_functions import BROKEN_POWER_LAW, LADE
 from xcore.physics.relations import Relation
 from xcore.simulate.agn import FIELDS, simulate_surveys
 
+NONE = xcore.Assumptions(absorption="none")
+
 
 def pulls(estimate, truth):
     logs = np.log10(estimate.draws)
@@ -48,9 +50,9 @@ def test_the_binned_and_reconstructed_luminosity_functions_match_the_truth(mock,
 
 
 def test_constant_cells_fall_short_of_a_smooth_truth(mock, surveys):
-    xlf = xcore.fit_xlf(surveys, within_cells="constant")
+    xlf = xcore.fit_xlf(surveys, within_cells="constant", assumptions=NONE)
     assert pulls(xlf.density, mock.truth.luminosity_function(xlf.bins)).mean() < -1
-    fit = xcore.fit_accretion(surveys, within_cells="constant")
+    fit = xcore.fit_accretion(surveys, within_cells="constant", assumptions=NONE)
     assert pulls(fit.density, mock.truth.cell_means()).mean() < -0.5
 
 
@@ -91,7 +93,9 @@ def test_counting_sources_gives_the_gamma_posterior(quadrature):
         table, {"flux": [1e-15, 1e-10], "area": [2, 2]}, band=(0.5, 2), area_flux="true"
     )
     options = {"within_cells": "constant", "prior": "independent", "ess": 1000}
-    draws = xcore.fit_xlf(survey, z_bins=[0.5, 1], lx_bins=[44, 44.5], **options).density.draws
+    draws = xcore.fit_xlf(
+        survey, z_bins=[0.5, 1], lx_bins=[44, 44.5], assumptions=NONE, **options
+    ).density.draws
     volume = np.diff(quadrature["UNIVERSE"].comoving_volume([0.5, 1]).value)[0] * 2 / 41252.96
     levels = [0.05, 0.5, 0.95]
     np.testing.assert_allclose(
@@ -102,7 +106,10 @@ def test_counting_sources_gives_the_gamma_posterior(quadrature):
 def test_sources_without_masses_or_redshifts_keep_the_normalisation():
     mock = simulate_surveys(seed=0, no_mass=0.5, no_redshift=0.2)
     assert_standard_normal(
-        pulls(xcore.fit_accretion(mock.surveys()).density, mock.truth.cell_means()), 25
+        pulls(
+            xcore.fit_accretion(mock.surveys(), assumptions=NONE).density, mock.truth.cell_means()
+        ),
+        25,
     )
 
 
@@ -120,7 +127,7 @@ def test_catalogue_fluxes_with_a_sharp_limit_are_freed_of_eddington_bias():
     )
     table = table[table["flux"] > 3.5 * error]["flux", "flux_err", "z", "z_err"]
     curve = {"flux": [3.5 * error, 1e-9], "area": [field.area] * 2}
-    fit = xcore.fit_xlf(xcore.read_survey(table, curve, band=field.band))
+    fit = xcore.fit_xlf(xcore.read_survey(table, curve, band=field.band), assumptions=NONE)
     assert not fit.warnings
     assert_standard_normal(pulls(fit.density, mock.truth.luminosity_function(fit.bins)), 20)
 
@@ -132,27 +139,33 @@ def test_a_catalogue_that_stops_above_its_area_curve_keeps_its_faint_end(mock):
     )
     table["flux"], table["z"] = 10 ** table["true_log_lx"] * conversion, table["true_z"]
     fit = xcore.fit_xlf(
-        xcore.read_survey(table[table["flux"] > 4e-15], field.area_curve(), band=field.band)
+        xcore.read_survey(table[table["flux"] > 4e-15], field.area_curve(), band=field.band),
+        assumptions=NONE,
     )
     assert fit.census[0]["log_flux_min"] == pytest.approx(np.log10(4e-15), abs=0.01)
     assert_standard_normal(pulls(fit.density, mock.truth.luminosity_function(fit.bins)), 15)
 
 
 def test_a_users_bins_are_those_of_the_whole_fit(surveys, fit):
-    part = xcore.fit_accretion(surveys, z_bins=[0.5, 1, 1.5], lambda_bins=[-2, -1.5, -1, -0.5])
+    part = xcore.fit_accretion(
+        surveys, z_bins=[0.5, 1, 1.5], lambda_bins=[-2, -1.5, -1, -0.5], assumptions=NONE
+    )
     assert len(part.to_table()) == 6
     np.testing.assert_allclose(part.density.median, fit.density.median[1:3, 9:12], rtol=0.05)
 
 
 def test_mass_bins_recover_one_distribution(mock, surveys):
-    fit = xcore.fit_accretion(surveys, mass_bins=[8, 10.5, 13])
+    fit = xcore.fit_accretion(surveys, mass_bins=[8, 10.5, 13], assumptions=NONE)
     assert_standard_normal(pulls(fit.density, mock.truth.cell_means()[:, None]), 55)
 
 
 def test_a_wrong_area_is_pointed_out(mock, surveys):
     field = replace(mock.fields[2], area=3 * mock.fields[2].area)
     wrong = xcore.read_survey(mock.catalogues[2], field.area_curve(), band=field.band, name="odd")
-    assert any("'odd' has" in w for w in xcore.fit_accretion([*surveys[:2], wrong]).warnings)
+    assert any(
+        "'odd' has" in w
+        for w in xcore.fit_accretion([*surveys[:2], wrong], assumptions=NONE).warnings
+    )
 
 
 def medium(mock, kept):
@@ -163,38 +176,44 @@ def medium(mock, kept):
 def test_a_mass_limited_catalogue_constrains_only_the_masses_that_it_covers():
     mock = simulate_surveys(seed=0, mass_error=0, no_mass=0)
     survey = medium(mock, mock.catalogues[1]["log_mass"] > 10)
-    for whole in (xcore.fit_accretion(survey), xcore.fit_xlf(survey)):
+    for whole in (
+        xcore.fit_accretion(survey, assumptions=NONE),
+        xcore.fit_xlf(survey, assumptions=NONE),
+    ):
         assert not whole.constrained.any()
         assert "below log M = 10" in whole.warnings[-1]
-    part = xcore.fit_accretion(survey, mass_bins=[10, 13])
+    part = xcore.fit_accretion(survey, mass_bins=[10, 13], assumptions=NONE)
     assert not part.warnings
     assert_standard_normal(pulls(part.density, mock.truth.cell_means()[:, None]), 20)
 
 
 def test_a_bin_that_a_redshift_cut_runs_through_is_not_constrained(mock):
     survey = medium(mock, mock.catalogues[1]["z"] < 1.3)
-    fit = xcore.fit_xlf(survey)
+    fit = xcore.fit_xlf(survey, assumptions=NONE)
     assert fit.constrained.any(axis=(1, 2)).tolist() == [True] * 2 + [False] * 5
     assert "above z = 1." in fit.warnings[-1]
-    ended = xcore.fit_xlf(survey, z_bins=[0.5, 1, 1.3])
+    ended = xcore.fit_xlf(survey, z_bins=[0.5, 1, 1.3], assumptions=NONE)
     assert not ended.warnings
     assert ended.grid.z_edges[-1] == 1.3
 
 
 def test_a_sample_of_distant_sources_constrains_only_the_bins_that_it_fills(mock):
     survey = medium(mock, mock.catalogues[1]["z"] > 1.25)
-    fit = xcore.fit_xlf(survey, ess=100)
+    fit = xcore.fit_xlf(survey, ess=100, assumptions=NONE)
     assert fit.constrained.any(axis=(1, 2)).tolist()[:5] == [False] * 3 + [True] * 2
     (warning,) = fit.warnings
     assert "below z = 1.25" in warning
-    started = xcore.fit_xlf(survey, z_bins=[1.25, 2, 3])
+    started = xcore.fit_xlf(survey, z_bins=[1.25, 2, 3], assumptions=NONE)
     assert not started.warnings
     assert_standard_normal(pulls(started.density, mock.truth.luminosity_function(started.bins)), 8)
 
 
 def test_a_catalogue_that_was_cleaned_by_luminosity_constrains_only_brighter_cells(mock, surveys):
     survey = medium(mock, ~(surveys[1].log_lx(xcore.Cosmology()) < 42.5))
-    fit, xlf = xcore.fit_accretion(survey), xcore.fit_xlf(survey, ess=100)
+    fit, xlf = (
+        xcore.fit_accretion(survey, assumptions=NONE),
+        xcore.fit_xlf(survey, ess=100, assumptions=NONE),
+    )
     assert "below log L_X = 42.5" in fit.warnings[-1]
     assert xlf.constrained[0, 0, 4:6].tolist() == [False, True]
     assert not fit.constrained[0, 0, :11].any()
@@ -205,12 +224,14 @@ def test_a_handful_of_sources_constrain_little(catalogue, curve):
     few = xcore.read_survey(
         {name: values[:2] for name, values in catalogue.items()}, curve, band=(0.5, 2)
     )
-    for fit in (xcore.fit_accretion(few), xcore.fit_xlf(few)):
+    for fit in (xcore.fit_accretion(few, assumptions=NONE), xcore.fit_xlf(few, assumptions=NONE)):
         assert not fit.to_table()["constrained"].any()
 
 
 def test_results_depend_on_the_seed_alone(surveys, fit):
-    np.testing.assert_array_equal(xcore.fit_accretion(surveys, jobs=1).draws, fit.draws)
+    np.testing.assert_array_equal(
+        xcore.fit_accretion(surveys, jobs=1, assumptions=NONE).draws, fit.draws
+    )
 
 
 def test_results_read_back_whole(tmp_path, fit, xlf):
@@ -249,7 +270,9 @@ def test_a_parametric_distribution_comes_back(tmp_path):
 
     bounds = {"log_a": (-5, -2), "gamma1": (0, 1), "p1": (0, 6)}
     surveys = simulate_surveys(seed=0, scale=0.3).surveys()
-    fit = fit_parametric(surveys, Relation("mine", model, (-4.0, 0.8, 1.0), bounds))
+    fit = fit_parametric(
+        surveys, Relation("mine", model, (-4.0, 0.8, 1.0), bounds), assumptions=NONE
+    )
     table = fit.to_table()
     truth = [BROKEN_POWER_LAW[name] for name in bounds]
     assert (np.abs(table["value"] - truth) < 3.5 * table["error"]).all()
@@ -271,7 +294,10 @@ def test_a_parametric_amplitude_and_its_evidence_are_exact(quadrature):
     def scaled(offset, *, log_lx, z):
         return offset + LADE(log_lx=log_lx, z=z)
 
-    options = {"assumptions": Assumptions(normal_galaxies="none"), "live_points": 400}
+    options = {
+        "assumptions": Assumptions(absorption="none", normal_galaxies="none"),
+        "live_points": 400,
+    }
     narrow, wide = (
         fit_parametric(survey, Relation("scaled", scaled, (0.0,), {"offset": (-b, b)}), **options)
         for b in (1, 8)
@@ -294,7 +320,13 @@ def test_the_commands(tmp_path, mock, fit, xlf, xcore_command):
     path.write_text(path.read_text().replace('name = "wide"', 'name = "<b>$\\\\x$"'))
     for name, library in (("accretion", fit), ("xlf", xlf)):
         code, printed = xcore_command(
-            name, path, "--out", tmp_path / name, *["--pdf"] * (name == "xlf")
+            name,
+            path,
+            "--out",
+            tmp_path / name,
+            "--absorption",
+            "none",
+            *["--pdf"] * (name == "xlf"),
         )
         assert code == 0, printed
         table = Table.read(tmp_path / name / f"{name}.ecsv")

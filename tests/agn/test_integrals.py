@@ -16,6 +16,7 @@ from xcore.response.sources.detections import Detections
 from xcore.response.sources.expected import Population
 from xcore.response.sources.integrals import integrate
 
+NONE = xcore.Assumptions(absorption="none")
 CASES = [
     "spectroscopic",
     "photometric",
@@ -45,9 +46,11 @@ def test_integrals_match_quadrature_and_report_their_error(quadrature, case, mod
 
 def test_the_printed_galaxy_term_ignores_the_mass(quadrature):
     case, grid = quadrature["cases"]()["galaxy"], quadrature["ACCRETION"]
-    printed, values, _ = quadrature["compare"](case, grid, Assumptions(normal_galaxies="paper"))
+    printed, values, _ = quadrature["compare"](
+        case, grid, Assumptions(absorption="none", normal_galaxies="paper")
+    )
     assert values[:, -1].mean() == pytest.approx(printed[-1], rel=0.005)
-    assert printed[-1] > 1.5 * quadrature["compare"](case, grid, Assumptions())[0][-1]
+    assert printed[-1] > 1.5 * quadrature["compare"](case, grid, NONE)[0][-1]
 
 
 @pytest.mark.parametrize("joint", [False, True])
@@ -60,7 +63,7 @@ def test_samples_are_divided_by_their_prior(quadrature, joint):
     if joint:
         samples["z_samples"] = rng.normal(0.7, 0.05, len(masses))
     rows = [
-        quadrature["estimates"](source | columns, grid, Assumptions(), 8, points=4096)[0].mean(0)
+        quadrature["estimates"](source | columns, grid, NONE, 8, points=4096)[0].mean(0)
         for columns in (samples, {"log_mass": 10.6, "log_mass_err": 0.2})
     ]
     np.testing.assert_allclose(rows[0] / rows[0].sum(), rows[1] / rows[1].sum(), atol=0.015)
@@ -74,15 +77,12 @@ def test_an_exact_source_falls_in_the_cell_of_equation_10(quadrature, log_flux, 
     if np.abs(log_lambda - grid.edges).min() < 1e-3 or log_lambda > 2:
         return
     source = {"flux": 10**log_flux, "z": z, "log_mass": log_mass}
-    row = quadrature["estimates"](source, grid, Assumptions(), 1)[0][0, :-1].reshape(7, 17)
+    row = quadrature["estimates"](source, grid, NONE, 1)[0][0, :-1].reshape(7, 17)
     cell = (
         np.searchsorted(grid.z_edges, z, "right") - 1,
         np.searchsorted(grid.edges, log_lambda) - 1,
     )
-    weight = (
-        Assumptions().psi(log_mass, z)
-        * quadrature["UNIVERSE"].differential_comoving_volume(z).value
-    )
+    weight = NONE.psi(log_mass, z) * quadrature["UNIVERSE"].differential_comoving_volume(z).value
     assert row[cell] == pytest.approx(weight, rel=2e-3)
     assert np.count_nonzero(row) == 1
 
@@ -138,7 +138,9 @@ def test_the_error_in_widths_is_the_scatter_of_the_posterior_mean(surveys, fit):
 
 def test_threads_do_not_change_the_integrals(surveys):
     grid = CellGrid(quantity="log_lambda", edges=np.arange(-10.0, 3), z_edges=np.array([0.0, 1, 6]))
-    population = Population(grid, Assumptions(accretion_rate=AccretionRate(scatter=0.2)))
+    population = Population(
+        grid, Assumptions(absorption="none", accretion_rate=AccretionRate(scatter=0.2))
+    )
     one, three = (integrate(surveys, population, np.random.default_rng(1), jobs=n) for n in (1, 3))
     np.testing.assert_array_equal(one.replicates, three.replicates)
     np.testing.assert_array_equal(np.sort(one.sources), np.arange(sum(map(len, surveys))))

@@ -13,6 +13,7 @@ from xcore.physics.published.luminosity_functions import BROKEN_POWER_LAW
 from xcore.physics.relations import Relation
 from xcore.simulate.agn import FIELDS, simulate_surveys
 
+NONE = xcore.Assumptions(absorption="none")
 AMPLITUDES = np.geomspace(1e-7, 40, 20_001)
 PRIOR = stats.gamma.pdf(AMPLITUDES, 0.5, scale=2) * np.where(
     AMPLITUDES < 0.03, np.exp(-0.5 * np.log(AMPLITUDES / 0.03) ** 2), 1
@@ -57,7 +58,7 @@ def assert_told_apart(census):
 
 @pytest.mark.parametrize("function", [xcore.fit_accretion, xcore.fit_xlf])
 def test_each_survey_has_its_own_amplitude(mixed, function):
-    fit = function(mixed.surveys())
+    fit = function(mixed.surveys(), assumptions=NONE)
     assert not fit.warnings
     assert_told_apart(fit.census)
 
@@ -68,7 +69,7 @@ def test_a_parametric_fit_has_them_too(mixed):
         return values(log_lambda=log_lambda, z=z)
 
     relation = Relation("mine", model, (-3, -4.5), {"log_a": (-4, -2), "log_turnover": (-6, -3)})
-    fit = fit_parametric(mixed.surveys(), relation, live_points=50)
+    fit = fit_parametric(mixed.surveys(), relation, live_points=50, assumptions=NONE)
     assert_told_apart(fit.census)
     table = fit.to_table()
     assert (np.abs(table["value"] - [-2.9, -4.0]) < 3.5 * table["error"]).all()
@@ -77,8 +78,10 @@ def test_a_parametric_fit_has_them_too(mixed):
 def test_a_cleaned_catalogue_keeps_its_faint_agn(mixed):
     """The paper's fixed term takes them for galaxies. This is log L_X = 41 to 42 at z < 0.5."""
     cleaned = mixed.surveys()[0]
-    fit = xcore.fit_xlf(cleaned)
-    fixed = xcore.fit_xlf(cleaned, assumptions=Assumptions(normal_galaxies="paper"))
+    fit = xcore.fit_xlf(cleaned, assumptions=NONE)
+    fixed = xcore.fit_xlf(
+        cleaned, assumptions=Assumptions(absorption="none", normal_galaxies="paper")
+    )
     truth = np.log(mixed.truth.luminosity_function(fit.bins)[0, 3])
     free, fixed = (np.log(one.density.draws[:, 0, 3]) for one in (fit, fixed))
     assert abs(free.mean() - truth) < 3 * free.std()

@@ -22,7 +22,7 @@ def test_the_luminosity_function_of_xmm_cosmos_is_that_of_aird_2015(survey):
 
 
 def test_its_accretion_rates_are_those_of_aird_2018(survey, public_data):
-    fit = xcore.fit_accretion(survey, z_bins=cosmos["Z_EDGES"])
+    fit = xcore.fit_accretion(survey, z_bins=cosmos["Z_EDGES"], assumptions=cosmos["NONE"])
     table = cosmos["against_aird18"](fit, public_data)
     assert not fit.warnings
     assert len(table) >= 10

@@ -4,12 +4,12 @@ import numpy as np
 from astropy.table import Table
 
 import xcore
-from xcore.agn import Assumptions
 from xcore.physics.published.luminosity_functions import BROKEN_POWER_LAW, HOST_SCATTER
 from xcore.physics.relations import MAIN_SEQUENCE_A17
 from xcore.response.sources.expected import STERADIANS_PER_DEG2
 from xcore.simulate.agn import MockField
 
+NONE = xcore.Assumptions(absorption="none")
 FIELD = MockField("common", 2.0, 8e5, 3, (0.5, 2), ecf=6.5e-12, photometric=0)
 BINS = {"z": [0.5, 1.0, 1.5, 2.0], "log_mass": [10.0, 10.5, 11.0]}
 EDGES = np.arange(-2.5, 0.1, 0.5)  # of log λ, clear of the galaxies' own emission
@@ -17,7 +17,7 @@ EDGES = np.arange(-2.5, 0.1, 0.5)  # of log λ, clear of the galaxies' own emiss
 
 def universe(seed):
     """Every galaxy above log M = 8, with the counts of its AGN and its own emission together."""
-    rng, assumed = np.random.default_rng(seed), Assumptions()
+    rng, assumed = np.random.default_rng(seed), NONE
     z, log_mass, log_lambda = (
         np.arange(0.005, 6, 0.01),
         np.arange(8.01, 13, 0.02),
@@ -50,10 +50,15 @@ def both_routes(seed):
     table = universe(seed)
     survey = xcore.read_survey(table[table["detected"]], FIELD.area_curve(), band=FIELD.band)
     detected = xcore.fit_accretion(
-        survey, z_bins=BINS["z"], mass_bins=BINS["log_mass"], lambda_bins=EDGES, seed=seed
+        survey,
+        z_bins=BINS["z"],
+        mass_bins=BINS["log_mass"],
+        lambda_bins=EDGES,
+        seed=seed,
+        assumptions=NONE,
     ).density
     massive = table[table["log_mass"] > BINS["log_mass"][0]]
-    fits = xcore.fit_bins(massive, BINS, quantity="lambda", seed=seed).fits
+    fits = xcore.fit_bins(massive, BINS, quantity="lambda", assumptions=NONE, seed=seed).fits
     cells = [-np.diff(fit.fraction_above(EDGES)[:400]) / np.diff(EDGES) for fit in fits]
     galaxies = np.stack(cells, axis=1).reshape(-1, *detected.median.shape)
     return np.log10(galaxies), np.log10(detected.draws), detected.constrained

@@ -43,7 +43,8 @@ def fit_accretion(
         ``"smooth"`` lets P slope in λ and redshift within each cell, and gives its mean over log λ
         and volume. ``"constant"`` is the paper's staircase, about 0.1 dex below a smooth P.
     assumptions
-        The cosmology, the mass function, the definition of λ and the normal galaxies.
+        The cosmology, the mass function, the definition of λ, the normal galaxies and the
+        absorption. By default λ is intrinsic, and P is that of Compton-thin AGN.
     prior
         ``"walk"`` in log P along λ, or ``"independent"`` log-uniform cells, which mix slowly.
         Or a `Model` of your own, whose θ is each cell's density times its width.
@@ -59,7 +60,8 @@ def fit_accretion(
 
     Examples
     --------
-    >>> fit = xcore.fit_accretion(xcore.simulate_surveys(scale=0.2).surveys(), z_bins=[0.5, 1, 2])
+    >>> surveys = xcore.simulate_surveys(scale=0.4, absorption="ueda14").surveys()
+    >>> fit = xcore.fit_accretion(surveys, z_bins=[0.5, 1, 2])
     >>> fit.duty_cycle(log_lx_min=43, log_mass=[10.5, 11]).band.shape
     (3, 2, 2)
     """

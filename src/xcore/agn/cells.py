@@ -137,9 +137,8 @@ class CellFit(SurveyFit):
 
     def _slices(self, low: float, high: float) -> Iterator[tuple[float, Floats]]:
         """The middle of each slice of a range of log L_X, and its AGN per unit density."""
-        for below, above in pairwise(
-            divided(np.array([low, high]), np.array([high - low]) / THICK_STEP)
-        ):
+        ends = np.array([low, high])
+        for below, above in pairwise(divided(ends, np.diff(ends) / THICK_STEP)):
             yield (below + above) / 2, self.population.mean_response(below, above) * (above - below)
 
     def _with_thick(

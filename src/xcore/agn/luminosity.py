@@ -70,7 +70,7 @@ def fit_xlf(
 
     Examples
     --------
-    >>> surveys = xcore.simulate_surveys(scale=0.2).surveys()
+    >>> surveys = xcore.simulate_surveys(scale=0.4, absorption="ueda14").surveys()
     >>> xcore.fit_xlf(surveys, z_bins=[0.5, 1, 2], lx_bins=[43, 44, 45]).density
     <Estimate of phi: 2 × 2 values, 4 constrained>
     """

@@ -172,7 +172,8 @@ def fit_parametric(
 
     Examples
     --------
-    >>> fit = xcore.fit_parametric(xcore.simulate_surveys(scale=0.2).surveys(), "broken")
+    >>> surveys = xcore.simulate_surveys(scale=0.4, absorption="ueda14").surveys()
+    >>> fit = xcore.fit_parametric(surveys, "broken")
     >>> fit["gamma1"].status
     'measured'
     """

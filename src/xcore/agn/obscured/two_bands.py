@@ -28,6 +28,9 @@ _WIDEST_Z = 0.1  # error of a redshift over 1 + z, which then moves N_H by 0.1 d
 _MOST_SOURCES = 20_000  # of a survey, evenly chosen; with more the spectrum's errors dominate
 # Prior widths of the AGN's mean photon index, and of the logit of the wider scatter's share.
 _INDEX_WIDTH, _LOGIT_WIDTH = 0.1, 1.5
+# Of the prior's widths. On skies with other spectra and other trends than the tilts can make, the
+# obscured share is off by about 0.04 however many sources there are.
+_UNMODELLED = 0.3
 _ROUNDS, _POINTS = 2, 128
 _SURFACES = 32  # draws, whose spread widens the tilts
 
@@ -55,6 +58,7 @@ def fitted_tilts(
         samples = [_Sample.of(each, population, ln_phi) for each in measured]
         point, root = _posterior(samples, widths, point)
     covariance = (root @ root.T * np.outer(widths, widths))[: len(TILTS), : len(TILTS)]
+    covariance += _UNMODELLED**2 * tilts.root**2 * (np.array(TILTS) != "thick")
     return Tilts((widths * point)[: len(TILTS)], np.linalg.cholesky(covariance), fitted=True)
 
 
@@ -99,16 +103,17 @@ class _Sample:
             below = np.minimum(places.astype(int), grid.shape[2] - 2)
             return slices + below, places - below
 
-        cells, part = between(hardness.log_lx)
-        best = (1 - part) * ln_phi[cells, 0] + part * ln_phi[cells + 1, 0]
-        chances = np.exp((best - best.max(axis=1, keepdims=True)).clip(min=-60))
-        log_lx = columns.by_class(chances * hardness.log_lx) / columns.by_class(chances)
-        shares = absorption.shares(log_lx, z) + 1e-12
-        chances *= shares[:, columns.CLASSES, np.arange(len(columns.CLASSES))]
+        cells, part = between(hardness.log_lx + hardness.offsets)
+        best = np.ascontiguousarray(ln_phi[:, 0])
+        phi = np.exp(((1 - part) * best[cells] + part * best[cells + 1]).clip(min=-90))
+        log_lx = columns.by_class(phi[1] * hardness.log_lx) / columns.by_class(phi[1])
+        shares = absorption.shares(log_lx + hardness.offsets, z) + 1e-12
+        own = shares[..., columns.CLASSES, np.arange(len(columns.CLASSES))]
+        hardness, chances = hardness.given(phi * own)
         errors = (ln_phi[:, 1:] - ln_phi[:, :1])[between(log_lx)[0]]
         design = columns.tilt_design(log_lx, z).swapaxes(2, 3)
         return cls(
-            hardness, chances, columns.by_class(shares), np.ascontiguousarray(design), errors
+            hardness, chances, columns.by_class(shares[1]), np.ascontiguousarray(design), errors
         )
 
     def terms(self, values: Floats) -> tuple[float, Floats, Floats]:

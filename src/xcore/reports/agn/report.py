@@ -18,8 +18,7 @@ from xcore.reports.page import Report
 _HOW_TO_READ = (
     "Bands are 90 % intervals about the median. They are faint, with a dotted median, where the "
     "data do not constrain them: there they show the prior, and at most an upper limit. "
-    "Luminosities are rest-frame 2–10 keV and are not corrected for absorption. Figure numbers "
-    "are those of Georgakakis et al. (2017)."
+    "Luminosities are rest-frame 2–10 keV. Figure numbers are those of Georgakakis et al. (2017)."
 )
 
 
@@ -87,11 +86,13 @@ def _opening(
     for warning in sorted(others - set(fit.warnings)):
         report.warning(f"In a fit that is shown for comparison: {warning}")
     report.paragraph(_HOW_TO_READ)
+    report.paragraph(fit.statement)
     report.facts({name.replace("_", " "): value for name, value in summary.items()})
     if parametric:
         report.table(parametric.to_table(), f"Fitted {parametric.name}: {parametric.diagnostics}.")
     report.heading("Surveys")
     names = ["survey", "band", "photon_index", "fluxes", "log_flux_min", "sources", "uncertain_z"]
+    names += ["arf"] * bool(fit.assumptions.absorption)
     rows = census_rows(fit.census, [*names, "no_z", "no_mass", "fitted", "expected"])
     report.table(
         Table(rows),
@@ -199,6 +200,13 @@ def _luminosity_section(
         "xlf",
         agn_sample.luminosity_function(fit, truth, parametric),
         "Fig. 23. The mean of φ in each cell. The curves are averaged over each bin's volume. "
-        "That of normal galaxies is the published one, with an amplitude of 1.",
+        "That of normal galaxies is the published one, with an amplitude of 1. The LADE of "
+        "Aird et al. (2015) is not corrected for absorption.",
     )
     report.figure("space_density", agn_sample.space_density(fit), "Fig. 15. Its evolution.")
+    if fit.tilts_fitted:
+        report.figure(
+            "obscured_fraction",
+            agn_sample.obscured_fraction(fit),
+            "The share of Compton-thin AGN that have log N_H above 22, from the sources' two bands.",
+        )

@@ -5,11 +5,13 @@ from matplotlib.figure import Figure
 
 from xcore.agn.cells import CellFit
 from xcore.agn.parametric import ParametricFit
+from xcore.agn.tables import OBSCURED_LOG_LX
 from xcore.answers.estimate import Estimate
 from xcore.arrays import Floats
 from xcore.data.surveys.number_counts import band_shift
 from xcore.data.surveys.survey import Survey
 from xcore.physics.cells import DOWNSIZING_EDGES
+from xcore.physics.columns import OBSCURED, by_class
 from xcore.physics.cosmology import Cosmology
 from xcore.physics.published.luminosity_functions import LADE, galaxy_knee, galaxy_log_density
 from xcore.physics.spectrum import LUMINOSITY_BAND
@@ -65,6 +67,16 @@ def luminosity_function(
         lambda x, z: galaxy_log_density(x - galaxy_knee(z)), "normal galaxies", GREEN, "--"
     )
     panels.comparisons(truth, parametric)
+    return panels.finished()
+
+
+def obscured_fraction(fit: CellFit) -> Figure:
+    """Against luminosity, beside the prior's."""
+    log_lx = np.linspace(OBSCURED_LOG_LX[0], OBSCURED_LOG_LX[-1], 36)
+    panels = RedshiftPanels.of(fit, LOG_LX, "obscured share", xlim=log_lx[[0, -1]], ylim=(0, 1.15))
+    panels.bands(fit.obscured_fraction(log_lx, fit.mean_z), "fitted", BLUE)
+    shares = by_class(fit.assumptions.absorption.shares(log_lx, fit.mean_z[:, None]))
+    panels.lines(log_lx, shares[..., OBSCURED].sum(axis=2), "prior", GREY, "--")
     return panels.finished()
 
 

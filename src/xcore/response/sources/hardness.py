@@ -1,6 +1,6 @@
-"""What a second band says of each source's column: the likelihood of its counts, given the first."""
+"""What a second band says of each source's N_H: its likelihood, given the first band."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -28,6 +28,8 @@ class Hardness:
     ----------
     z, log_lx
         The redshift, and as [source, node] the intrinsic luminosity behind each node of N_H.
+    offsets, weights
+        Three dex by which those may be off, and their likelihoods, as [offset, source, 1].
     table, places
         The likelihood of the ratio of the two fluxes as [scatter, source, step], and where each
         node's ratio falls among the steps.
@@ -37,6 +39,8 @@ class Hardness:
 
     z: Floats
     log_lx: Floats
+    offsets: Floats
+    weights: Floats
     table: Floats
     places: Floats
     lever: float
@@ -64,9 +68,26 @@ class Hardness:
             (1 - _STRAYS) * _blur(steps, lever * scatter) + _STRAYS * _blur(steps, _STRAY_WIDTH)
             for scatter in INDEX_SCATTERS
         ]
-        log_lx = survey.log_lx(assumptions.cosmology)[rows] + chances @ _OFFSETS
+        centre = (chances @ _OFFSETS)[:, None]
+        nodes, weights = np.polynomial.hermite_e.hermegauss(3)
+        spread = np.sqrt((chances * (_OFFSETS - centre) ** 2).sum(axis=1, keepdims=True))
+        offsets = np.multiply.outer(nodes, spread)
+        counts = sources_per_dex(np.log10(measured) + centre + offsets, survey.spectrum)
+        log_lx = survey.log_lx(assumptions.cosmology)[rows, None] + centre - first
         table, places = by_ratio @ np.array(blurs) + 1e-12, (ratios - steps[0]) / _STEP
-        return cls(z, log_lx[:, None] - first, table, places, lever / _STEP)
+        return cls(
+            z, log_lx, offsets, weights[:, None, None] / counts, table, places, lever / _STEP
+        )
+
+    def given(self, densities: Floats) -> tuple[Self, Floats]:
+        """This under the AGN's ``densities`` at the offsets, and the chance of each node.
+
+        Absorbed AGN are luminous and rare, so more of them have scattered up from fainter fluxes.
+        """
+        weighted = self.weights * densities
+        chances = weighted.sum(axis=0)
+        shifts = (weighted * self.offsets).sum(axis=0) / chances
+        return replace(self, places=self.places + shifts / _STEP), chances
 
     def likelihoods(self, softer: float) -> tuple[Floats, Floats]:
         """As [scatter, source, node], if photon indices are higher by this; and their slopes."""
