@@ -1,4 +1,4 @@
-"""Surveys of AGN that are absorbed as XSPEC has it: `python calibration/absorbed_surveys.py [CHECK ...]`.
+"""Long checks on absorbed AGN: `python calibration/absorbed_surveys.py [CHECK ...]`.
 
 The checks are one_band, two_bands, laws and cosmos. The last needs the public data in
 ../shared/data, beside the checkout.

@@ -24,7 +24,7 @@ class XspecTruth(Truth):
         index, logs = rng.normal(1.9, 0.15, len(z)).clip(1.7, 2.1), []
         for spectrum in spectra:
             column = f"{COLUMNS[spectrum.arf]}_{'soft' if spectrum.band[0] < 2 else 'hard'}"
-            # XSPEC's clearest spectrum, less its 2 % of absorption and cut-off, is a bare power law.
+            # XSPEC's clearest spectrum, less its absorption and cut-off, is a bare power law.
             bare = RATES("scat", column)([1.9, 20, 1.0])[0] + 0.1 * np.log10((1 + z) / 2)
             bare -= np.log10(xcore.Absorption().transmission(spectrum, 20, 1.0))
             logs.append(RATES(self.model, column)((index, log_nh.clip(max=25), z)) - bare)

@@ -1,6 +1,6 @@
 """The posterior of a density on a grid of cells: all that P(λ, z) and φ(L, z) share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -142,7 +142,7 @@ class CellFit(SurveyFit):
             yield (below + above) / 2, self.population.mean_response(below, above) * (above - below)
 
     def _with_thick(
-        self, thin: Estimate, parts: list[tuple[float, Floats]], axis: dict[str, Floats]
+        self, thin: Estimate, parts: Iterable[tuple[float, Floats]], axis: dict[str, Floats]
     ) -> Estimate:
         """An integral with its Compton-thick AGN, from its weights in slices of log L_X."""
         draws = thin.draws.copy()

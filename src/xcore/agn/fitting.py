@@ -123,17 +123,18 @@ def fit_cells(
     # Where nothing is seen the slopes are not measured, and the prior alone sets the level.
     seen = detections.sum(axis=0) >= 1
     draws = draws * np.where(seen, factors, 1.0)[rng.integers(len(factors), size=len(draws))]
-    parameters, absorbed = posterior.draws[:, sources.free :], {}
+    parameters, moves = posterior.draws[:, sources.free :], None
     if tilts:
         moves = Moves.of(tilts, surveys, population, draws.mean(axis=0), len(draws), rng)
         draws *= np.exp(moves.terms @ (moves.ln_factors * seen))
         if not cells.compiled:
             parameters = moves.of_parameters(cells, parameters, sources.expected)
-        absorbed = {"tilts": moves.tilts, "tilts_fitted": tilts.fitted}
     settings = {"within_cells": within_cells, "prior": name, "seed": seed, "ess": ess}
     own = {} if cells.compiled else named_parameters(cells, parameters)
     return kind(
-        **own | absorbed,
+        **own,
+        tilts=moves.tilts if moves else None,
+        tilts_fitted=bool(tilts and tilts.fitted),
         bins=bins,
         grid=grid,
         assumptions=assumptions,

@@ -21,6 +21,7 @@ _VALUES = {
     "above": "log fraction of galaxies above",
     "density": r"log space density [Mpc$^{-3}$]",
     "duty": "log duty cycle",
+    "obscured": "obscured share",
     "log_mass": f"median {LOG_MASS}",
     "log_lambda": f"median {LOG_LAMBDA}",
     "mean_lambda": r"log $\langle\lambda\rangle$",
@@ -75,18 +76,20 @@ def _stem(axis: Mapping[str, Floats]) -> str:
 
 def value_label(estimate: Bands) -> str:
     """Of the axis on which `draw_band` shows the values."""
-    if estimate.name == "phi":
-        return (
-            LOG_PHI.replace("dex$^{-1}$", "dex$^{-2}$") if "dex2" in str(estimate.unit) else LOG_PHI
-        )
+    name = estimate.name.removesuffix("_with_thick")
+    thick = ", with Compton-thick" * (name != estimate.name)
+    if name == "phi":
+        per = "dex$^{-2}$" if "dex2" in str(estimate.unit) else "dex$^{-1}$"
+        return LOG_PHI.replace("dex$^{-1}$", per) + thick
     if estimate.name == "p" and "z" not in map(_stem, estimate.axes):
         return DENSITY
-    return _VALUES[estimate.name]
+    return _VALUES[name] + thick
 
 
 def _as_drawn(estimate: Bands, values: Floats) -> Floats:
-    """Everything is drawn as a logarithm."""
-    return values if estimate.name.startswith("log_") else np.log10(np.maximum(values, 1e-99))
+    """Everything but a share is drawn as a logarithm."""
+    plain_values = estimate.name.startswith(("log_", "obscured"))
+    return values if plain_values else np.log10(np.maximum(values, 1e-99))
 
 
 def firm_range(estimate: Bands) -> tuple[float, float]:

@@ -140,4 +140,4 @@ def _dimming(shares: Floats, log_transmissions: Floats) -> Floats:
     cells, count = (rows * size + places.astype(int)).ravel(), len(shares) * size * classes * size
     chances = np.bincount(cells, (shares * (1 - places % 1)).ravel(), count)
     chances += np.bincount(cells + 1, (shares * (places % 1)).ravel(), count)
-    return chances.reshape(len(shares), -1, size)
+    return np.asarray(chances, float).reshape(len(shares), -1, size)

@@ -49,7 +49,7 @@ def fitted_tilts(
     )
     population = Population(grid.refined(), assumptions)
     widths = np.append(tilts.root.diagonal(), [_INDEX_WIDTH, _LOGIT_WIDTH])
-    point = np.zeros(len(widths))
+    point: Floats = np.zeros(len(widths))
     for _ in range(_ROUNDS):
         population = replace(population, tilts=(widths * point)[: len(TILTS)])
         sources = Detections.of(surveys, population, rng, _POINTS, jobs)

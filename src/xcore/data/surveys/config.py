@@ -65,10 +65,11 @@ def read_surveys(path: PathLike, *, arf: PathLike | None = None) -> list[Survey]
         raise InputError(f"{path}: start each survey with a line [[survey]], in double brackets.")
     surveys = []
     for number, entry in enumerate(entries, 1):
-        options = {"name": f"survey {number}", **entry}
+        options: dict[str, Any] = {"name": f"survey {number}", **entry}
         try:
             _check(options)
-            surveys.append(read_survey(**{"arf": arf} | options | _files(path, entry)))
+            options.setdefault("arf", arf)
+            surveys.append(read_survey(**options | _files(path, entry)))
         except InputError as error:
             raise InputError(f"{path}, survey {options['name']!r}: {error}") from error
     return _distinct(surveys)

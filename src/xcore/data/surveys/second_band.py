@@ -15,7 +15,7 @@ from xcore.physics.spectrum import Spectrum
 
 _COUNTS = ("counts", "background", "background_counts", "background_ratio", "ecf")
 _SHARED = ("exposure", "eef")  # the first band's serve if the second has none
-SECOND_COLUMNS = tuple(
+SECOND_COLUMNS: tuple[str, ...] = tuple(
     f"second_{n}" for n in (*_COUNTS, *_SHARED, "flux", "flux_err", "flux_limit")
 )
 _LIMIT_SIGMAS = 3.0

@@ -208,5 +208,5 @@ def _luminosity_section(
         report.figure(
             "obscured_fraction",
             agn_sample.obscured_fraction(fit),
-            "The share of Compton-thin AGN that have log N_H above 22, from the sources' two bands.",
+            "The share of Compton-thin AGN that have log N_H above 22, from two bands.",
         )

@@ -54,10 +54,10 @@ class Hardness:
         ratios = other - first + band_shift(second.spectrum, survey.spectrum.band)
         steps = np.arange(ratios.min() - _MARGIN, ratios.max() + _MARGIN, _STEP)
         measured = survey.fluxes.flux[rows, None]
-        flux = measured * 10**_OFFSETS
+        soft = np.log10(measured) - band_shift(survey.spectrum, (0.5, 2.0))
         # The number counts make the fainter fluxes likelier.
-        chances = _scaled(survey.fluxes.resolved_likelihood(rows, flux))
-        chances *= sources_per_dex(np.log10(flux), survey.spectrum)
+        chances = _scaled(survey.fluxes.resolved_likelihood(rows, measured * 10**_OFFSETS))
+        chances *= sources_per_dex(soft + _OFFSETS)
         chances /= chances.sum(axis=1, keepdims=True)
         trials = steps[0] + _OFFSETS[0] + _STEP * np.arange(len(steps) + len(_OFFSETS) - 1)
         by_flux = _scaled(second.ln_likelihood(rows, measured * 10**trials))
@@ -72,7 +72,7 @@ class Hardness:
         nodes, weights = np.polynomial.hermite_e.hermegauss(3)
         spread = np.sqrt((chances * (_OFFSETS - centre) ** 2).sum(axis=1, keepdims=True))
         offsets = np.multiply.outer(nodes, spread)
-        counts = sources_per_dex(np.log10(measured) + centre + offsets, survey.spectrum)
+        counts = sources_per_dex(soft + centre + offsets)
         log_lx = survey.log_lx(assumptions.cosmology)[rows, None] + centre - first
         table, places = by_ratio @ np.array(blurs) + 1e-12, (ratios - steps[0]) / _STEP
         return cls(
