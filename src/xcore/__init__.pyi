@@ -34,6 +34,7 @@ from .galaxies.unbinned.sequence import SequenceFit as SequenceFit
 from .galaxies.unbinned.sequence import fit_sequence as fit_sequence
 from .imaging.conversion import Conversion as Conversion
 from .imaging.conversion import count_conversion as count_conversion
+from .imaging.counts.bands import extract_bands as extract_bands
 from .imaging.counts.extraction import extract as extract
 from .imaging.detection import Detection as Detection
 from .imaging.detection import detect_sources as detect_sources

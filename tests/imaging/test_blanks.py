@@ -22,7 +22,7 @@ def blank_places(grid, catalog, radius=22.0, copy=1):
     """Right ascension and declination of one of each galaxy's blanks."""
     x, y = grid.to_pixel(catalog["ra"], catalog["dec"])
     radius, rows = np.full(len(x), radius), np.arange(len(x))
-    distance = ring_radius(radius, Profile(0.7).radius_90(radius), None)
+    distance = ring_radius(radius, Profile(0.7).radius_90(radius), None, grid.scale)
     shifts = Blanks.around(catalog["ra"], catalog["dec"], 4, 0).shifts(grid, rows, x, y, distance)
     return grid.to_sky(*Places(x, y, shifts).at(rows, np.full(len(x), copy)))
 

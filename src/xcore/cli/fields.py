@@ -1,6 +1,7 @@
 """The options that describe images, which ``extract`` and ``detect`` share."""
 
 import inspect
+import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -95,8 +96,9 @@ def fields_from(given: ImageOptions) -> list["Field"]:
 
 
 def files_read(given: ImageOptions, fields: list["Field"]) -> list[Path | None]:
-    """The fields' maps, and the table that lists them if there is one."""
-    return [given["fields"], *(path for field in fields for path in field.files())]
+    """The fields' maps and areas, and the table that lists them if there is one."""
+    areas = [Path(field.arf) for field in fields if field.arf and os.path.isfile(field.arf)]  # noqa: PTH113
+    return [given["fields"], *areas, *(path for field in fields for path in field.files())]
 
 
 def mention_inferred_unit(meta: dict[str, Any]) -> None:

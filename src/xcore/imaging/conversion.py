@@ -32,7 +32,8 @@ class Conversion(Result):
         The factor by which the ARF says that it is vignetted, or 1. An exposure map that is
         vignetted too needs ``ecf * vignetting``.
     spectrum, n_h
-        The band and Γ, and the column density in cm⁻², that these are for.
+        The band and Γ, and the column density in cm⁻², that these are for. ``spectrum.arf`` is
+        the band's area curve, for `extract` or the fits.
     """
 
     ecf: float
@@ -60,8 +61,9 @@ class Conversion(Result):
             "band_max": self.spectrum.band[1],
             "photon_index": self.spectrum.photon_index,
             "n_h": self.n_h,
+            "arf": self.spectrum.arf,
         }
-        units = ["erg / cm2", "erg / cm2", "cm2", None, "keV", "keV", None, "1 / cm2"]
+        units = ["erg / cm2", "erg / cm2", "cm2", None, "keV", "keV", None, "1 / cm2", None]
         return Table([row], units=units)
 
 

@@ -22,6 +22,7 @@ from xcore.imaging.psf import (
     off_axis_psf,
     scaled_psf,
 )
+from xcore.io.files import PathLike
 from xcore.io.xray.images import Image, ImageLike, split_extension
 from xcore.io.xray.pixels import PixelGrid
 
@@ -80,6 +81,9 @@ class Field:
         Seconds below which a place is not used; by default a tenth of the map's median.
     name
         For the ``field`` column; by default the image's file name.
+    band, arf, observation
+        The band of the image and of ``ecf``, keV; the instrument's area, as for `extract`; and a
+        name for the occasion. `extract_bands` makes a table for each band and observation.
 
     Examples
     --------
@@ -107,6 +111,9 @@ class Field:
     effective_area: float | None = None
     min_exposure: float | None = None
     name: str | None = None
+    band: tuple[float, float] | str | None = None
+    arf: PathLike | None = None
+    observation: str | None = None
 
     def __post_init__(self) -> None:
         for name, unit in _UNITS.items():
@@ -159,13 +166,14 @@ class Field:
             background=background,
             status=status,
             grid=grid,
-            psf=self._psf(image, grid),
+            psf=self.psf(image, grid),
             scale=scale,
             min_exposure=0.1 * typical_exposure(exposure) if minimum is None else minimum,
             origin=image.origin,
         )
 
-    def _psf(self, image: Image, grid: PixelGrid) -> PSF:
+    def psf(self, image: Image, grid: PixelGrid) -> PSF:
+        """The PSF on the counts image, as `read_counts` gives that."""
         if self.psf_law is not None:
             ra, dec = self.aim or (image.number("RA_PNT"), image.number("DEC_PNT"))
             if ra is None or dec is None:

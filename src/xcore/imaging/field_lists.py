@@ -7,8 +7,10 @@ from xcore.errors import InputError
 from xcore.imaging.field import MAPS, SIZES, Field
 from xcore.io.files import PathLike
 from xcore.io.tables import read_table
+from xcore.physics.instruments import is_curve
 
 _WORDS = ("name", "psf_law", "psf_unit", "radius_column", "exposure_unit")
+_OCCASION = ("band", "arf", "observation")
 _NUMBERS = ("radius", "eef", "ecf", "psf_slope", "psf_energy", "effective_area", "min_exposure")
 
 
@@ -26,13 +28,13 @@ def read_fields(path: PathLike, **shared: Any) -> list[Field]:
     Its columns are named after `Field`'s parameters, with ``aim_ra`` and ``aim_dec`` for
     ``aim``. Paths are relative to the table. ``shared`` fills in blank and missing columns.
     """
-    known = [*MAPS, *_WORDS, *_NUMBERS, "aim_ra", "aim_dec"]
+    known = [*MAPS, *_WORDS, *_OCCASION, *_NUMBERS, "aim_ra", "aim_dec"]
     table, folder = read_table(path, expect=known), Path(path).parent
     unknown = set(table.table.colnames) - {table.find(name) for name in known}
     if unknown:
         raise InputError(f"{path}: has a column {min(unknown)!r}; it may have {', '.join(known)}.")
     table.refuse("image", table.text("image") == "", "is blank", "Name a counts image.")
-    text = {name: table.text(name) for name in (*MAPS, *_WORDS) if name in table}
+    text = {name: table.text(name) for name in (*MAPS, *_WORDS, *_OCCASION) if name in table}
     numbers = {name: table.numbers(name) for name in known if name in table and name not in text}
     fields = []
     for row in range(len(table)):
@@ -49,6 +51,8 @@ def _field_from(cells: dict[str, Any], folder: Path, shared: dict[str, Any]) -> 
     for name in set(MAPS) & set(cells):
         cell = cells[name]
         cells[name] = number_or_path(cell, folder) if name == "exposure" else folder / cell
+    if "arf" in cells and not is_curve(cells["arf"].lower()):
+        cells["arf"] = folder / cells["arf"]
     aim = [cells.pop(name) for name in ("aim_ra", "aim_dec") if name in cells]
     if len(aim) == 1:
         raise InputError("give both aim_ra and aim_dec.")

@@ -47,6 +47,7 @@ def ecf(
     say(
         f"--band {limits[0]:g},{limits[1]:g} --photon-index {photon_index:g}  (for `xcore extract`)"
     )
+    say(f"--arf {conversion.spectrum.arf}  (keV:cm², for `xcore extract` or the fits)")
     if conversion.vignetting < 0.999:
         say(
             f"This ARF is vignetted by {conversion.vignetting:.3f}. If the exposure map is "

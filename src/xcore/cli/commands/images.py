@@ -20,7 +20,13 @@ from xcore.errors import InputError
 @given.with_image_options
 def extract(
     table: Annotated[Path, Argument(metavar="TABLE", help="Catalogue with ra and dec, degrees.")],
-    out: OutTable,
+    out: Annotated[
+        list[Path],
+        Option(
+            metavar="FILE",
+            help="A .fits, .ecsv or .csv file. Give one for each band, or one name for them all.",
+        ),
+    ],
     images: given.ImageOptions,
     radius_column: Annotated[
         str | None, Option(metavar="NAME", help="The catalogue's column of radii, arcsec.")
@@ -35,15 +41,24 @@ def extract(
         bool, Option("--no-detect", help="Ignore other sources: flag and mask none of them.")
     ] = False,
     band: Annotated[
-        str | None,
-        Option(metavar="LOW,HIGH", help="The band of --ecf, keV, to record for the fits."),
+        list[str] | None,
+        Option(metavar="LOW,HIGH", help="The band of the image and --ecf, keV. Each gets a table."),
+    ] = None,
+    observation: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="The image's observation. Each gets a table."),
+    ] = None,
+    arf: Annotated[
+        list[str] | None,
+        Option(metavar="AREA", help=f"{options.ARF_HELP}  [default: by TELESCOP]"),
     ] = None,
     photon_index: Annotated[float | None, Option(help="That of --ecf, likewise.")] = None,
     blanks: Annotated[
         int, Option(metavar="N", help="Blank positions measured around each galaxy; 0 for none.")
     ] = 4,
     shifted: Annotated[
-        Path | None, file_option("Also write the background-only table here.")
+        list[Path] | None,
+        file_option("Also write the background-only table here, named as --out is."),
     ] = None,
     shift: Annotated[str, Option(metavar="MIN,MAX", help="Its shifts, arcsec.")] = "30,60",
     plot: Annotated[
@@ -55,47 +70,76 @@ def extract(
 ) -> None:
     """Measure counts, background and exposure at every position of a catalogue.
 
-    With several --image, give each of the other image options once, or once per image.
+    With several --image, give each of the other image options once, or once per image. Images of
+    one --band and --observation are tiles of one table.
     """
-    described = given.fields_from(images | {"radius_column": radius_column and [radius_column]})
-    for path, endings in (out, TABLES), (shifted, TABLES), (plot, PICTURES):
-        check_ending(path, endings)
-    check_outputs([out, shifted, plot], [table, detections, *given.files_read(images, described)])
+    own = {
+        "radius_column": radius_column and [radius_column],
+        "band": [options.number_pair("--band", text) for text in band or []],
+        "observation": observation,
+        "arf": arf,
+    }
+    described = given.fields_from(images | own)
+    for path in (*out, *(shifted or [])):
+        check_ending(path, TABLES)
+    check_ending(plot, PICTURES)
     if detections and no_detect:
         raise InputError("Give --detections or --no-detect, not both.")
-    from xcore.imaging.counts import extraction
+    from xcore.imaging.counts.bands import extract_bands
+    from xcore.imaging.counts.occasions import by_occasion
     from xcore.io.files import write_table
     from xcore.io.outputs.workspace import pieces_beside
     from xcore.io.sky import POSITION_NAMES
     from xcore.io.tables import read_table
 
     catalog = read_table(table, columns=options.name_map("--column", column), expect=POSITION_NAMES)
-    ring = options.number_pair("--annulus", annulus) if annulus else None
+    groups = by_occasion(described, catalog)
+    labels = [occasion.label for occasion in groups]
+    paths = _one_each("--out", out, labels) + _one_each("--shifted", shifted or [], labels)
+    check_outputs([*paths, plot], [table, detections, *given.files_read(images, described)])
     settings: dict[str, Any] = {
         "detections": None if no_detect else detections or "auto",
-        "annulus": ring,
-        "band": options.number_pair("--band", band) if band else None,
+        "annulus": options.number_pair("--annulus", annulus) if annulus else None,
         "photon_index": photon_index,
         "blanks": blanks,
         "seed": seed,
         "jobs": jobs,
     }
     distances = options.number_pair("--shift", shift)
-    with pieces_beside(out) as pieces, progress_bar("Fields") as progress:
+    with pieces_beside(paths[0]) as pieces, progress_bar("Fields") as progress:
         settings["keep"] = pieces if len(described) > 1 or shifted else None
-        result = extraction.extract(catalog, described, progress=progress, **settings)
+        results = extract_bands(catalog, described, progress=progress, **settings)
+        tables = list(results.values())
         if shifted:
-            blank = extraction.extract(catalog, described, shift=distances, **settings)
-        with together(out, shifted, plot) as scratch:
-            write_table(result, scratch[out])
-            if shifted:
-                write_table(blank, scratch[shifted])
+            tables += extract_bands(catalog, described, shift=distances, **settings).values()
+        with together(*paths, plot) as scratch:
+            for result, path in zip(tables, paths, strict=True):
+                write_table(result, scratch[path])
             if plot:
-                _picture(described, result).savefig(scratch[plot], dpi=150)
-    _summarise_flags(result)
-    for problem in extraction.unread(result):
-        echo(f"Warning: left out a field. {problem}", err=True)
-    say("Wrote " + ", ".join(str(path) for path in (out, shifted, plot) if path))
+                _picture(next(iter(groups.values())), tables[0]).savefig(scratch[plot], dpi=150)
+    for (label, result), path in zip(results.items(), paths, strict=False):
+        if len(results) > 1:
+            say(f"{path}: {label}")
+        _summarise(result)
+    say("Wrote " + ", ".join(str(path) for path in (*paths, plot) if path))
+
+
+def _one_each(option: str, paths: list[Path], labels: list[str]) -> list[Path]:
+    """A file for each table. One name for several has their labels put before its ending."""
+    if len(paths) in {0, len(labels)}:
+        return paths
+    if len(paths) > 1:
+        raise InputError(
+            f"{option} is given {len(paths)} times, but --band and --observation make "
+            f"{len(labels)} table{'s' * (len(labels) > 1)}. Give it once, or once for each."
+        )
+    if any(Path(label).name != label for label in labels):
+        raise InputError(
+            f"The tables are {labels}, which cannot name files. Give {option} for each."
+        )
+    name = paths[0].name
+    ending = next(ending for ending in TABLES if name.endswith(ending))
+    return [paths[0].with_name(f"{name.removesuffix(ending)}_{each}{ending}") for each in labels]
 
 
 def _picture(fields: list[Any], result: Any) -> Any:
@@ -108,8 +152,10 @@ def _picture(fields: list[Any], result: Any) -> Any:
     return plot_field(fields[-1], result)
 
 
-def _summarise_flags(result: Any) -> None:
+def _summarise(result: Any) -> None:
     from xcore.imaging.apertures import Flag
+    from xcore.imaging.counts.overlaps import listed
+    from xcore.physics.instruments import curve_label
 
     flag = result["flag"].value
     rows = [("0", "usable", (flag == 0).sum())]
@@ -123,6 +169,20 @@ def _summarise_flags(result: Any) -> None:
         say(f"Blank positions that are usable: {usable:,}")
         if not usable:
             say("They lie about 8 radii from each galaxy, so larger images would hold some.")
+    if area := result.meta.get("ARFCURVE"):
+        say(f"Area recorded for absorbed AGN: {curve_label(area)}")
+    if overlaps := result.meta.get("OVERLAPS"):
+        say(f"Where images overlap the deepest is taken, which leaves out {overlaps:,} apertures.")
+    if unused := listed(result, "UNUSED"):
+        echo(
+            f"Warning: half or more of the galaxies on {', '.join(unused[:5])}"
+            f"{' and others' * (len(unused) > 5)} were taken from another image of the same sky. "
+            "If the images are different bands or observations, give --band or --observation for "
+            "each, and all their counts are kept.",
+            err=True,
+        )
+    for problem in listed(result, "UNREAD"):
+        echo(f"Warning: left out a field. {problem}", err=True)
 
 
 @given.with_image_options

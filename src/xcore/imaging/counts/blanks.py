@@ -25,6 +25,7 @@ from xcore.kernels import _apertures
 BLANKS = 4
 _MOST = 16  # more would lie in each other's light
 _LEAST_DISTANCE = 4.0  # pixels, for apertures that are smaller than one
+_FURTHEST = 1e6  # arcsec
 _OWN_LIGHT = 0.02  # of the background: a galaxy that sends its blanks more has none
 _LATTICE = 9  # places along a side at which north is found
 _CELL = 4  # pixels along a side of the cells in which sources are looked up
@@ -39,23 +40,30 @@ _COLUMNS = {
 
 @dataclass(frozen=True)
 class Blanks:
-    """``count`` places evenly around each galaxy, the first at a position ``angle`` in radians."""
+    """``count`` places evenly around each galaxy, the first at a position ``angle`` in radians,
+    and at ``least`` so many arcsec from it."""
 
     count: int
     angle: Floats
+    least: Floats
 
     @classmethod
-    def around(cls, ra: Floats, dec: Floats, count: int, seed: int) -> Self:
+    def around(
+        cls, ra: Floats, dec: Floats, count: int, seed: int, least: float | Floats = 0.0
+    ) -> Self:
         """An angle follows from the seed and the position, whatever else the catalogue holds."""
         if not isinstance(count, int | np.integer) or not 0 <= count <= _MOST:
             raise InputError(f"blanks is {count!r}: give a whole number from 0 to {_MOST}.")
+        if np.shape(least) not in {(), ra.shape} or not np.all(np.abs(least) <= _FURTHEST):
+            raise InputError("blank_distance must be arcsec: one number, or one for each row.")
         state = np.full(len(ra) if count else 0, stream(seed, "blanks").integers(2**63), np.uint64)
         for degrees in (ra, dec) if count else ():
             state += np.ascontiguousarray(degrees, float).view(np.uint64)
             for odd in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's mixing
                 state ^= state >> np.uint64(31)
                 state *= np.uint64(odd)
-        return cls(count, (state >> np.uint64(40)).astype(np.float32) * (2 * np.pi / 2**24))
+        angle = (state >> np.uint64(40)).astype(np.float32) * (2 * np.pi / 2**24)
+        return cls(count, angle, np.broadcast_to(least, ra.shape))
 
     def shifts(
         self, grid: PixelGrid, rows: Integers, x: Floats, y: Floats, distance: Floats
@@ -66,7 +74,7 @@ class Blanks:
         if self.count:
             north, sense = _north(grid, x, y)
             angle = north + sense * self.angle[rows]
-            length = np.fmax(distance / grid.scale, _LEAST_DISTANCE).astype(np.float32)
+            length = (distance / grid.scale).astype(np.float32)
             first = length * (np.cos(angle) + np.complex64(1j) * np.sin(angle))
             turns = np.exp(2j * np.pi * sense * np.arange(self.count) / self.count)
             steps = np.multiply.outer(first, turns.astype(np.complex64)).view(np.float32)
@@ -87,10 +95,12 @@ def _cell(position: Floats, side: float, cells: int) -> Integers:
     return ((position + 0.5) * (1 / side)).astype(np.int32).clip(0, cells - 1)
 
 
-def ring_radius(radius: Floats, radius_90: Floats, annulus: tuple[Floats, Floats] | None) -> Floats:
+def ring_radius(
+    radius: Floats, radius_90: Floats, annulus: tuple[float, float] | None, pixel: float
+) -> Floats:
     """Arcsec from a galaxy to its blanks, which keeps 90 % of its light out of their annuli."""
-    outer = default_annulus(radius, radius_90)[1]
-    return (outer if annulus is None else np.maximum(outer, annulus[1])) + radius_90
+    outer = np.maximum(default_annulus(radius, radius_90)[1], annulus[1] if annulus else 0)
+    return np.fmax(outer + radius_90, _LEAST_DISTANCE * pixel)
 
 
 class Places(NamedTuple):

@@ -3,24 +3,24 @@
 import errno
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from numbers import Real
-from typing import NamedTuple
 
 import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
 
-from xcore.arrays import Integers, TableLike
-from xcore.data.counts import recorded_spectrum, spectrum_keywords
+from xcore.arrays import Floats, Integers, TableLike
 from xcore.errors import InputError
-from xcore.imaging.apertures import Flag, edge_distance
+from xcore.imaging.apertures import edge_distance
 from xcore.imaging.columns import joined
 from xcore.imaging.counts.blanks import BLANKS, Blanks, is_blank_column
 from xcore.imaging.counts.neighbours import SourceList
+from xcore.imaging.counts.occasions import by_occasion, keywords, spectrum_of
+from xcore.imaging.counts.overlaps import Unread, best_of
 from xcore.imaging.counts.photometry import FieldRows, Request, measure_field
 from xcore.imaging.field import MAPS, Field, field_labels
 from xcore.inference.executors import Jobs, Progress, local_threads, run_jobs
@@ -36,17 +36,8 @@ from xcore.io.sky import (
 from xcore.io.tables import Columns, read_table
 from xcore.io.xray.images import split_extension
 from xcore.io.xray.pixels import PixelGrid
-from xcore.physics.spectrum import Spectrum
 
-_BETWEEN = " | "
 _BACKGROUNDS = ("background", "background_counts", "background_ratio")
-
-
-class _Unread(NamedTuple):
-    """Why a field was left out, and the catalogue's rows that it may have covered."""
-
-    cause: str
-    rows: Integers | slice
 
 
 def extract(
@@ -56,10 +47,12 @@ def extract(
     detections: TableLike | None = "auto",
     annulus: tuple[float, float] | None = None,
     blanks: int = BLANKS,
+    blank_distance: float | Floats = 0.0,
     shift: tuple[float, float] | None = None,
     seed: int = 0,
     band: tuple[float, float] | None = None,
     photon_index: float | None = None,
+    arf: PathLike | None = None,
     columns: Mapping[str, str] | None = None,
     keep: PathLike | None = None,
     jobs: Jobs = None,
@@ -72,7 +65,8 @@ def extract(
     catalog
         A file or table with ``ra`` and ``dec`` in degrees; ``columns`` maps those to its names.
     fields
-        Where several cover a position, the deepest in which it is usable is taken.
+        Where several cover a position, the deepest in which it is usable is taken. They are of
+        one band and observation; `extract_bands` takes several.
     detections
         X-ray sources are masked in annuli, and galaxies near one that is not theirs are flagged.
         ``"auto"`` finds them in each image. A table of them, best as `match_sources` leaves it,
@@ -83,6 +77,8 @@ def extract(
     blanks
         How many blank positions are measured around each galaxy, from 0 to 16. They show the
         fits what its aperture would hold if it emitted nothing.
+    blank_distance
+        The least distance to them in arcsec, for all rows or for each. The PSF may need more.
     shift
         Move each position by a random distance in this range, such as (30, 60) arcsec, to make
         the background-only table. That has no blanks.
@@ -91,6 +87,9 @@ def extract(
     band, photon_index
         The observed band (keV) and Γ that ``ecf`` is for; by default the catalogue's metadata.
         They are recorded, and `read_galaxies` then uses them.
+    arf
+        The instrument's area, which is recorded too: an ARF file, ``"chandra"``, ``"xmm"``,
+        ``"erosita"`` or a `Conversion`'s ``spectrum.arf``. By default TELESCOP picks one.
     keep
         A folder in which each field's measurements are saved, and from which they are read back
         while its files and the request are the same. Maps in memory are always measured.
@@ -110,6 +109,8 @@ def extract(
         A column of the catalogue with such a name is kept as ``input_<name>``.
         A field whose files cannot be used is left out, unless no other can: the metadata's
         ``UNREAD`` says why, and those of its rows that no other covers get bit 128 in ``flag``.
+        ``OVERLAPS`` counts the usable measurements that gave way to another field's, and
+        ``UNUSED`` names the fields of which half or more did.
 
     Examples
     --------
@@ -120,10 +121,16 @@ def extract(
     [0, 1]
     """
     fields = [fields] if isinstance(fields, Field) else list(fields)
-    _check_backgrounds(fields, annulus)
     table = read_table(catalog, columns=columns, expect=POSITION_NAMES)
-    spectrum = recorded_spectrum(table, band=band, photon_index=photon_index)
-    Spectrum(**spectrum)  # checks them
+    occasion, *others = by_occasion(fields, table, band)
+    if others:
+        raise InputError(
+            f"The fields are of {occasion.label} and {others[0].label}, and a table holds one band "
+            "and observation. Use extract_bands."
+        )
+    _check_backgrounds(fields, annulus)
+    given = {"band": band, "photon_index": photon_index, "arf": arf}
+    spectrum, area_given = spectrum_of(occasion, fields, table, given)
     automatic = isinstance(detections, str) and detections == "auto"
     listed = None if automatic or detections is None else SourceList.read(detections)
     ra, dec = read_positions(table)
@@ -137,7 +144,7 @@ def extract(
         sources="auto" if automatic else listed,
         annulus=annulus,
         shifted=shift is not None,
-        blanks=Blanks.around(ra, dec, 0 if shift else blanks, seed),
+        blanks=Blanks.around(ra, dec, 0 if shift else blanks, seed, blank_distance),
         jobs=local_threads(jobs),
     )
     # Threads share one field at a time, which spares memory. A cluster takes whole fields.
@@ -146,27 +153,23 @@ def extract(
     measure = partial(_measure, request=request, pieces=pieces)
     here = jobs == local_threads(jobs)
     outcomes = map(measure, fields) if here else run_jobs(measure, fields, jobs=jobs)
-    best, notes = _best_of(outcomes, len(fields), request, progress)
+    labels = field_labels(fields)
+    best, notes = best_of(outcomes, labels, request, progress)
     if len(fields) > 1 or "field" not in table:
-        labels = np.char.encode([*field_labels(fields), ""], "utf-8")
-        best["field"] = labels[best["field"]]
+        best["field"] = np.char.encode([*labels, ""], "utf-8")[best["field"]]
     else:
         del best["field"]
     if shift is not None or "ra" in table.aliases or position_columns(table) != ("ra", "dec"):
         best = {"ra": ra, "dec": dec} | best
     stale = filter(is_blank_column, (name.strip().lower() for name in table.table.colnames))
     result = joined(table.table, best, "input_", reserved=[*_BACKGROUNDS, *stale])
-    result.meta = {"CREATOR": CREATOR} | notes | spectrum_keywords(spectrum)
+    telescope = None if area_given else notes.get("TELESCOP")
+    result.meta = {"CREATOR": CREATOR} | notes | keywords(occasion, spectrum, telescope)
     if shift is not None:
         result.meta |= {"SHIFTMIN": shift[0], "SHIFTMAX": shift[1], "SEED": seed}
     elif blanks:
         result.meta |= {"BLANKS": blanks, "SEED": seed}
     return result
-
-
-def unread(result: Table) -> list[str]:
-    """What was wrong with each field that `extract` left out."""
-    return str(result.meta["UNREAD"]).split(_BETWEEN) if "UNREAD" in result.meta else []
 
 
 def _columns_used(table: Columns, fields: list[Field]) -> list[np.ndarray]:
@@ -177,8 +180,8 @@ def _columns_used(table: Columns, fields: list[Field]) -> list[np.ndarray]:
     return used
 
 
-def _measure(field: Field, request: Request, pieces: Pieces) -> FieldRows | _Unread | None:
-    """A field's rows, or `_Unread` if the fault lies in one of the field's own files."""
+def _measure(field: Field, request: Request, pieces: Pieces) -> FieldRows | Unread | None:
+    """A field's rows, or `Unread` if the fault lies in one of the field's own files."""
     sources = [getattr(field, name) for name in MAPS]
     on_disk = all(isinstance(source, str | os.PathLike | Real | None) for source in sources)
     try:
@@ -190,7 +193,7 @@ def _measure(field: Field, request: Request, pieces: Pieces) -> FieldRows | _Unr
         files = (f"{os.fspath(s)}:" for s in sources if isinstance(s, str | os.PathLike))
         no_memory = getattr(error.__cause__, "errno", None) == errno.ENOMEM
         if str(error).startswith(tuple(files)) and not no_memory:
-            return _Unread(" ".join(str(error).split()), _covered(field, request))
+            return Unread(" ".join(str(error).split()), _covered(field, request))
         raise
     if not kept:
         return None
@@ -221,63 +224,9 @@ def _packed(found: FieldRows | None) -> Arrays:
 
 def _check_backgrounds(fields: list[Field], annulus: tuple[float, float] | None) -> None:
     mapped = [field.background is not None for field in fields]
-    if not fields:
-        raise InputError("Give at least one field.")
     if any(mapped) and not all(mapped):
         raise InputError("Give a background map for every field, or for none.")
     if annulus is not None and any(mapped):
         raise InputError("Give a background map or an annulus, not both.")
     if annulus is not None and not 0 < annulus[0] < annulus[1] <= 3600:
         raise InputError(f"annulus is {annulus}: give two rising radii in arcsec, as 35, 60.")
-
-
-def _best_of(
-    outcomes: Iterable[FieldRows | _Unread | None],
-    count: int,
-    request: Request,
-    progress: Progress | None,
-) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    """Each row's columns from the field that ranks highest, with one field in memory at a time."""
-    size = len(request.ra)
-    notes: dict[str, str] = {}
-    best: dict[str, np.ndarray] = {}
-    rank = np.full(size, -np.inf)
-    errors = []
-    for number, outcome in enumerate(outcomes):
-        if isinstance(outcome, _Unread):
-            errors.append(outcome)
-        elif outcome is not None:
-            rows, found, merit, remarks = outcome
-            notes |= remarks
-            best = best or {name: _uncovered(name, size, v.dtype) for name, v in found.items()}
-            best.setdefault("field", np.full(size, -1))
-            better = merit > rank[rows]
-            take = slice(None) if better.all() else better
-            rows = rows[take]
-            for name, values in found.items():
-                best[name][rows] = values[take]
-            best["field"][rows], rank[rows] = number, merit[take]
-        if progress:
-            progress(number + 1, count)
-    if errors and not best:
-        raise InputError(errors[0].cause)
-    if errors:
-        notes["UNREAD"] = _BETWEEN.join(error.cause for error in errors)
-        unusable = best["flag"] & Flag.OFF_IMAGE > 0
-        for error in errors:
-            best["flag"][error.rows] |= Flag.UNREADABLE.value * unusable[error.rows]
-    if not best or not (best["exposure"] > 0).any():
-        raise InputError(
-            f"{request.catalog.origin}: no position has a usable pixel in its aperture. Check that "
-            "ra and dec are in degrees and on the image, the radius, and that the mask is 0 only "
-            "where pixels are bad."
-        )
-    best["flag"][np.isnan(request.ra)] = Flag.NO_POSITION
-    return best, notes
-
-
-def _uncovered(name: str, size: int, dtype: np.dtype) -> np.ndarray:
-    """A column as it reads for a position that no field covers."""
-    if name.endswith(("ecf", "radius", "background_ratio")):
-        return np.full(size, np.nan, dtype)
-    return np.full(size, Flag.OFF_IMAGE if name == "flag" else 0, dtype)

@@ -14,7 +14,7 @@ from xcore.imaging.counts.contaminants import find_contaminants
 from xcore.imaging.counts.neighbours import Pairs, SourceList, crowding
 from xcore.imaging.field import Field
 from xcore.imaging.maps import MASKED, SOURCE, Maps, read_counts
-from xcore.imaging.psf import EXCLUSION, MAX_RADIUS
+from xcore.imaging.psf import EXCLUSION, MAX_RADIUS, PSF
 from xcore.io.sky import directions
 from xcore.io.tables import Columns
 from xcore.io.xray.pixels import PixelGrid
@@ -52,9 +52,9 @@ def measure_field(field: Field, request: Request) -> FieldRows | None:
     rows, x, y = _place(counts[1], request.ra, request.dec, request.direction)
     if not len(rows):
         return None
-    maps = field.load(counts)
+    maps, telescope = field.load(counts), counts[0].text("TELESCOP").upper()
     del counts  # the maps hold a converted copy
-    radius, radius_90 = _radii(field, maps, request.catalog, rows, x, y)
+    radius, radius_90 = _radii(field, maps.psf, request.catalog, rows, x, y)
     touching = edge_distance(maps.grid.shape, x, y) > -np.nan_to_num(radius) / maps.grid.scale
     if not touching.any():
         return None
@@ -66,7 +66,8 @@ def measure_field(field: Field, request: Request) -> FieldRows | None:
     if isinstance(sources, str):
         sources = find_contaminants(maps, radius, request.jobs)
     annulus = None if maps.background is not None else _annulus(request, radius, radius_90)
-    distance = ring_radius(radius, radius_90, annulus)
+    distance = ring_radius(radius, radius_90, request.annulus, maps.grid.scale)
+    distance = np.maximum(distance, request.blanks.least[rows])
     shifts = request.blanks.shifts(maps.grid, rows, x, y, distance)
     places = Places(x, y, shifts)
     near, own_zone = _mask_sources(maps, sources, request, rows, radius, places)
@@ -74,11 +75,26 @@ def measure_field(field: Field, request: Request) -> FieldRows | None:
     if annulus is not None:
         _measure_engulfed(maps, found, places, annulus, own_zone, request.jobs)
     found["flag"] |= near * np.int16(Flag.NEAR_SOURCE)
-    columns = {name: values[:, 0] for name, values in found.items()} | {"ecf": ecf}
+    columns = {name: values[:, 0].copy() for name, values in found.items()} | {"ecf": ecf}
     if sources is not None:
         columns["detected"] = own_zone[:, 0] > 0
     columns |= blank_columns(found, distance, maps.psf.profile)
-    return FieldRows(rows, columns, _merit(maps, columns, x, y), maps.scale.notes())
+    notes = maps.scale.notes() | ({"TELESCOP": telescope} if telescope else {})
+    return FieldRows(rows, columns, _merit(maps, columns, x, y), notes)
+
+
+def ring_radii(
+    field: Field,
+    catalog: Columns,
+    place: tuple[Floats, Floats, Floats],
+    annulus: tuple[float, float] | None,
+) -> tuple[Integers, Floats]:
+    """The rows on a field, whose ``place`` is ra, dec and direction, and its `ring_radius`."""
+    image, grid = read_counts(field.image)
+    rows, x, y = _place(grid, *place)
+    on = edge_distance(grid.shape, x, y) > 0
+    radii = _radii(field, field.psf(image, grid), catalog, rows[on], x[on], y[on])
+    return rows[on], ring_radius(*radii, annulus, grid.scale)
 
 
 def _place(
@@ -95,14 +111,14 @@ def _place(
 
 
 def _radii(
-    field: Field, maps: Maps, catalog: Columns, rows: Integers, x: Floats, y: Floats
+    field: Field, psf: PSF, catalog: Columns, rows: Integers, x: Floats, y: Floats
 ) -> tuple[Floats, Floats]:
     """The apertures' radii and the 90 % radii, arcsec."""
     if field.radius_column is None:
-        return maps.psf.radius(x, y), maps.psf.radius_90(x, y)
+        return psf.radius(x, y), psf.radius_90(x, y)
     radius = catalog.numbers(field.radius_column, "arcsec")
     catalog.refuse(field.radius_column, radius < 0, "is negative", "Give radii in arcsec.")
-    return radius[rows], maps.psf.profile.radius_90(radius[rows])
+    return radius[rows], psf.profile.radius_90(radius[rows])
 
 
 def _ecf(field: Field, catalog: Columns, rows: Integers) -> Floats:

@@ -44,6 +44,10 @@ class Image:
         values = (header.get(keyword) for header in (self.header, self.primary or {}))
         return next((float(value) for value in values if isinstance(value, Real)), None)
 
+    def text(self, keyword: str) -> str:
+        """The keyword's value in either header, or an empty string."""
+        return str(self.header.get(keyword) or (self.primary or {}).get(keyword) or "").strip()
+
     @property
     def unit(self) -> str:
         """BUNIT, or an empty string."""
