@@ -68,12 +68,9 @@ def read(paths: list[Path], options: Mapping[str, Any]) -> Any:
 
     each = {name: options.get(name) or [] for name in PER_TABLE}
     each["band"] = [number_pair("--band", band) for band in each["band"]]
-    return read_galaxies(
-        paths,
-        columns=name_map("--column", options["column"]),
-        **{name: values if values[1:] else values[0] for name, values in each.items() if values},
-        **{name: options[name] for name in _PASSED_ON},
-    )
+    given: dict[str, Any] = {name: options[name] for name in _PASSED_ON}
+    given |= {name: values if values[1:] else values[0] for name, values in each.items() if values}
+    return read_galaxies(paths, columns=name_map("--column", options["column"]), **given)
 
 
 def mass_limits(entries: list[str] | None) -> dict[str, float] | None:

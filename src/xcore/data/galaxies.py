@@ -342,8 +342,8 @@ def _observation(
         table.column(name)
     flagged = table.numbers("flag") != 0 if use_flag and "flag" in table else None
     read = read_counts(table, ecf=ecf, eef=eef, skip=flagged)
-    counts = vars(read) | sky_columns(table, read, flagged, ecf, eef)
-    error = background_error(table, error, measured=np.isfinite(read.background_ratio).any())
+    counts: dict[str, Any] = vars(read) | sky_columns(table, read, flagged, ecf, eef)
+    error = background_error(table, error, measured=bool(np.isfinite(read.background_ratio).any()))
     unusable = ({} if flagged is None else {"flag is not 0": flagged}) | counts.pop("unusable")
     refuse_repeats(table)
     spectrum = recorded_spectrum(table, band=band, photon_index=photon_index, arf=arf)
@@ -371,7 +371,7 @@ def _galaxies(
             whole[name] = np.sum([each.columns[name] for each in observations], 0, where=usable)
         del whole["background_ratio"]
     if unwanted := [each.unwanted for each in observations if each.unwanted is not None]:
-        unusable = {"not selected": np.logical_or.reduce(unwanted)} | unusable
+        unusable = {"not selected": np.sum(unwanted, axis=0) > 0} | unusable
     unusable = unusable | {
         "blank z": np.isnan(known["z"]),
         "z is not above 0": known["z"] <= 0,

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from xcore.arrays import Floats
+from xcore.inference.executors import serial_blas
 from xcore.inference.likelihood import LinearLikelihood
+from xcore.inference.mode import find_modes
 from xcore.inference.model import Extended, Model
 from xcore.inference.posterior import Posterior
 from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.departures import Departures
 
-MOST_MOVES = 10
+MOST_MOVES = 15
 
 
 class Marginal:
@@ -36,18 +38,25 @@ class Marginal:
     @cached_property
     def _expansion(self) -> tuple[Departures | None, LinearLikelihood]:
         departures = Departures.of(self._centre)
-        return departures, self._likelihood(self._centre, departures and departures.slopes)
+        return departures, self._likelihood(self._centre, departures.slopes if departures else None)
 
     def __call__(self, model: Model) -> Posterior:
-        for _ in range(MOST_MOVES):
+        for remaining in reversed(range(MOST_MOVES)):
             departures, likelihood = self._expansion
             if departures is None:
                 return self._sample(likelihood, model)
-            posterior = self._sample(likelihood, Extended(model, departures.prior))
-            own, ln_factors = np.split(posterior.draws, [model.prior.size], axis=1)
-            self.apertures, far = departures.applied(self._centre, ln_factors)
-            if not far:
-                return Posterior(own, posterior.diagnostics)
-            self._centre = self.apertures
+            whole = Extended(model, departures.prior)
+            with serial_blas():
+                mode = find_modes(likelihood, whole, [whole.first_point()])[0][0]
+            best = whole.prior.parameters(mode.point)
+            moved, far = departures.applied(self._centre, best[None, model.prior.size :])
+            if not (far and remaining):
+                break
+            self._centre = moved
             del self._expansion
-        return Posterior(own, replace(posterior.diagnostics, converged=False))
+        whole.start = best if model.searches == 1 else whole.start
+        posterior = self._sample(likelihood, whole)
+        own, ln_factors = np.split(posterior.draws, [model.prior.size], axis=1)
+        self.apertures = departures.applied(self._centre, ln_factors)[0]
+        converged = posterior.diagnostics.converged and not far
+        return Posterior(own, replace(posterior.diagnostics, converged=converged))

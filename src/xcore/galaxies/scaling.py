@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from xarray import Dataset
 
+_SHARED = "err_background"
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RelationFit(Result):
@@ -97,7 +99,7 @@ def fit_relation(
         As in ``peaks.ecsv``: ``log_lx_mode``, ``err_lo``, ``err_hi`` and the relation's columns.
         ``log_lx_centre`` and ``z_effective``, say, go before those where they are there; with
         neither ``z``, the middle of ``z_min`` and ``z_max`` is taken. Each peak's error is the
-        mean of its two.
+        mean of its two. ``err_background``, if it is there, is the part that all the peaks share.
     method
         Least squares, or nested sampling within the relation's bounds, which gives the evidence.
 
@@ -115,14 +117,17 @@ def fit_relation(
     """
     if method not in ("chi2", "ultranest"):
         raise InputError(f"method is {method!r}: choose 'chi2' or 'ultranest'.")
-    modes, errors, columns = measured_peaks(peaks, relation.inputs)
+    modes, errors, columns = measured_peaks(peaks, (*relation.inputs, _SHARED))
+    shared = columns.pop(_SHARED)
+    root = np.linalg.cholesky(np.diag(errors**2 - shared**2) + np.outer(shared, shared))
+    whitening = np.linalg.inv(root).T
     if len(modes) <= len(relation.values):
         raise InputError(
             f"{relation.name} needs over {len(relation.values)} measured peaks, not {len(modes)}."
         )
 
     def residuals(values: Any) -> Floats:
-        return (modes - relation.function(*values, **columns)) / errors
+        return (modes - relation.function(*values, **columns)) @ whitening
 
     best = least_squares(residuals, relation.values, x_scale="jac", jac="3-point")
     singular = np.linalg.svd(best.jac, compute_uv=False)
@@ -130,7 +135,7 @@ def fit_relation(
         raise InputError(f"The measured peaks do not determine every parameter of {relation.name}.")
     values, covariance, posterior = best.x, np.linalg.inv(best.jac.T @ best.jac), None
     if method == "ultranest":
-        constant = -np.log(np.sqrt(2 * np.pi) * errors).sum()
+        constant = -np.log(np.sqrt(2 * np.pi) * root.diagonal()).sum()
         rng = stream(seed, "relation")
         posterior = nested_in_box(
             lambda points: constant - 0.5 * (residuals(points.T[..., None]) ** 2).sum(axis=1),
@@ -159,13 +164,19 @@ def measured_peaks(
         if name not in table and f"{name}_min" in table
         else table.numbers(name)
         for name in names
+        if name != _SHARED or name in table
     }
+    if _SHARED in names:
+        columns[_SHARED] = np.nan_to_num(columns.get(_SHARED, np.zeros(len(table))))
     modes = table.numbers("log_lx_centre" if "log_lx_centre" in table else "log_lx_mode")
     errors = (np.abs(table.numbers("err_lo")) + np.abs(table.numbers("err_hi"))) / 2
     usable = np.isfinite([modes, errors, *columns.values()]).all(axis=0)
     if "status" in table:
         usable &= table.text("status") == "measured"
     table.refuse("err_lo", usable & (errors == 0), "is zero", "Give each peak its error in dex.")
+    if _SHARED in columns:
+        too_large = usable & ~(np.abs(columns[_SHARED]) < errors)
+        table.refuse(_SHARED, too_large, "is not under the peak's whole error", "Correct it.")
     return modes[usable], errors[usable], {name: c[usable] for name, c in columns.items()}
 
 

@@ -36,9 +36,8 @@ def detected_luminosities(apertures: Apertures) -> Floats:
 def stack(apertures: Apertures, rng: np.random.Generator) -> Stack:
     """Σ (N − b) / Σ k, with an error from resampling the galaxies."""
     unit = np.arange(len(apertures)) % _UNITS
-    net, gain = (
-        np.bincount(unit, c) for c in (apertures.counts - apertures.background, apertures.gain)
-    )
+    excess = apertures.counts - apertures.background - apertures.interloper_mean()
+    net, gain = (np.bincount(unit, column) for column in (excess, apertures.gain))
     picks = rng.integers(len(net), size=(_RESAMPLES, len(net)))
     resampled = net[picks].sum(axis=1) / gain[picks].sum(axis=1)
     return Stack(float(net.sum() / gain.sum()), float(resampled.std(ddof=1)))

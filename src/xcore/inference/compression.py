@@ -45,7 +45,7 @@ class Compressed:
         )  # as the kernels see it
         rows, factors = np.sort(rows), likelihood.inverse_sums(centre)
         factors.ravel()[rows] = 1.0
-        ln_sums = -np.log(factors).sum(dtype=float)
+        ln_sums = -np.log(np.abs(factors)).sum(dtype=float)
         factors.ravel()[rows] = factors.ravel()[likelihood.rows :] = 0.0
         slope, squares = likelihood.moments(factors)
         density = Density(

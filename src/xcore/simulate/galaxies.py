@@ -172,7 +172,7 @@ def _in_band(table: Table, spectrum: Spectrum) -> None:
 
     def flux_per_count(band: tuple[float, float]) -> float:
         energies, weights = band_weights(spectrum.arf, band)
-        return spectrum.energy_flux(band) / (energies**-spectrum.photon_index @ weights)
+        return spectrum.energy_flux(band) / float(energies**-spectrum.photon_index @ weights)
 
     table["ecf"] *= flux_per_count(spectrum.band) / flux_per_count(_SOFT)
     table["background"] *= np.sqrt(np.ptp(spectrum.band) / np.ptp(_SOFT))

@@ -14,6 +14,7 @@ from xcore.galaxies.peaks.balance import information
 from xcore.galaxies.peaks.peak import FEWEST_GALAXIES
 from xcore.galaxies.rates import RateFit
 from xcore.galaxies.stacking import Stack
+from xcore.response.counts.departures import scale_errors
 
 EFFECTIVE = ("z", "log_mass", "log_sfr")
 # Each table's own columns, with what a bin that was not fitted has in them.
@@ -25,6 +26,7 @@ _BLANK = {
         "n_detected": 0,
         **dict.fromkeys(["lx_stack", "lx_stack_err"], np.nan),
         "n_jackknife": 0,
+        "err_background": np.nan,
     },
     "lambda": {
         **{f"{name}_{level}": np.nan for name in ("duty", "mean_lambda") for level in LEVELS},
@@ -115,8 +117,23 @@ def _peak_columns(fit: DistributionFit) -> dict[str, Any]:
         "lx_stack": stack.mean,
         "lx_stack_err": stack.error,
         "n_jackknife": 0 if fit.jackknife_modes is None else len(fit.jackknife_modes),
+        "err_background": _shared_error(fit),
         "reason": peak.reason or "-",
     }
+
+
+def _shared_error(fit: DistributionFit) -> float:
+    """The dex by which a peak falls if the backgrounds are one standard error higher than we took.
+
+    Every bin in the same fields shares it. A bin that measures the scale itself moves less.
+    """
+    peak, data = fit.peak(), fit.apertures
+    before, after = scale_errors(data)
+    if peak.status != "measured" or not before:
+        return 0.0 if peak.status == "measured" else np.nan
+    weights = information(data, peak.log_lx, fit.method.alpha)
+    slope = np.average(data.background / data.signal(10**peak.log_lx), weights=weights) / np.log(10)
+    return float(min(slope * after**2 / before, 0.9 * (peak.err_lo + peak.err_hi) / 2))
 
 
 def _absorbed_columns(assumed: Assumptions) -> list[str]:

@@ -38,11 +38,11 @@ def sample_sequence(
     The sky's departures are close to normal, and move the parameters in proportion. So each draw
     at their best values takes one of theirs, and moves with it.
     """
-    mode = None
+    start: Floats | None = None
     for _ in range(MOST_MOVES):
         weights, ln_scales = apertures.scaled_weights(GRID, jobs)
         model = build(weights)
-        mode = find_mode(model) if mode is None else _climb(model, mode.point, 30)
+        mode = find_mode(model) if start is None else _climb(model, start, 30)
         parameters = model.prior.parameters(mode.point)
         sequence = model.sequence(parameters[: len(model.box) - 1, None])[:, 0].clip(30, 48)
         departures = Departures.of(apertures, apertures.gain * 10**sequence)
@@ -52,10 +52,7 @@ def sample_sequence(
         moved, far = departures.applied(apertures, mean[None])
         if not far:
             break
-        apertures, mode = (
-            moved,
-            mode._replace(point=mode.point + np.append(response @ mean, [0, 0])),
-        )
+        apertures, start = moved, mode.point + np.append(response @ mean, [0, 0])
     ln_scale = ln_scales.sum() + ln_gain
     posterior = _sample(model, mode, ln_scale, sampler, rng, (response, mean, covariance))
     diagnostics = replace(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -86,7 +86,8 @@ class Apertures:
         return len(self.counts)
 
     def __getitem__(self, rows: slice | Integers | Booleans) -> Self:
-        return replace(self, **{name: column[rows] for name, column in self.columns().items()})
+        chosen: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
+        return replace(self, **chosen)
 
     def columns(self) -> dict[str, Floats]:
         return {
@@ -112,6 +113,13 @@ class Apertures:
             background_ratio=self.background_ratio / factors[:, 0],
             background_prior=None if prior is None else prior * factors ** np.array([0, 1, 0]),
         )
+
+    def interloper_mean(self) -> Floats | float:
+        """The counts that interlopers add, on average."""
+        if self.sky is None or self.crowding is None or self.faintest is None:
+            return 0.0
+        light = self.sky.rates @ self.sky.levels[1:]
+        return self.faintest.sum(axis=1) * light / (1 / self.crowding + self.sky.rates.sum())
 
     def with_known_sky(self) -> Self:
         """As if its backgrounds and interlopers' rates were exact."""

@@ -193,8 +193,8 @@ class _BlankModel:
         """From the quantities of `Sky.precision` to the parameters."""
         fields, bands = self.widths.shape
         by_range = self.sky.ranges[:, None] == np.arange(RANGES)
-        scales = np.eye(fields * bands).reshape(fields, bands, -1).swapaxes(0, 1)
-        scales = np.pad(scales, [(0, 0), (0, 2), (0, 0)]).reshape(-1, fields * bands)
+        unit = np.eye(fields * bands).reshape(fields, bands, -1).swapaxes(0, 1)
+        scales = np.pad(unit, [(0, 0), (0, 2), (0, 0)]).reshape(-1, fields * bands)
         return np.roll(block_diag(by_range, np.zeros((fields + 1, 0)), scales), -RANGES, axis=1)
 
     def fitted(self) -> tuple[Floats, Floats]:

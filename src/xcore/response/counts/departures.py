@@ -48,7 +48,9 @@ class Departures:
             return None
         totals, bands = _backgrounds(apertures, sky), sky.offsets.shape[1]
         rank = np.argsort(np.argsort(-totals.sum(axis=1), kind="stable"))
-        groups = np.eye(_MOST_FIELDS + 1)[rank.clip(max=_MOST_FIELDS)] * totals.any(axis=1)[:, None]
+        groups = np.eye(_MOST_FIELDS + 1)[rank.clip(max=_MOST_FIELDS)] * (
+            totals.sum(1)[:, None] > 0
+        )
         members = np.zeros((len(sky.precision), (_MOST_FIELDS + 1) * bands + RANGES))
         members[:-RANGES, :-RANGES] = np.kron(groups, np.eye(bands))
         members[-RANGES:, -RANGES:] = np.eye(RANGES)
@@ -97,8 +99,8 @@ def scale_errors(apertures: Apertures) -> tuple[float, float]:
 
 def _backgrounds(apertures: Apertures, sky: Sky) -> Floats:
     """Their sums as [field, observation]."""
-    means = apertures.by_observation()[..., 1].T
-    return np.column_stack([np.bincount(apertures.field, m, len(sky.offsets)) for m in means])
+    means, field = apertures.by_observation()[..., 1].T, np.asarray(apertures.field)
+    return np.array([np.bincount(field, each, len(sky.offsets)) for each in means], float).T
 
 
 def _states(apertures: Apertures, sky: Sky, signal: Floats) -> tuple[Floats, Floats]:

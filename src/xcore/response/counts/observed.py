@@ -90,8 +90,8 @@ def blank_positions(galaxies: Galaxies, own: Positions) -> Positions | None:
             ).by_observation()[:, 0]
             one[:, 3] = per_flux
             values[rows[per_flux > 0], k, index] = one[per_flux > 0]
-    owner, k = np.nonzero(values[..., 3].any(axis=2))
-    columns = *np.moveaxis(values[owner, k], 2, 0), own.radius[owner], own.field[owner]
+    owner, which = np.nonzero(values[..., 3].any(axis=2))
+    columns = *np.moveaxis(values[owner, which], 2, 0), own.radius[owner], own.field[owner]
     return Positions._make(columns) if len(owner) else None
 
 
