@@ -6,6 +6,7 @@ The checks are one_band, two_bands, laws and cosmos. The last needs the public d
 
 import runpy
 import sys
+from pathlib import Path
 
 import numpy as np
 from absorbed_sky import SKIES
@@ -79,7 +80,27 @@ def laws(count=4):
             )
 
 
+def cosmos():
+    public = runpy.run_path(str(TESTS / "cosmos_bands.py"))
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    for read in ("read_xmm", "read_legacy"):
+        for second, absorption in ((False, "none"), (False, "ueda14"), (True, "ueda14")):
+            offsets, fits = public["offsets"](folder, public[read], second, absorption)
+            print(f"{read}, {absorption}, {1 + second} band(s), {offsets.shape[1]} cells", end="")
+            for name, row in zip(
+                ("soft − hard", "soft − Aird", "hard − Aird"), offsets, strict=True
+            ):
+                print(f"; {name} {np.median(row):+.2f} (scatter {row.std():.2f})", end="")
+            print()
+            for fit in fits[: 2 * second]:
+                print(" ", fit.statement, *fit.warnings, sep="\n  ")
+                print(
+                    "  obscured at z = 1:",
+                    fit.obscured_fraction([43.5, 44.5], 1).band.round(2).T.tolist(),
+                )
+
+
 if __name__ == "__main__":
-    checks = {f.__name__: f for f in (one_band, two_bands, laws)}
+    checks = {f.__name__: f for f in (one_band, two_bands, laws, cosmos)}
     for name in sys.argv[1:] or checks:
         checks[name]()

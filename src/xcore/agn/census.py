@@ -55,7 +55,7 @@ def _absorbed(survey: Survey, assumptions: Assumptions) -> dict[str, Any]:
     if survey.second and len(rows := hardness_rows(survey, assumptions)):
         places = survey.hosts.z.value[rows], survey.log_lx(assumptions.cosmology)[rows]
         z, log_lx = np.percentile(places, [1, 99], axis=1).T.round(2).tolist()
-        band = "{:g}-{:g}".format(*survey.second.spectrum.band)
+        band = "{:g}-{:g}".format(*survey.second.stated.band)
         found.update(second_band=band, two_bands=len(rows), two_band_z=z, two_band_log_lx=log_lx)
     return found
 

@@ -224,7 +224,8 @@ def simulate_surveys(
     rng, truth = stream(seed, "surveys"), truth or Truth()
     if absorption is not None:
         stated = {name: getattr(truth.assumptions, name) for name in truth.assumptions.stated}
-        truth = replace(truth, assumptions=Assumptions(**stated | {"absorption": absorption}))
+        stated["absorption"] = absorption
+        truth = replace(truth, assumptions=Assumptions(**stated))
     fields = [replace(f, area=min(f.area * scale, 41_000.0)) for f in fields]
     catalogues = []
     for field_, amplitude in zip(fields, np.broadcast_to(galaxies, len(fields)), strict=True):

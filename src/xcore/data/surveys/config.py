@@ -27,7 +27,7 @@ _KEYS = {
     **dict.fromkeys(("photon_index", "ecf", "eef", "total_area", "complete_above"), _NUMBER),
     "band": ((list,), "two energies in keV, as [0.5, 7.0]"),
     "second_band": ((list,), "two energies in keV, as [2.0, 7.0]"),
-    "second_ecf": _NUMBER,
+    **dict.fromkeys(("second_ecf", "second_photon_index"), _NUMBER),
     "columns": ((dict,), 'a table of names, as { z = "redshift" }'),
 }
 _ITEMS = {"band": _NUMBER[0], "second_band": _NUMBER[0], "columns": _TEXT[0]}
@@ -68,8 +68,9 @@ def read_surveys(path: PathLike, *, arf: PathLike | None = None) -> list[Survey]
         options: dict[str, Any] = {"name": f"survey {number}", **entry}
         try:
             _check(options)
+            options.update(_files(path, entry))
             options.setdefault("arf", arf)
-            surveys.append(read_survey(**options | _files(path, entry)))
+            surveys.append(read_survey(**options))
         except InputError as error:
             raise InputError(f"{path}, survey {options['name']!r}: {error}") from error
     return _distinct(surveys)

@@ -19,6 +19,7 @@ SECOND_COLUMNS: tuple[str, ...] = tuple(
     f"second_{n}" for n in (*_COUNTS, *_SHARED, "flux", "flux_err", "flux_limit")
 )
 _LIMIT_SIGMAS = 3.0
+_MOST_BLANK = 0.01  # of the sources; so few cannot move the obscured share by more
 _WHY = "Faint ones left blank would bias N_H"
 
 
@@ -26,9 +27,16 @@ _WHY = "Faint ones left blank would bias N_H"
 class SecondBand:
     """Its ``fluxes``. Where ``limits`` is not NaN, the measured flux was only under that."""
 
-    spectrum: Spectrum
+    stated: Spectrum
+    own_index: bool
     fluxes: Fluxes
     limits: Floats
+
+    def spectrum(self, first: Spectrum) -> Spectrum:
+        """With the ``first`` band's photon index, unless it was given its own."""
+        return (
+            self.stated if self.own_index else replace(self.stated, photon_index=first.photon_index)
+        )
 
     def ln_likelihood(self, rows: Integers, flux: Floats) -> Floats:
         """Of some sources, at each ``flux`` [source, trial]."""
@@ -39,7 +47,12 @@ class SecondBand:
 
 
 def read_second_band(
-    table: Columns, first: Spectrum, spectrum: Spectrum, ecf: float | None, eef: float | None
+    table: Columns,
+    first: Spectrum,
+    spectrum: Spectrum,
+    photon_index: float | None,
+    ecf: float | None,
+    eef: float | None,
 ) -> SecondBand:
     """From the columns ``second_counts`` and so on, or else ``second_flux``."""
     if max(first.band[0], spectrum.band[0]) < min(first.band[1], spectrum.band[1]):
@@ -47,15 +60,17 @@ def read_second_band(
             f"second_band is {list(spectrum.band)}, which overlaps {list(first.band)} keV and so "
             "shares its photons. Give a band that is wholly softer or harder."
         )
+    if own_index := photon_index is not None:
+        spectrum = replace(spectrum, photon_index=photon_index)
     if "second_counts" in table:
         fluxes = _from_counts(table, ecf, eef)
-        return SecondBand(spectrum, fluxes, np.full(len(table), np.nan))
+        return SecondBand(spectrum, own_index, fluxes, np.full(len(table), np.nan))
     if "second_flux" not in table:
         raise InputError(
             f"{table.origin}: second_band needs a column 'second_counts' or 'second_flux'. Add it, "
             'or name yours with columns = { second_flux = "NAME" }.'
         )
-    return SecondBand(spectrum, *_from_catalogue(table))
+    return SecondBand(spectrum, own_index, *_from_catalogue(table))
 
 
 def _from_counts(table: Columns, ecf: float | None, eef: float | None) -> Fluxes:
@@ -87,9 +102,11 @@ def _from_catalogue(table: Columns) -> tuple[Fluxes, Floats]:
         for name in SECOND_COLUMNS[-3:]
     )
     measured, faintest, brightest = np.isfinite(flux), *PLAUSIBLE_FLUX
+    blank = ~measured & ~((limits > faintest) & (limits < brightest))
+    limits[blank] = brightest  # which says nothing
     table.refuse(
         "second_flux",
-        ~measured & ~((limits > faintest) & (limits < brightest)),
+        blank & (blank.mean() > _MOST_BLANK),
         "is blank",
         f"{_WHY}: give the flux with its error, or a 3σ 'second_flux_limit' in erg/cm²/s.",
     )

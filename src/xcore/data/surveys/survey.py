@@ -75,11 +75,7 @@ class Survey:
             raise InputError(f"survey {self.name!r}: {error}") from None
         if index is None or index == self.spectrum.photon_index:
             return self
-        second = self.second and replace(
-            self.second, spectrum=replace(self.second.spectrum, photon_index=float(index))
-        )
-        spectrum = replace(self.spectrum, photon_index=float(index))
-        return replace(self, spectrum=spectrum, second=second)
+        return replace(self, spectrum=replace(self.spectrum, photon_index=float(index)))
 
     @cached_property
     def selection(self) -> AreaCurve:
@@ -120,6 +116,7 @@ def read_survey(
     second_band: tuple[float, float] | None = None,
     second_ecf: float | None = None,
     second_arf: PathLike | None = None,
+    second_photon_index: float | None = None,
 ) -> Survey:
     """Read and check one survey.
 
@@ -149,9 +146,10 @@ def read_survey(
         The instrument's area, for absorbed AGN: an ARF file, ``"chandra"``, ``"xmm"``,
         ``"erosita"``, or the curve that `xcore ecf` prints. By default what the table records,
         else a generic curve.
-    second_band, second_ecf, second_arf
+    second_band, second_ecf, second_arf, second_photon_index
         Another band that was measured at every source, in the columns ``second_counts`` and
-        ``second_background``, or ``second_flux``. The shares of N_H are then fitted.
+        ``second_background``, or ``second_flux``. The shares of N_H are then fitted. Its
+        instrument and photon index are the first band's unless given.
 
     Returns
     -------
@@ -191,8 +189,8 @@ def read_survey(
     fluxes = read_fluxes(table, ecf=ecf, eef=eef)
     if second_band is not None:
         other = _second_spectrum(second_band, second_arf, arf)
-        second = read_second_band(table, spectrum, other, second_ecf, eef)
-    elif second_ecf or second_arf or any(name in table.aliases for name in SECOND_COLUMNS):
+        second = read_second_band(table, spectrum, other, second_photon_index, second_ecf, eef)
+    elif second_ecf or second_arf or second_photon_index or table.aliases.keys() & SECOND_COLUMNS:
         raise InputError(f"survey {name!r}: give second_band too, as two energies in keV.")
     if total_area is not None and area_curve is None:
         curve, area_flux = euclidean_area_curve(fluxes, total_area, complete_above), "true"

@@ -49,9 +49,10 @@ class Hardness:
     def of(
         cls, survey: Survey, second: SecondBand, rows: Integers, assumptions: Assumptions
     ) -> Self:
-        z, spectra = survey.hosts.z.value[rows], (survey.spectrum, second.spectrum)
+        z, spectra = survey.hosts.z.value[rows], (survey.spectrum, second.spectrum(survey.spectrum))
         first, other = (assumptions.absorption.log_transmissions(each, z) for each in spectra)
-        ratios = other - first + band_shift(second.spectrum, survey.spectrum.band)
+        bare = [each.flux_per_luminosity(z, assumptions.cosmology) for each in spectra]
+        ratios = other - first + np.log10(bare[1] / bare[0])[:, None]
         steps = np.arange(ratios.min() - _MARGIN, ratios.max() + _MARGIN, _STEP)
         measured = survey.fluxes.flux[rows, None]
         soft = np.log10(measured) - band_shift(survey.spectrum, (0.5, 2.0))
