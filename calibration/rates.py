@@ -41,7 +41,7 @@ def duty_cycles(agn, seed, count=100_000):
     table = xcore.simulate_galaxies(
         count, seed=seed, relation=LX_SFR_A17[5], scatter=0.3, agn=agn, quiescent=0.3
     )
-    binned = xcore.fit_bins(table, quantity="lambda", seed=seed)
+    binned = xcore.fit_bins(table, quantity="lambda", seed=seed, absorption="none")
     active = table["true_agn_lx"] > 10 ** AccretionRate().log_lx(-2.0, table["log_mass"])
     result = binned.to_table()
     result["truth"] = [active[sample.rows].sum() / max(len(sample), 1) for sample in binned.samples]

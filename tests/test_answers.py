@@ -179,7 +179,7 @@ def test_parameters_that_their_prior_sets_are_not_measured(sample):
 
 def test_one_number_has_one_status(fits):
     assert fits["rates"].duty_cycle(1).status == fits["rates"].fraction_above(0).status
-    assert fits["rates"].duty_cycle(1).status == "unconstrained"
+    assert fits["rates"].duty_cycle(1).status == "upper_limit"
 
 
 def test_a_model_that_cannot_be_right_is_refused(sample):

@@ -14,6 +14,7 @@ from xcore.response.counts.conversion import luminosity_apertures, rate_aperture
 SCALES = np.arange(-5, 2.5, 0.2)
 LOG_LAMBDA = np.arange(-8, 4, 0.02)
 BANDS = (0.5, 2.0), (2.0, 7.0)
+SHAPES = 48, 29  # 0.063 dex, and 0.081 where a transmission lies midway between two nodes
 EXTRA = [0, 0, 0, 0, 1, 3, 5, 10, 30, 100, 300, 1000], [0, 0, 2, 9, 0, 30, 1, 10, 9, 100, 90, 400]
 
 
@@ -33,8 +34,8 @@ def components(scales, values):
     return stats.gamma.pdf(x, 3) * x * np.log(10) * 0.02
 
 
-def chance_of_counts(table, row, band, agn_lx, host_lx):
-    """Each observation varies about the source's luminosity by 0.075 dex, a Gamma of shape 34."""
+def chance_of_counts(table, row, band, agn_lx, host_lx, shape):
+    """Each observation varies about the source's luminosity as a Gamma of this shape does."""
     galaxy = table[row]
     gain = xcore.Spectrum(band=band).flux_per_luminosity(galaxy["z"], xcore.Cosmology())
     gain *= galaxy["exposure"] * galaxy["eef"] / galaxy["ecf"]
@@ -42,11 +43,11 @@ def chance_of_counts(table, row, band, agn_lx, host_lx):
     grid = np.geomspace(1e-6, 1e6, 1500)
     rest = stats.poisson.pmf(galaxy["counts"] - own, galaxy["background"] + gain * host_lx)
     used = rest > 1e-30
-    chances = stats.nbinom.pmf(own[used], 34, 1 / (1 + grid[:, None] / 34)) @ rest[used]
+    chances = stats.nbinom.pmf(own[used], shape, 1 / (1 + grid[:, None] / shape)) @ rest[used]
     return np.interp(np.log(gain * agn_lx), np.log(grid), chances)
 
 
-def exact_by_node(tables, row, host_scatter):
+def exact_by_node(tables, row, host_scatter, shape):
     """As [log λ, node of N_H], weighted by the prior's share of all AGN."""
     z, log_mass, absorption = tables[0]["z"][row], tables[0]["log_mass"][row], xcore.Absorption()
     log_lx = LOG_LAMBDA + log_mass + np.log10(1.26e38 * 0.002 / 25)
@@ -58,7 +59,7 @@ def exact_by_node(tables, row, host_scatter):
         for table, band in zip(tables, BANDS, strict=False):
             passed = absorption.transmission(xcore.Spectrum(band=band, arf="chandra"), LOG_NH, z)
             agn = 10 ** log_lx[:, None] * passed
-            product = product * chance_of_counts(table, row, band, agn, host)
+            product = product * chance_of_counts(table, row, band, agn, host, shape)
         total = total + product
     return total * shares / shares.sum(axis=1, keepdims=True), shares
 
@@ -68,25 +69,31 @@ def apertures(tables, scatter):
     return rate_apertures(xcore.read_galaxies(tables, assumptions=xcore.Assumptions(host=host)))
 
 
+def assert_between(ours, exact, tolerance):
+    margin = tolerance * np.max(exact)
+    assert np.all(ours > np.min(exact, axis=0) - margin)
+    assert np.all(ours < np.max(exact, axis=0) + margin)
+
+
 @pytest.mark.parametrize(("bands", "scatter"), [(1, 0.0), (1, 0.3), (2, 0.3)])
 def test_weights_averaged_over_the_columns(tables, bands, scatter):
     ours = np.exp(apertures(tables[:bands], scatter).ln_weights(SCALES))
-    by_value = [exact_by_node(tables[:bands], row, scatter)[0].sum(axis=1) for row in range(12)]
-    exact = by_value @ components(SCALES, LOG_LAMBDA).T
-    # A row's scale enters only ln Z. Sharing a transmission between two nodes widens it a little.
-    scales = ours.max(axis=1, keepdims=True), exact.max(axis=1, keepdims=True)
-    assert_allclose(ours / scales[0], exact / scales[1], atol=0.05)
-    assert_allclose(*scales, rtol=0.05 * bands)
+    for row in range(12):
+        exact = [exact_by_node(tables[:bands], row, scatter, s)[0].sum(axis=1) for s in SHAPES]
+        assert_between(ours[row], exact @ components(SCALES, LOG_LAMBDA).T, 0.05)
 
 
 def test_weights_of_each_class(tables):
     ours = np.exp(apertures(tables, 0.0).ln_class_weights(SCALES, 3.0, SEPARATE))
     classes = CLASSES[:, None] == np.arange(5)
-    for row in range(12):
-        by_node, shares = exact_by_node(tables, row, 0.0)
+
+    def exact(row, shape):
+        by_node, shares = exact_by_node(tables, row, 0.0, shape)
         by_class = by_node @ classes / (shares @ classes) * shares.sum(axis=1, keepdims=True)
-        exact = (components(SCALES, LOG_LAMBDA) @ by_class).ravel()
-        assert_allclose(ours[row] / exact.max(), exact / exact.max(), atol=0.07)
+        return (components(SCALES, LOG_LAMBDA) @ by_class).ravel()
+
+    for row in range(12):
+        assert_between(ours[row], [exact(row, shape) for shape in SHAPES], 0.05)
 
 
 def test_two_halves_of_an_exposure_say_what_the_whole_does():

@@ -31,7 +31,8 @@ def counts_per_luminosity(table, z):
 
 def read(table, bolometric, scatter, host=DARK):
     rate = xcore.AccretionRate(bolometric=bolometric, scatter=scatter)
-    return xcore.read_galaxies(table, assumptions=xcore.Assumptions(accretion_rate=rate, host=host))
+    assumptions = xcore.Assumptions(accretion_rate=rate, host=host, absorption="none")
+    return xcore.read_galaxies(table, assumptions=assumptions)
 
 
 @pytest.fixture

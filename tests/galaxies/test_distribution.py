@@ -27,9 +27,14 @@ from xcore.simulate.galaxies import observe
 LEVELS = np.array([0.05, 0.16, 0.5, 0.84, 0.95])
 
 
+def exact(table):
+    """The reference posteriors take the background as known."""
+    return xcore.read_galaxies(table, background_err=0)
+
+
 @pytest.fixture(scope="module")
 def bright(reference):
-    return xcore.fit_distribution(reference / "bright_bin.csv", seed=1)
+    return xcore.fit_distribution(exact(reference / "bright_bin.csv"), seed=1)
 
 
 def assert_matches(fit, expected):
@@ -50,7 +55,7 @@ def test_posteriors_match_long_numpyro_runs(name, reference, request):
     path = reference / f"{name}.csv"
     if name == "efeds_dwarfs":
         path = request.getfixturevalue("public_data") / "efeds-gama/dwarfs.csv"
-    fit = xcore.fit_distribution(path, seed=0, ess=10_000)
+    fit = xcore.fit_distribution(exact(path), seed=0, ess=10_000)
     assert_matches(fit, json.loads((reference / "posteriors.json").read_text())[name])
     assert fit.peak().status == ("measured" if name == "bright_bin" else "upper_limit")
 
@@ -80,7 +85,7 @@ def test_limits_hold_under_the_trend_within_a_bin():
 
 
 def test_ultranest_matches_them_and_their_evidence(reference):
-    fit = xcore.fit_distribution(reference / "bright_bin.csv", seed=0, sampler="ultranest")
+    fit = xcore.fit_distribution(exact(reference / "bright_bin.csv"), seed=0, sampler="ultranest")
     expected = json.loads((reference / "posteriors.json").read_text())["bright_bin"]
     assert fit.ln_evidence == pytest.approx(expected["ln_evidence"], abs=0.5)
     assert_matches(fit, expected)
@@ -186,11 +191,13 @@ def test_a_handful_of_galaxies_is_too_few():
 
 def test_a_peak_that_the_shifted_positions_share_is_not_measured(reference):
     table = Table.read(reference / "bright_bin.csv")
-    assert "background" in xcore.fit_distribution(table, shifted=table).peak().reason
+    assert xcore.fit_distribution(table, shifted=table).peak().status == "upper_limit"
 
 
 def test_the_seed_alone_decides_the_draws(bright, reference):
-    again, other = (xcore.fit_distribution(reference / "bright_bin.csv", seed=s) for s in (1, 2))
+    again, other = (
+        xcore.fit_distribution(exact(reference / "bright_bin.csv"), seed=s) for s in (1, 2)
+    )
     assert_array_equal(again.weights, bright.weights)
     assert not np.array_equal(other.weights[:100], bright.weights[:100])
 
@@ -199,7 +206,7 @@ def test_a_result_reads_back_whole(bright, tmp_path):
     fit = bright.jackknifed(np.arange(7000) % 4)
     host = xcore.HostEmission(relation="λ <ü>")
     fit = replace(
-        fit, assumptions=xcore.Assumptions(host=host).used_with(xcore.Spectrum(), "lambda")
+        fit, assumptions=xcore.Assumptions(host=host).used_with((xcore.Spectrum(),), "lambda")
     )
     fit.write(tmp_path / "fit.fits")
     for copy in (xcore.read_result(tmp_path / "fit.fits"), pickle.loads(pickle.dumps(fit))):
@@ -226,7 +233,7 @@ def test_a_damaged_result_is_refused(bright, tmp_path):
 
 def test_stack_and_detections_against_the_truth():
     table = one_bin(20_000, 1)
-    fit = xcore.fit_distribution(table)
+    fit = xcore.fit_distribution(exact(table))
     true_mean = np.average(10 ** table["true_log_lx"], weights=fit.apertures.gain)
     assert fit.stack().mean == pytest.approx(true_mean, rel=0.02)
     spread = np.std(fit.apertures.counts - true_mean * fit.apertures.gain - table["background"])

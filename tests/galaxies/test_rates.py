@@ -16,7 +16,7 @@ def coverage(table):
 
 
 def test_duty_cycles_cover_the_truth():
-    table = duty_cycles(PowerLawAgn(), seed=0, count=50_000)
+    table = duty_cycles(PowerLawAgn(), seed=0, count=60_000)
     assert len(table) > 15
     assert coverage(table) > 0.85
 
@@ -34,9 +34,11 @@ def test_hosts_alone_are_not_taken_for_agn(tmp_path):
         5000, z_range=(1.5, 2), mass_range=(9.5, 10), agn=PowerLawAgn(fraction=0), scatter=0.3
     )
     del table["log_sfr"]
-    fit = xcore.fit_rates(table)
+    fit = xcore.fit_rates(table, absorption="none")
     ignored = xcore.fit_rates(
-        table, host=xcore.HostEmission(relation=MAIN_SEQUENCE_A17.with_values(a=30))
+        table,
+        host=xcore.HostEmission(relation=MAIN_SEQUENCE_A17.with_values(a=30)),
+        absorption="none",
     )
     assert np.median(fit.duty_cycle(1e-3)) < 0.1 < 0.5 < np.median(ignored.duty_cycle(1e-3))
     own_rate = (

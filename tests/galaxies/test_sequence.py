@@ -14,7 +14,8 @@ from xcore.simulate.galaxies import observe
 def test_the_kernel_matches_direct_integration():
     galaxies = xcore.read_galaxies(xcore.simulate_galaxies(400, seed=0))
     data = luminosity_apertures(galaxies)
-    weights, ln_scale = data.scaled_weights(GRID)
+    weights, ln_scales = data.scaled_weights(GRID)
+    ln_scale = ln_scales.sum()
     model = SequenceModel(
         weights, {n: galaxies[n] for n in ("z", "log_mass")}, MAIN_SEQUENCE_A17, 1
     )

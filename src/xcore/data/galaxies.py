@@ -371,7 +371,7 @@ def _galaxies(
             whole[name] = np.sum([each.columns[name] for each in observations], 0, where=usable)
         del whole["background_ratio"]
     if unwanted := [each.unwanted for each in observations if each.unwanted is not None]:
-        unusable = {"not selected": np.sum(unwanted, axis=0) > 0} | unusable
+        unusable = {"not selected": np.array(unwanted).sum(axis=0).astype(bool)} | unusable
     unusable = unusable | {
         "blank z": np.isnan(known["z"]),
         "z is not above 0": known["z"] <= 0,

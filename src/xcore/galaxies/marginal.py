@@ -54,6 +54,7 @@ class Marginal:
                 break
             self._centre = moved
             del self._expansion
+        assert departures is not None
         whole.start = best if model.searches == 1 else whole.start
         posterior = self._sample(likelihood, whole)
         own, ln_factors = np.split(posterior.draws, [model.prior.size], axis=1)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from xcore.answers.estimate import Estimate
@@ -18,6 +19,8 @@ from xcore.errors import InputError
 from xcore.galaxies.individuals import absorbed_posteriors
 from xcore.galaxies.mixture import Method, MixtureFit, summing_to_one
 from xcore.galaxies.obscured import Obscuration, sample_absorbed
+from xcore.galaxies.peaks.median import MedianProfile, cautious
+from xcore.inference.executors import serial_blas
 from xcore.inference.model import Model
 from xcore.inference.posterior import Posterior
 from xcore.inference.sampling import Sampler
@@ -86,23 +89,41 @@ class RateFit(MixtureFit):
     def __repr__(self) -> str:
         return f"<p(log λ) of {self.n_galaxies:,} galaxies: {self.diagnostics}>"
 
+    def fraction_above(self, log_value: ArrayLike) -> Estimate:
+        """The fraction of galaxies above each log λ. It may be an ``"upper_limit"``."""
+        above = super().fraction_above(log_value)
+        *whole, contaminated, extrapolated, few = above.doubts
+        # So wide an interval is that of under four secure sources, or of none.
+        zero = few.where | (above.band[0] < above.band[1] / 3)
+        limit = Doubt("upper_limit", "the counts do not exclude 0", zero & (above.band[2] < 0.3))
+        loose = Doubt("unconstrained", "the counts allow anything from 0 to a third", zero)
+        return replace(above, doubts=(*whole, limit, contaminated, extrapolated, loose))
+
+    def duty_limit(self, threshold: float = DUTY_THRESHOLD) -> float:
+        """The 95 % upper limit on the `duty_cycle`: what to quote if it is an ``"upper_limit"``.
+
+        It is the posterior's 95 % point, or the profile likelihood's if that is higher. So it holds
+        for any distribution of λ, even one that the smoothness prior does not expect.
+        """
+        log_lambda, least = np.log10(threshold), float(self.duty_cycle(threshold).band[2])
+        with serial_blas():
+            profile = MedianProfile(cautious(self.apertures), self.grid, self.weights.mean(axis=0))
+            return max(profile.share_limit(log_lambda, max(least, 1e-9)), least)
+
     def duty_cycle(
         self, threshold: float = DUTY_THRESHOLD, *, with_thick: bool = False
     ) -> Estimate:
         """The fraction of galaxies with λ above ``threshold``: λ itself, and not its log.
 
-        Where its status is ``"upper_limit"``, the top of its ``band`` is a limit at 95 %.
+        Where its status is ``"upper_limit"``, quote `duty_limit`.
         ``with_thick`` adds the Compton-thick AGN, whose number is assumed and not measured.
         """
         log_lambda = np.log10(checked("lambda", threshold, "threshold"))
         above = self.fraction_above(log_lambda)
         confusion = np.vectorize(self.host_confusion)(threshold)
-        *whole, contaminated, extrapolated, few = above.doubts
+        *whole, contaminated, extrapolated, loose = above.doubts
         confused = contaminated.where | (confusion > (above.band[2] - above.band[0]) / 2)
-        # A count of under four secure sources spans as much, and so does one of none.
-        zero = few.where | (above.band[0] < above.band[1] / 3)
-        limit = Doubt("upper_limit", "the counts do not exclude 0; the 95 % point is a limit", zero)
-        doubts = (*whole, contaminated._replace(where=confused), extrapolated, limit)
+        doubts = (*whole, contaminated._replace(where=confused), extrapolated, loose)
         if not with_thick:
             return replace(above, name="duty", doubts=doubts)
         thick = self._above(log_lambda, self._absorbed().shares()[..., THICK])

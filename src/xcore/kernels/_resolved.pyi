@@ -10,7 +10,7 @@ class Resolver:
         scales: Floats,
         factors: Floats,
         places: Integers,
-        uppers_of_places: Floats,
+        around: Floats,
         shifts: Integers,
         uppers: Floats,
         shares: Floats,

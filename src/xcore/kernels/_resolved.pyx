@@ -94,8 +94,9 @@ cdef inline void correlate(
 cdef class Resolver:
     """The tables that all galaxies share, and scratch space: one thread may use it at a time."""
 
-    cdef const double[::1] scales, factors, uppers_of_places, levels, odds
+    cdef const double[::1] scales, factors, levels, odds
     cdef const int[::1] places, classes
+    cdef const double[:, ::1] around
     cdef const int[:, :, ::1] shifts
     cdef const double[:, :, ::1] uppers, host_nodes
     cdef const float[:, :, ::1] shares
@@ -105,14 +106,14 @@ cdef class Resolver:
     cdef Case cases[MOST_CASES]
 
     def __init__(
-        self, *, scales, factors, places, uppers_of_places, shifts, uppers, shares, classes,
+        self, *, scales, factors, places, around, shifts, uppers, shares, classes,
         host_nodes, levels, odds, shape,
     ):
         if len(levels) + host_nodes.shape[1] > MOST_CASES:
             raise ValueError("too many levels of interlopers")
         self.levels, self.odds, self.shape = levels, odds, shape
         self.scales, self.factors, self.host_nodes = scales, factors, host_nodes
-        self.places, self.uppers_of_places = places, uppers_of_places
+        self.places, self.around = places, around
         self.shifts, self.uppers, self.shares, self.classes = shifts, uppers, shares, classes
         self.size = len(scales) - 2 * REACH - 1
         self.by_observation = np.empty((shifts.shape[1], len(scales)))
@@ -303,6 +304,7 @@ cdef class Resolver:
                     for i in range(true):
                         blurred[i] *= self.factors[i]
                     for i in range(self.places.shape[0]):
-                        placed[i] = blurred[self.places[i]] * (1 - self.uppers_of_places[i])
-                        placed[i] += blurred[self.places[i] + 1] * self.uppers_of_places[i]
+                        placed[i] = blurred[self.places[i]] * self.around[i, 0]
+                        placed[i] += blurred[self.places[i] + 1] * self.around[i, 1]
+                        placed[i] += blurred[self.places[i] + 2] * self.around[i, 2]
                     correlate(mass_shares, row, placed, out.shape[2], &out[row, kind, 0])

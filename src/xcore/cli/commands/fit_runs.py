@@ -136,7 +136,7 @@ def _say_bins(binned: BinnedFits, population: str) -> None:
         results = ["peak log L_X", "% above 1e41"] if luminosity else ["% with λ > 0.01", "status"]
         results += ["% of those obscured"] * ("obscured_50" in table.colnames)
         show_table([*binned.bins[0].edges, "galaxies", *results], rows)
-        say("Peaks have 68 % errors. Limits are at 95 %. " * luminosity + "Brackets hold 90 %.")
+        say("Peaks have 68 % errors. " * luminosity + "Limits are at 95 %. Brackets hold 90 %.")
     say(UNCORRECTED if luminosity else binned.assumptions.absorption.statement())
     statuses, numbers = np.unique(table["status"], return_counts=True)
     reused = f" {binned.reused} fits were read back." if binned.reused else ""
@@ -151,6 +151,8 @@ def _results(fit: Any, row: Any, luminosity: bool) -> list[str]:
     if luminosity:
         return [str(fit.peak()), _share(*fit.fraction_above(41).band)]
     results = [_share(row["duty_05"], row["duty_50"], row["duty_95"]), row["status"]]
+    if row["status"] == "upper_limit":
+        results[0] = f"< {100 * row['duty_limit']:.2g}"
     if "obscured_50" in row.colnames:
         obscured = _share(row["obscured_05"], row["obscured_50"], row["obscured_95"])
         results.append(obscured if row["obscured_status"] == "measured" else "–")

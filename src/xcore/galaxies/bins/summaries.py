@@ -31,6 +31,7 @@ _BLANK = {
     "lambda": {
         **{f"{name}_{level}": np.nan for name in ("duty", "mean_lambda") for level in LEVELS},
         "log_lambda_contaminated": np.nan,
+        "duty_limit": np.nan,
     },
 }
 
@@ -153,6 +154,7 @@ def _rate_columns(fit: RateFit, absorbed: list[str]) -> dict[str, Any]:
         for each in estimates:
             row |= {f"{each.name}_{level}": v for level, v in zip(LEVELS, each.band, strict=True)}
         row["log_lambda_contaminated"] = fit.contaminated_below
+        row["duty_limit"] = fit.duty_limit() if duty.status == "upper_limit" else np.nan
     return row
 
 

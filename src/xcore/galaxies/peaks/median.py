@@ -1,4 +1,4 @@
-"""What the counts say of the median luminosity, without leaning on the prior.
+"""What the counts say of the median, or of a share above some level, without the prior.
 
 A peak that holds the bulk of the galaxies cannot lie above their median. A trial median is
 judged by how much worse the best mixture that has it fits than the best mixture of all. Both are
@@ -40,16 +40,16 @@ class MedianProfile:
         start = np.append(np.full(_LOWER, 1e-9), start)
         self._best, self._latest = _maximise(self._likelihood, start, np.ones(len(start)))
         self._median = self._where(self._latest, 0.5)
-        self._known = {self._median: 0.0}
+        self._known = {(self._median, 0.5): 0.0}
 
-    def _sigmas(self, log_lx: float) -> float:
-        """How strongly the counts reject a median this high."""
-        if log_lx not in self._known:
-            margins = self._grid.shares_above(log_lx) - 0.5
+    def _sigmas(self, log_lx: float, share: float = 0.5) -> float:
+        """How strongly the counts reject so large a share above this level."""
+        if (key := (log_lx, share)) not in self._known:
+            margins = self._grid.shares_above(log_lx) - share
             start = _made_feasible(self._latest, margins)
             value, self._latest = _maximise(self._likelihood, start, margins)
-            self._known[log_lx] = float(np.sqrt(2 * max(self._best - value, 0.0)))
-        return self._known[log_lx]
+            self._known[key] = float(np.sqrt(2 * max(self._best - value, 0.0)))
+        return self._known[key]
 
     def upper_limit(self) -> float:
         """The 95 % upper limit on the median."""
@@ -61,6 +61,22 @@ class MedianProfile:
                 return brentq(lambda x: self._sigmas(x) - _Z_95, below, above, xtol=0.01)
             below = above
         return float(max(self._median, self._grid.log_peaks[-1]))
+
+    def share_limit(self, log_value: float, least: float) -> float:
+        """The 95 % upper limit on the share above a level, or ``least`` if that is more."""
+        steps = np.log(np.append(least * 3.0 ** np.arange(np.log(0.7 / least) / np.log(3)), 0.7))
+
+        def beyond(ln_share: float) -> float:
+            return self._sigmas(log_value, float(np.exp(ln_share))) - _Z_95
+
+        for below, above in zip([None, *steps], steps, strict=False):
+            if beyond(above) > 0:
+                return (
+                    least
+                    if below is None
+                    else float(np.exp(brentq(beyond, below, above, xtol=0.03)))
+                )
+        return 1.0
 
     def _where(self, theta: Floats, share: float) -> float:
         """The log luminosity above which this share of the mixture θ lies."""

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import digamma, polygamma
+from scipy.special import betaln, digamma, polygamma
 
 from xcore.arrays import Floats
 from xcore.data.assumptions import Assumptions
@@ -26,6 +26,7 @@ _LN10 = np.log(10.0)
 #: Of the log L_X of a narrow component.
 NARROW_VARIANCE = polygamma(1, _resolved.SHAPE) / _LN10**2
 _ALPHAS = (1.0, 10.0)  # of the components that the narrow ones can build
+_TYPICAL_MASS = 10.3  # the stretch of Marconi's correction changes by 3 % per dex of it
 # A host's bright tail, over the noise of its aperture, from which it needs the next set of nodes.
 _HOST_LEVELS = (0.6, 3.0)
 
@@ -90,7 +91,7 @@ class ResolvedApertures(Apertures):
 
     def ln_class_weights(self, log_scales: ArrayLike, alpha: float, classes: Classes) -> Floats:
         """ln w for AGN of each class of N_H, flattened from [galaxy, component, class]."""
-        nodes, shares = narrow_shares(np.asarray(log_scales, dtype=float), alpha)
+        nodes, shares = self.narrow_shares(np.asarray(log_scales, dtype=float), alpha)
         narrow = self.narrow_weights(nodes, classes)
         weights = (narrow.reshape(-1, len(nodes)) @ shares).reshape(*narrow.shape[:2], -1)
         return np.log(weights, out=weights).swapaxes(1, 2).reshape(len(self), -1)
@@ -125,22 +126,53 @@ class ResolvedApertures(Apertures):
         wanted = nodes[0] + GAIN_STEP * np.arange(len(nodes) + mass_shares.shape[1] - 1)
         if self.lowest_mass is not None:
             wanted = self.rate.log_lx(wanted, self.lowest_mass[0])
-        places = ((wanted - wanted[0]) / GAIN_STEP).round(6)
-        true = int(places[-1]) + 2
-        margin = _resolved.MARGIN
-        log_lx = wanted[0] + GAIN_STEP * np.arange(-margin, true + gain_shares.shape[1] + margin)
+        # Each lies on a node of L_X or else, as a quadratic spline, about the nearest three.
+        places, first = (wanted - wanted[0]) / GAIN_STEP, wanted[0] - GAIN_STEP
+        off = (places - np.rint(places))[:, None]
+        around = np.hstack([(0.5 - off) ** 2 / 2, 0.75 - off**2, (0.5 + off) ** 2 / 2])
+        if not self._is_stretched:
+            around[:] = 0, 1, 0
+        true, margin = int(places[-1]) + 4, _resolved.MARGIN
+        log_lx = first + GAIN_STEP * np.arange(-margin, true + gain_shares.shape[1] + margin)
         resolver = _resolved.Resolver(
             scales=10**log_lx / np.exp(digamma(_resolved.SHAPE)),
             factors=log_lx[margin : margin + true] ** power,
-            places=places.astype(np.intc),
-            uppers_of_places=places % 1,
+            places=np.rint(places).astype(np.intc),
+            around=around,
             host_nodes=HOST_NODES,
             **self._interlopers(),
             **absorber(self.assumptions, classes),
         )
         out = np.empty((len(self), 1 + max(classes), len(nodes)))
-        resolver.weights(*self._kernel_rows(wanted[0]), gain_shares, mass_shares, out)
+        resolver.weights(*self._kernel_rows(first), gain_shares, mass_shares, out)
         return out
+
+    def narrow_shares(self, log_scales: Floats, alpha: float) -> tuple[Floats, Floats]:
+        """The mean logs of the narrow components, and their shares as [narrow, component].
+
+        A Gamma of shape α is exactly one of shape A whose scale is multiplied by a Beta(α, A − α).
+        """
+        if not _ALPHAS[0] <= round(alpha, 1) <= _ALPHAS[1]:
+            raise InputError(
+                f"alpha is {alpha}: with absorption, Marconi's correction, interlopers or several "
+                "tables, give 1 to 10."
+            )
+        low, high = log_scales.min() - 4 / alpha, log_scales.max() + np.log10(_resolved.SHAPE)
+        nodes = GAIN_STEP * np.arange(np.floor(low / GAIN_STEP), high / GAIN_STEP)
+        narrow = np.full((len(nodes), 1), float(_resolved.SHAPE))
+        if self._is_stretched:
+            # In λ, each is wider by the spline and by the correction's stretch, so of lower shape.
+            slope = np.gradient(self.rate.log_lx(nodes, _TYPICAL_MASS), GAIN_STEP)[:, None]
+            narrow = 0.5 + (slope / _LN10) ** 2 / (NARROW_VARIANCE + GAIN_STEP**2 / 4)
+        ln_u = np.minimum(_LN10 * (nodes[:, None] - log_scales) - digamma(narrow), -1e-12)
+        ln_beta = alpha * ln_u + (narrow - alpha - 1) * np.log(-np.expm1(ln_u))
+        # The floor keeps every product a normal number.
+        shares = np.exp((ln_beta - betaln(alpha, narrow - alpha)).clip(min=-200))
+        return nodes, shares / shares.sum(axis=0)
+
+    @property
+    def _is_stretched(self) -> bool:
+        return self.log_mass is not None and self.rate.bolometric != "constant"
 
     def observing(self, values: Floats | float, rng: np.random.Generator) -> Self:
         """As `Apertures.observing`, of sources that are not absorbed."""
@@ -201,22 +233,3 @@ def summed(observations: Floats) -> dict[str, Any]:
         "background_ratio": ratio,
         "observations": observations,
     }
-
-
-def narrow_shares(log_scales: Floats, alpha: float) -> tuple[Floats, Floats]:
-    """The mean logs of the narrow components, and their shares as [narrow, component].
-
-    A Gamma of shape α is exactly one of shape A whose scale is multiplied by a Beta(α, A − α).
-    """
-    if not _ALPHAS[0] <= round(alpha, 1) <= _ALPHAS[1]:
-        raise InputError(
-            f"alpha is {alpha}: with absorption, Marconi's correction, interlopers or several "
-            "tables, give 1 to 10."
-        )
-    narrow = _resolved.SHAPE
-    low, high = log_scales.min() - 4 / alpha, log_scales.max() + np.log10(narrow)
-    nodes = GAIN_STEP * np.arange(np.floor(low / GAIN_STEP), high / GAIN_STEP)
-    ln_u = np.minimum(_LN10 * (nodes[:, None] - log_scales) - digamma(narrow), -1e-12)
-    ln_beta = alpha * ln_u + (narrow - alpha - 1) * np.log(-np.expm1(ln_u))
-    shares = np.exp(ln_beta.clip(min=-200))  # the floor keeps every product a normal number
-    return nodes, shares / shares.sum(axis=0)
