@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 from scipy.special import gammainc
 
 import xcore
+from xcore.imaging.apertures import edge_distance
 from xcore.imaging.sources.search import Search
 from xcore.io.sky import directions
 from xcore.physics.detection import DETECTION_THRESHOLD
@@ -69,13 +70,39 @@ def area_curves(_):
                 )
 
 
-def area_faint_end(_):
-    """The hardest case with the true background, which the missed sources cannot raise."""
-    pointing = replace(POINTINGS["eROSITA-like, 2 ks"], size=2048)
-    trials = [inject(pointing, 4.15e-15, on_a_lattice, 3000 + n, known=True) for n in range(60)]
-    curve, _, rate, _ = np.mean(trials, axis=0)
-    error = np.sqrt(rate * (1 - rate) / (SOURCES * len(trials)))
-    print(f"curve {curve:.4f}, recovered {rate:.4f} ± {error:.4f}")
+def area_crowded(_):
+    """The sky's own sources. A detection counts for the one that gives it most light."""
+    pointings = {
+        "erosita": (replace(TELESCOPES["erosita"], size=2048), 16),
+        "xmm": (replace(TELESCOPES["xmm"], size=800), 40),
+        "chandra": (TELESCOPES["chandra"], 100),
+    }
+    for name, (pointing, images) in pointings.items():
+        chance, found = np.hstack([crowded_trial(pointing, seed) for seed in range(images)])
+        group = np.digitize(chance, [0.01, 0.1, 0.35, 0.7, 0.9])
+        for label, rows in [*((k, group == k) for k in range(1, 6)), ("all", group >= 0)]:
+            stated, seen = chance[rows].sum(), found[rows].sum()
+            error = np.sqrt(np.sum(chance[rows] * (1 - chance[rows]))) / seen
+            print(
+                f"{name}, {label}: {found[rows].mean():.3f} found; the curve is off by "
+                f"{stated / seen - 1:+.1%} ± {error:.1%}",
+                flush=True,
+            )
+
+
+def crowded_trial(pointing, seed):
+    """Each source's chance of detection by the curve, and whether it was detected."""
+    ra, dec, flux = pointing.unrelated_agn(seed=seed)
+    found = xcore.detect_sources(pointing.observe(seed=seed, crowded=True).field(), seed=seed)
+    sources, curve = found.sources, found.area_curve
+    at = directions(sources["ra"].value, sources["dec"].value)
+    distance, near = KDTree(directions(ra, dec)).query(at, 12)
+    offset = distance / sources["radius"].value[:, None]
+    light = flux[near] * (offset < 1.5) / (1 + offset**2) ** 2
+    owners = near[np.arange(len(at)), light.argmax(axis=1)][light.any(axis=1)]
+    on = edge_distance(pointing.grid.shape, *pointing.grid.to_pixel(ra, dec)) > 0
+    chance = np.interp(flux, curve["flux"], curve["area"] / curve["area"][-1], left=0)
+    return np.array([chance, np.isin(np.arange(len(flux)), owners)])[:, on]
 
 
 def on_a_lattice(rng):
@@ -90,11 +117,11 @@ def at_random(rng):
     return rng.random((2, SOURCES))
 
 
-def inject(pointing, flux, layout, seed, known=False):
+def inject(pointing, flux, layout, seed):
     """The share of the sources that the two curves predict, and that is found; their pulls."""
     ra, dec = pointing.grid.to_sky(*(layout(np.random.default_rng(seed)) * pointing.size - 0.5))
     mock = pointing.observe(ra, dec, flux, seed=seed)
-    field = mock.field(background=mock.background if known else None)
+    field = mock.field()
     found = xcore.detect_sources(field, seed=seed)
     sources, curve = found.sources, found.area_curve
     at = directions(sources["ra"].value, sources["dec"].value)
@@ -216,7 +243,7 @@ def blank_sky(data):
 CHECKS = [
     false_detections,
     area_curves,
-    area_faint_end,
+    area_crowded,
     recovery,
     matching,
     cosmos,

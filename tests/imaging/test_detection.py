@@ -1,5 +1,7 @@
 """Detection, backgrounds and area curves against injected truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,10 +11,11 @@ from scipy.spatial import KDTree
 from scipy.stats import poisson
 
 import xcore
+from xcore.imaging.apertures import edge_distance
 from xcore.imaging.detection import merge_bands
 from xcore.imaging.sources.search import Search, counts_needed
 from xcore.io.sky import directions
-from xcore.simulate.images import Pointing
+from xcore.simulate.images import TELESCOPES, Pointing
 
 
 def offsets(sources, ra, dec):
@@ -57,6 +60,24 @@ def test_area_curve_matches_injection_and_recovery():
     assert hit.mean() > fixed + 0.05
     pulls = distance[hit] / found.sources["position_err"][rows[hit]]
     assert np.median(pulls) == pytest.approx(np.sqrt(2 * np.log(2)), rel=0.15)
+
+
+def test_area_curve_allows_for_sources_lost_in_the_light_of_others():
+    """A detection counts for the source that gives it most light. With no allowance the curve is
+    9 % too high for the fainter sources here, and 4 % for the brighter."""
+    pointing = replace(TELESCOPES["erosita"], size=1000, pixel=10.0, vignetting=0)
+    ra, dec, flux = pointing.unrelated_agn()
+    found = xcore.detect_sources(pointing.observe(crowded=True).field())
+    at = directions(found.sources["ra"].value, found.sources["dec"].value)
+    distance, near = KDTree(directions(ra, dec)).query(at, 8)
+    light = flux[near] * (distance < 33) / (1 + (distance / 22) ** 2) ** 2
+    hit = np.isin(np.arange(len(flux)), near[np.arange(len(at)), light.argmax(axis=1)])
+    on = edge_distance(pointing.grid.shape, *pointing.grid.to_pixel(ra, dec)) > 0
+    curve = found.area_curve
+    chance = np.interp(flux, curve["flux"], curve["area"], left=0) / (1000 / 360) ** 2
+    for rows in on & (chance > 0.1) & (chance < 0.8), on & (chance > 0.8):
+        error = np.sqrt(np.sum(chance[rows] * (1 - chance[rows])))
+        assert hit[rows].sum() == pytest.approx(chance[rows].sum(), abs=3 * error)
 
 
 def test_bright_sources_are_found_once_and_leave_the_background():

@@ -16,6 +16,7 @@ from xcore.imaging.apertures import measure
 from xcore.imaging.columns import UNITS
 from xcore.imaging.field import Field
 from xcore.imaging.maps import Maps
+from xcore.imaging.sources.confusion import Confusion
 from xcore.imaging.sources.locating import background_without, blank_sky
 from xcore.imaging.sources.peaks import ImagePeak, find_peaks, peak_columns
 from xcore.imaging.sources.search import Search
@@ -144,8 +145,12 @@ def detect_sources(
     ecf = float(maps.scale.convert_ecf(np.array([field.ecf], float))[0])
     search = Search.over(maps, jobs)
     sky = blank_sky(search, threshold, background_scale)
-    peaks, expected = find_peaks(search, sky.copy(), threshold), search.sums(sky)
+    scene, rng = sky.copy(), np.random.default_rng(seed)
+    peaks, expected = find_peaks(search, scene, threshold), search.sums(sky)
     needed = search.needed(expected, threshold)
+    scene -= sky
+    confusion = Confusion.of(search, peaks, scene, expected, threshold, rng)
+    del scene
     background = maps.background
     if background is None:
         if not maps.counts[search.usable].any():
@@ -156,7 +161,7 @@ def detect_sources(
     search = replace(search, maps=maps)
     notes = {"CREATOR": CREATOR, "THRESH": threshold} | maps.scale.notes()
     sources = _source_table(maps, peaks, ecf, jobs)
-    curve = area_curve(search, sky, expected, needed, ecf, seed)
+    curve = area_curve(search, sky, expected, needed, confusion, ecf, rng)
     sources.meta, curve.meta = notes, notes | {"SEED": seed}
     limits = flux_limits(search, expected, needed, ecf)
     return Detection(

@@ -1,5 +1,3 @@
-import numpy as np
-
 from xcore.arrays import Floats, Integers
 
 def circles(
@@ -34,6 +32,7 @@ def photons_to_detect(
     radius: Floats,
     core: Floats,
     peak: Floats,
+    seeds: Integers,
+    most: Floats,
     slope: float,
-    seed: int | np.integer,
 ) -> Floats: ...

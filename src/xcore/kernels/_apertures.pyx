@@ -341,13 +341,13 @@ cdef inline bint count_photon(
 def photons_to_detect(
     const int32_t[:, ::1] deficit, const int32_t[:, ::1] reach, const float[:, ::1] exposure,
     const double[::1] x, const double[::1] y, const double[::1] radius, const double[::1] core,
-    const double[::1] peak, double slope, uint64_t seed
+    const double[::1] peak, const uint64_t[::1] seeds, const double[::1] most, double slope
 ):
     """How many photons a source at each site needs, at exposure ``peak``, to be detected.
 
     Photons are drawn from the PSF one by one, and kept with probability exposure / ``peak``,
     until an aperture centred within ``radius``, which is more than its own, has gained its
-    ``deficit``.
+    ``deficit``, or until there are the ``most`` that matter.
     """
     result = np.empty(x.shape[0])
     cdef double[::1] out = result
@@ -356,6 +356,7 @@ def photons_to_detect(
     cdef Py_ssize_t n, i, j, row, drawn
     cdef double distance, angle
     cdef bint found
+    cdef uint64_t seed
     cdef Span rows, columns
     with nogil:
         for n in range(x.shape[0]):
@@ -363,8 +364,8 @@ def photons_to_detect(
             gained[:rows.stop - rows.start, :] = 0
             found = False
             drawn = 0
-            # A site that ten million photons do not reveal is blind.
-            while not found and drawn < 10_000_000:
+            seed = seeds[n]
+            while not found and drawn < most[n]:
                 drawn += 1
                 distance = core[n] * sqrt(pow(uniform(&seed), 1.0 / (1.0 - slope)) - 1.0)
                 if distance > 2.0 * radius[n] + 1.0:  # in none of the apertures

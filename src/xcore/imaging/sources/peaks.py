@@ -14,7 +14,7 @@ from xcore.physics.detection import false_probability
 
 # A real PSF departs from the King profile, so a brighter source's light is counted twice over
 # before a neighbour is believed.
-_WING_MARGIN = 2.0
+WING_MARGIN = 2.0
 # A source is masked out to where its light is this fraction of the background.
 _FAINT_WING = 0.1
 _MAX_MASK = 30  # aperture radii
@@ -23,11 +23,13 @@ _FIT_STEPS = 30
 
 
 class ImagePeak(NamedTuple):
-    """A source, in pixels. ``photons`` is its total; ``error`` is 1σ along each axis."""
+    """A source, in pixels. ``photons`` is its total; ``error`` is 1σ along each axis, and
+    ``radius`` is its aperture's."""
 
     x: float
     y: float
     error: float
+    radius: float
     mask_radius: float
     photons: float
     false_probability: float
@@ -59,21 +61,21 @@ def find_peaks(search: Search, scene: Floats, threshold: float) -> list[ImagePea
         x, y, error = _centre(search, scene, column, row, radius, photons, counts[index])
         mask_radius = _mask_radius(search, x, y, radius, photons, background[index])
         chance = float(false_probability(counts[index], blank[index] + wings[index]))
-        peaks.append(ImagePeak(x, y, error, mask_radius, photons, chance))
-        _add_light(scene, peaks[-1], profile, radius)
+        peaks.append(ImagePeak(x, y, error, radius, mask_radius, photons, chance))
+        _add_light(scene, peaks[-1], profile)
         near = np.array(tree.query_ball_point((x, y), mask_radius + radius), int)
         near = near[alive[near]]
         offset = np.hypot(*(place[near] - (x, y)).T) / radius
         wings[near] += photons * np.interp(offset, *_spill(profile))
-        explained = false_probability(counts[near], blank[near] + _WING_MARGIN * wings[near])
+        explained = false_probability(counts[near], blank[near] + WING_MARGIN * wings[near])
         alive[near] = (explained < threshold) & (offset > 1)
         alive[index] = False
     return peaks
 
 
-def _add_light(scene: Floats, peak: ImagePeak, profile: Profile, radius: float) -> None:
+def _add_light(scene: Floats, peak: ImagePeak, profile: Profile) -> None:
     window, dx, dy = _window(scene.shape, peak.x, peak.y, peak.mask_radius)
-    core = profile.core(radius)
+    core = profile.core(peak.radius)
     for rows in strips(len(dy)):
         scene[window][rows] += peak.photons * profile.brightness(dx**2 + dy[rows] ** 2, core)
 

@@ -1,6 +1,8 @@
 """The flux that each place can detect, and the area over which each flux is found."""
 
 import math
+from operator import itemgetter
+from typing import NamedTuple, Self
 
 import numpy as np
 from astropy.table import Table
@@ -9,6 +11,7 @@ from scipy.special import gammainc
 
 from xcore.arrays import Floats, Integers
 from xcore.imaging.apertures import measure
+from xcore.imaging.sources.confusion import Confusion
 from xcore.imaging.sources.search import NEVER, Search
 from xcore.inference.executors import run_jobs
 from xcore.kernels import _apertures
@@ -24,6 +27,22 @@ _STEP = 0.025  # dex
 # A source is found by apertures centred up to this many radii away. Those past one radius add 1 %
 # to the area where a fifth is detected, and 4 % where a fiftieth is; further ones add nothing.
 _REACH = 1.5
+_BLIND = 1e7  # a site that so many photons do not reveal is never seen
+
+
+class _Sites(NamedTuple):
+    """Where sources are tried, in pixels; the ``peak`` exposure around each, the ``seed`` of its
+    photons, and the ``most`` of them that are drawn."""
+
+    x: Floats
+    y: Floats
+    radius: Floats
+    peak: Floats
+    seed: Integers
+    most: Floats
+
+    def at(self, index: slice | np.ndarray) -> Self:
+        return type(self)(*map(itemgetter(index), self))
 
 
 def flux_limits(search: Search, expected: Floats, needed: Integers, ecf: float) -> Floats:
@@ -42,7 +61,13 @@ def flux_limits(search: Search, expected: Floats, needed: Integers, ecf: float) 
 
 
 def area_curve(
-    search: Search, background: Floats, expected: Floats, needed: Integers, ecf: float, seed: int
+    search: Search,
+    background: Floats,
+    expected: Floats,
+    needed: Integers,
+    confusion: Confusion,
+    ecf: float,
+    rng: np.random.Generator,
 ) -> Table:
     """Solid angle × probability of detection, summed over the searched pixels, against flux.
 
@@ -51,8 +76,11 @@ def area_curve(
     a simulated blank sky until the search would succeed. If that takes k of them, a source
     with a mean of μ is found with probability P(k, μ). ``area_fixed`` is P(L, B + S) for the one
     aperture on the source (Georgakakis et al. 2008).
+
+    Near a source that was found, a new one must also stand out from that one's light, or else
+    outshine it. A blend counts for its brighter part.
     """
-    maps, rng = search.maps, np.random.default_rng(seed)
+    maps = search.maps
     pixels = np.flatnonzero(needed < NEVER)
     apertures = _MAX_SKIES * len(pixels) / (np.pi * search.typical_radius**2)
     count = int(np.clip(_SITES_PER_APERTURE * apertures, _LEAST_SITES, _SITES))
@@ -62,12 +90,20 @@ def area_curve(
     radius = search.radius(row, column)
     skies = int(np.clip(count * np.pi * np.mean(radius**2) / len(pixels), 1, _MAX_SKIES))
     peak = _peak_exposure(maps.exposure, row, column, radius)
+    x, y = np.array([column, row]) + rng.random((2, count)) - 0.5
+    seeds = rng.integers(2**63, size=count, dtype=np.uint64)
+    sites = _Sites(x, y, radius, peak, seeds, np.full(count, _BLIND))
+    rivals = np.array(confusion.rivals(search, x, y))
+    outshining, least = np.ceil(rivals * peak / maps.exposure[row, column])
     photons = np.empty(count)
     for sky in range(skies):
         deficit = needed - search.sums(rng.poisson(background * search.usable)).astype(np.int32)
-        sites = slice(sky, None, skies)
-        x, y = (centre[sites] + rng.random(len(centre[sites])) - 0.5 for centre in (column, row))
-        photons[sites] = _photons_to_detect(search, deficit, x, y, radius[sites], peak[sites], rng)
+        own = np.arange(sky, count, skies)
+        photons[own] = np.maximum(least[own], _photons_to_detect(search, deficit, sites.at(own)))
+        if len(own := own[outshining[own] > photons[own]]):
+            deficit += confusion.handicap
+            beside = sites.at(own)._replace(most=np.minimum(outshining[own], _BLIND))
+            photons[own] = np.maximum(photons[own], _photons_to_detect(search, deficit, beside))
     fixed = measure(maps, column + 0.0, row + 0.0, radius * maps.grid.scale, jobs=search.jobs)
     depth = fixed["exposure"] * fixed["eef"] / ecf
     limit, blank = needed[row, column], expected[row, column]
@@ -98,18 +134,10 @@ def _pooled(combine: np.ufunc, values: np.ndarray, block: int) -> np.ndarray:
     return values
 
 
-def _photons_to_detect(
-    search: Search,
-    deficit: Integers,
-    x: Floats,
-    y: Floats,
-    radius: Floats,
-    peak: Floats,
-    rng: np.random.Generator,
-) -> Floats:
+def _photons_to_detect(search: Search, deficit: Integers, sites: _Sites) -> Floats:
     """A photon costs as much as its aperture has pixels, so large ones are binned."""
-    blocks = 2 ** np.log2(np.maximum(radius / _SAMPLED_RADIUS, 1)).astype(int)
-    exposure, photons = search.maps.exposure * search.usable, np.empty(len(x))
+    blocks = 2 ** np.log2(np.maximum(sites.radius / _SAMPLED_RADIUS, 1)).astype(int)
+    exposure, photons = search.maps.exposure * search.usable, np.empty(len(blocks))
     for block in np.unique(blocks).tolist():
         # Each square stands for the best of the apertures that are centred in it.
         layers = (
@@ -117,34 +145,24 @@ def _photons_to_detect(
             _pooled(np.maximum, search.reach, block).astype(np.int32) // block**2,
             _pooled(np.add, exposure, block) / block**2,
         )
-        own = blocks == block
-        across, up = ((centre[own] + 0.5) / block - 0.5 for centre in (x, y))
-        photons[own] = _follow_photons(
-            search, layers, across, up, radius[own] / block, peak[own], rng
-        )
+        own = sites.at(blocks == block)
+        x, y = ((centre + 0.5) / block - 0.5 for centre in (own.x, own.y))
+        binned = own._replace(x=x, y=y, radius=own.radius / block)
+        photons[blocks == block] = _follow_photons(search, layers, binned)
     return photons
 
 
 def _follow_photons(
-    search: Search,
-    layers: tuple[Integers, Integers, Floats],
-    x: Floats,
-    y: Floats,
-    radius: Floats,
-    peak: Floats,
-    rng: np.random.Generator,
+    search: Search, layers: tuple[Integers, Integers, Floats], sites: _Sites
 ) -> Floats:
     profile = search.maps.psf.profile
-    reach, core = _REACH * np.maximum(radius, 1.0), profile.core(radius)
-    starts = range(0, len(x), _SITES_PER_JOB)
 
-    def run(job: tuple[int, np.integer]) -> Floats:
-        part = slice(job[0], job[0] + _SITES_PER_JOB)
-        sites = x[part], y[part], reach[part], core[part], peak[part].copy()
-        return _apertures.photons_to_detect(*layers, *sites, profile.slope, job[1])
+    def run(start: int) -> Floats:
+        x, y, radius, peak, seeds, most = sites.at(slice(start, start + _SITES_PER_JOB))
+        place = x, y, _REACH * np.maximum(radius, 1.0), profile.core(radius)
+        return _apertures.photons_to_detect(*layers, *place, peak, seeds, most, profile.slope)
 
-    jobs = list(zip(starts, rng.integers(2**63, size=len(starts)), strict=True))
-    return np.concatenate(run_jobs(run, jobs, jobs=search.jobs))
+    return np.concatenate(run_jobs(run, range(0, len(sites.x), _SITES_PER_JOB), jobs=search.jobs))
 
 
 def _flux_grid(limits: Floats) -> Floats:
