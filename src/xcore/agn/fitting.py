@@ -31,6 +31,7 @@ WithinCells = Literal["constant", "smooth"]
 MAX_CELLS = 1000
 # For each source. Those of φ are cheaper, and at 256 their error would show in most fits.
 _POINTS = {"log_lambda": (256, 1024, 4096), "log_lx": (1024, 4096)}
+_ABSORBED_POINTS = _POINTS | {"log_lambda": (384, 1024, 4096)}
 
 
 def fitted_redshifts(z_bins: Floats, surveys: list[Survey]) -> Floats:
@@ -106,7 +107,7 @@ def fit_cells(
     threads, stretch = jobs or usable_cores(), STRETCH.get(name, STRETCH["walk"])
     with serial_blas():
         surveys, population, tilts = allowing_for_absorption(surveys, population, seed, jobs)
-        for points in _POINTS[grid.quantity]:
+        for points in (_ABSORBED_POINTS if tilts else _POINTS)[grid.quantity]:
             sources, factors, fine_edges, profile = cell_response(
                 surveys, population, rng, within_cells, points, jobs
             )
@@ -128,7 +129,7 @@ def fit_cells(
         moves = Moves.of(tilts, surveys, population, draws.mean(axis=0), len(draws), rng)
         draws *= np.exp(moves.terms @ (moves.ln_factors * seen))
         if not cells.compiled:
-            parameters = moves.of_parameters(cells, parameters, sources.expected)
+            parameters = moves.of_parameters(cells, parameters, detections.sum(axis=0))
     settings = {"within_cells": within_cells, "prior": name, "seed": seed, "ess": ess}
     own = {} if cells.compiled else named_parameters(cells, parameters)
     return kind(

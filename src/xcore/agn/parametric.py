@@ -11,13 +11,14 @@ from xcore.agn.accretion import with_masses
 from xcore.agn.census import take_census
 from xcore.agn.cuts import cut_warnings
 from xcore.agn.fitting import allowing_for_absorption
-from xcore.agn.obscured.tilts import Moves
+from xcore.agn.obscured.tilts import Moves, Tilts
 from xcore.agn.survey_fit import SurveyFit
 from xcore.answers.estimate import Estimate
 from xcore.answers.status import Doubt, near_bounds
 from xcore.arrays import Booleans, Floats
 from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.config import SurveysLike, as_surveys
+from xcore.data.surveys.survey import Survey
 from xcore.errors import InputError
 from xcore.inference.executors import serial_blas, usable_cores
 from xcore.inference.model import joined
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 MODELS = {"lade": LADE, "ldde": LDDE, "broken": BROKEN_POWER_LAW}
 MAX_SOURCES = 500_000  # about 3 kB each
+_SLICES = 4  # of the fine redshifts, that are taken as one when draws move with their N_H
 _WHOLE = CellGrid(quantity="log_lx", edges=np.array(LX_RANGE), z_edges=np.array(Z_EDGES))
 
 
@@ -205,11 +207,10 @@ def fit_parametric(
     densities, amplitudes = sources.split(
         whole.theta(posterior.draws[:: len(posterior.draws) // 200])
     )
-    detections = sources.reach @ densities.mean(axis=0)
+    detections = sources.reach * densities.mean(axis=0)
     draws, moves = posterior.draws[:, sources.free :], None
     if tilts:
-        moves = Moves.of(tilts, listed, population, densities.mean(axis=0), len(draws), rng)
-        draws = moves.of_parameters(law, draws, sources.expected)
+        draws, moves = _moved(law, draws, detections.sum(axis=0), tilts, listed, population, rng)
     return ParametricFit(
         name=relation.name,
         quantity=population.grid.quantity,
@@ -219,10 +220,34 @@ def fit_parametric(
         tilts=moves.tilts if moves else None,
         tilts_fitted=bool(tilts and tilts.fitted),
         diagnostics=posterior.diagnostics,
-        census=take_census(listed, population, detections, sources.galaxies, amplitudes),
+        census=take_census(
+            listed, population, detections.sum(axis=1), sources.galaxies, amplitudes
+        ),
         assumptions=assumptions,
         seed=seed,
     )
+
+
+def _moved(
+    law: Law,
+    draws: Floats,
+    detections: Floats,
+    tilts: Tilts,
+    surveys: list[Survey],
+    population: Population,
+    rng: np.random.Generator,
+) -> tuple[Floats, Moves]:
+    """The draws under tilts of their own. Those act smoothly, so a few redshifts serve."""
+    grid = population.grid
+    firsts = np.arange(0, grid.shape[0], _SLICES)
+    law = Law(law.relation, replace(grid, z_edges=grid.z_edges[np.append(firsts, -1)]))
+    density = law.theta(draws[:50]).mean(axis=0).reshape(law.grid.shape) / grid.widths
+    by_cell = np.add.reduceat(detections.reshape(grid.shape), firsts).ravel()
+    with serial_blas():
+        moves = Moves.of(
+            tilts, surveys, replace(population, grid=law.grid), density, len(draws), rng
+        )
+        return moves.of_parameters(law, draws, by_cell), moves
 
 
 def _relation(model: Relation | str) -> Relation:

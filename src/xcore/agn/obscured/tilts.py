@@ -21,10 +21,13 @@ from xcore.response.sources.expected import Population
 _STEP = 0.2  # dex
 _EDGES = np.arange(38.0, 48.1, _STEP)
 _LOG_LX = _EDGES[:-1] + _STEP / 2
+_HOST_SLOPE = 1.0  # detections rise about as this power of the mass of a galaxy
 _PROBE = 1.5  # standard deviations, either way along each of the tilts' axes
-_ROUNDS = 8
+_ROUNDS = 10
 _ANCHORS = 16  # draws at which a model is made linear
-_RIDGE = 0.03  # of a parameter's own precision; it keeps a move off directions that data leave free
+# Of each parameter's own precision, in each step. The later ones only undo the model's curvature.
+_RIDGES = (0.03, 1.0, 1.0)
+_FEWEST = 1e-3  # of the fullest component's detections; those with fewer have no say
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +71,7 @@ class Moves:
         """For ``count`` draws, whose mean ``density`` is on the population's grid."""
         size = len(tilts.mean)
         probes = tilts.at(_PROBE * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)]))
-        by_cell = density.reshape(*population.grid.shape, 1) * population.responses(_EDGES)
-        by_cell = by_cell.reshape(len(by_cell), -1, len(_LOG_LX))
+        by_cell = _by_luminosity(population) * density.reshape(-1, population.grid.shape[2], 1)
         factors, reach = _keeping_what_is_seen(surveys, population, by_cell.sum(axis=1), probes)
         totals = (by_cell * reach[:, None]) @ factors.transpose(1, 2, 0) + 1e-200
         up, down = np.split(np.log(totals[..., 1:] / totals[..., :1]).reshape(-1, 2 * size).T, 2)
@@ -77,37 +79,63 @@ class Moves:
         terms = np.hstack([units / _PROBE, (units / _PROBE) ** 2])
         return cls(tilts.at(units), terms, np.vstack([up - down, up + down]) / 2)
 
-    def of_parameters(self, model: Model, draws: Floats, reach: Floats) -> Floats:
-        """A model's draws, moved so that its θ changes most nearly by the ``ln_factors``.
+    def of_parameters(self, model: Model, draws: Floats, detections: Floats) -> Floats:
+        """A model's draws, moved so that its θ changes most nearly as the density should.
 
-        Each component counts by its detections, which are ``reach`` times θ.
+        Each component counts by its ``detections``. These are damped Gauss–Newton steps.
         """
+        used, (low, high) = detections > _FEWEST * detections.max(), model.prior.hard_bounds.T
         scales, moved = draws.std(axis=0).clip(min=1e-12), draws.copy()
-        anchors = draws[:: -(-len(draws) // _ANCHORS)]
-        nearest = (((draws[:, None] - anchors) / scales) ** 2).sum(axis=2).argmin(axis=1)
-        for index, (anchor, theta) in enumerate(zip(anchors, model.theta(anchors), strict=True)):
-            slopes = model.jacobian(anchor)
-            information = slopes * (reach / theta.clip(min=1e-100)) @ slopes.T
-            information += np.diag(_RIDGE / scales**2)
-            steps = np.linalg.solve(information, slopes * reach @ self.ln_factors.T)
-            moved[nearest == index] += self.terms[nearest == index] @ steps.T
-        low, high = model.prior.hard_bounds.T
-        reflected = 2 * moved.clip(low, high) - moved
-        return reflected.clip(low, high)
+
+        def ln_theta(points: Floats) -> Floats:
+            parts = np.array_split(points, 1 + len(points) // 64)  # each stays in cache
+            return np.vstack([np.log(model.theta(part)[:, used] + 1e-100) for part in parts])
+
+        changes = self.terms @ self.ln_factors[:, used]
+        wanted = ln_theta(draws) + changes
+        for step, ridge in enumerate(_RIDGES):
+            gaps = wanted - ln_theta(moved) if step else changes
+            anchors = moved[:: -(-len(draws) // _ANCHORS)].copy()
+            nearest = (((moved[:, None] - anchors) / scales) ** 2).sum(axis=2).argmin(axis=1)
+            for index, theta in enumerate(model.theta(anchors)):
+                slopes = model.jacobian(anchors[index])[:, used] / (theta[used] + 1e-100)
+                weighted = slopes * detections[used]
+                steps = np.linalg.solve(weighted @ slopes.T + np.diag(ridge / scales**2), weighted)
+                moved[nearest == index] += gaps[nearest == index] @ steps.T
+            moved = (2 * moved.clip(low, high) - moved).clip(low, high)
+        return moved
+
+
+def _by_luminosity(population: Population) -> Floats:
+    """The dex of each cell at each luminosity, as [bin of redshift and mass, cell, luminosity].
+
+    A cell of λ is taken in its bin's typical host.
+    """
+    grid = population.grid
+    edges = np.tile(grid.edges, (grid.shape[0], 1))
+    if grid.with_mass:
+        masses = np.linspace(grid.mass_edges[:-1], grid.mass_edges[1:], 21, axis=1)
+        weights = population.mean_mass_function(masses.ravel()).reshape(-1, *masses.shape)
+        weights *= 10 ** (_HOST_SLOPE * (masses - 10))
+        typical = (weights * masses).sum(axis=2) / weights.sum(axis=2)
+        edges = population.assumptions.accretion_rate.log_lx(grid.edges, typical.reshape(-1, 1))
+    overlaps = np.diff(edges[..., None].clip(_EDGES[:-1], _EDGES[1:]), axis=1)
+    return overlaps * (grid.widths / np.diff(edges))[..., None]
 
 
 def _keeping_what_is_seen(
     surveys: list[Survey], population: Population, phi: Floats, tilts: Floats
 ) -> tuple[Floats, Floats]:
-    """Factors on φ [redshift, luminosity] under which each row of ``tilts`` looks like the first.
+    """Factors on φ [bin, luminosity] under which each row of ``tilts`` looks like the first.
 
     They come from Richardson–Lucy steps. Also returns the detections per unit φ.
     """
-    absorption, z = population.assumptions.absorption, population.mean_z[:, None]
+    absorption, masses = population.assumptions.absorption, population.grid.shape[1]
+    z = population.mean_z.repeat(masses)[:, None]
     shares = absorption.shares(_LOG_LX, z) + 1e-12
     prior = columns.by_class(shares)
     moved = columns.tilted(prior, columns.tilt_design(_LOG_LX, z), tilts) / prior
-    moved = moved.swapaxes(0, 1)  # [redshift, tilts, luminosity, class]
+    moved = moved.swapaxes(0, 1)  # [bin, tilts, luminosity, class]
     volumes: dict[Spectrum, Floats] = {}
     for survey in surveys:
         volumes[survey.spectrum] = volumes.get(survey.spectrum, 0) + population.reach(
@@ -117,7 +145,8 @@ def _keeping_what_is_seen(
         [_dimming(shares, absorption.log_transmissions(each, z)) for each in volumes]
     )
     # Where nothing is detected, the density still moves as it would if a little were.
-    weights = np.hstack([each + 1e-9 * each.max() for each in volumes.values()])[:, None]
+    weights = np.hstack([each + 1e-9 * each.max() for each in volumes.values()])
+    weights = weights.repeat(masses, axis=0)[:, None]
 
     def seen(density: Floats) -> Floats:
         return (density[..., None] * moved).reshape(*density.shape[:2], -1) @ dimming + 1e-200
@@ -133,7 +162,7 @@ def _keeping_what_is_seen(
 
 
 def _dimming(shares: Floats, log_transmissions: Floats) -> Floats:
-    """The AGN of each luminosity and class that look like each luminosity, by redshift."""
+    """The AGN of each luminosity and class that look like each luminosity, in each bin."""
     size, classes = len(_LOG_LX), columns.THICK + 1
     places = (np.arange(size)[:, None] + log_transmissions / _STEP).clip(0, size - 1.001)
     rows = classes * np.arange(len(shares) * size).reshape(-1, size, 1) + columns.CLASSES

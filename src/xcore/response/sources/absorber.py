@@ -16,7 +16,7 @@ _SLOT = 0.02  # of ln(1 + z); half of it moves the obscured share by under 0.005
 _Z = np.expm1(_SLOT * np.arange(99))  # to z = 6, beyond which every prior is held
 _LOG_LX = np.linspace(TABLE_LOG_LX[0], TABLE_LOG_LX[-1], 57)
 _LN_Z = np.linspace(np.log(0.003), np.log(13.0), 200)
-_FAVOUR = 0.4  # nodes are drawn by this power of their transmission, as detected AGN roughly are
+_FAVOUR = 0.6  # nodes are drawn by this power of their transmission, as detected AGN roughly are
 
 
 @dataclass(frozen=True, eq=False)

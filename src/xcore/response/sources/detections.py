@@ -57,11 +57,6 @@ class Detections:
     def widths(self) -> Floats:
         return np.resize(self.grid.widths, self.grid.size)
 
-    @property
-    def expected(self) -> Floats:
-        """The detections per unit θ of each cell."""
-        return self.reach.sum(axis=0) / self.widths
-
     def merged(self, grid: CellGrid, parents: np.ndarray, relative: Floats) -> Self:
         """On a coarser ``grid``: our cells have ``relative`` times their ``parents``' density."""
         columns = np.append(parents, grid.size + np.arange(len(self.galaxies))).astype(np.intc)
@@ -82,7 +77,7 @@ class Detections:
         places = np.arange(cells + free), np.roll(np.arange(cells + free), -free)
         placing = csr_array((factors, places), (self.values.shape[1], cells + free))
         fixed = self.values[:, cells + free :].sum(axis=1)
-        expected = np.append(self.galaxies[:free], self.expected)
+        expected = np.append(self.galaxies[:free], self.reach.sum(axis=0) / self.widths)
         whole = LinearLikelihood.from_weights(self.values @ placing, fixed, expected, threads)
         return replace(whole, ln_scale=whole.ln_scale + self.ln_scale - self.galaxies[free:].sum())
 

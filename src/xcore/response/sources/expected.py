@@ -119,21 +119,10 @@ class Population:
             return np.broadcast_to(shares, (len(self.slab_bins), 1, len(shares)))
         steps = int(np.ceil((high - low) / _STEP))
         log_lx = low + (high - low) * (np.arange(steps) + 0.5) / steps
-        return self._hosts(log_lx) @ bolometric_slope(self.assumptions, log_lx) / steps
-
-    def responses(self, edges: Floats) -> Floats:
-        """`mean_response` in many narrow bins, as [redshift bin, mass bin, cell, luminosity]."""
-        if not self.grid.with_mass:
-            shares = np.diff(self.grid.edges[:, None].clip(edges[:-1], edges[1:]), axis=0)
-            return np.broadcast_to(shares / np.diff(edges), (*self.grid.shape, len(edges) - 1))
-        log_lx = (edges[1:] + edges[:-1]) / 2
-        return self.by_bin(self._hosts(log_lx)) * bolometric_slope(self.assumptions, log_lx)
-
-    def _hosts(self, log_lx: Floats) -> Floats:
-        """Galaxies per Mpc³ in which each L_X is in each cell, as [slab, mass bin, cell, L_X]."""
         # In eq. 10, log M and log λ can trade places.
         heaviest = self.assumptions.accretion_rate.log_lambda(log_lx, self.grid.edges[:, None])
-        return -np.diff(self.galaxies_below(heaviest), axis=2)
+        hosts = -np.diff(self.galaxies_below(heaviest), axis=2)
+        return hosts @ bolometric_slope(self.assumptions, log_lx) / steps
 
     def expected(self, surveys: list[Survey]) -> tuple[Floats, Floats]:
         """Detections per unit density as [survey, cell], and normal galaxies by survey."""
