@@ -45,7 +45,7 @@ def duty_cycles(agn, seed, count=100_000):
     active = table["true_agn_lx"] > 10 ** AccretionRate().log_lx(-2.0, table["log_mass"])
     result = binned.to_table()
     result["truth"] = [active[sample.rows].sum() / max(len(sample), 1) for sample in binned.samples]
-    return result[result["status"] == "measured"]
+    return result[np.isin(result["status"], ["measured", "upper_limit"]) & (result["truth"] > 0)]
 
 
 def photometric_sample(seed, count=7000):

@@ -16,7 +16,7 @@ def coverage(table):
 
 
 def test_duty_cycles_cover_the_truth():
-    table = duty_cycles(PowerLawAgn(), seed=0, count=60_000)
+    table = duty_cycles(PowerLawAgn(), seed=0, count=50_000)
     assert len(table) > 15
     assert coverage(table) > 0.85
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
+from scipy.special import ndtr, polygamma
 
 from xcore.answers.estimate import Estimate
 from xcore.answers.status import Doubt
@@ -105,7 +105,9 @@ class RateFit(MixtureFit):
         It is the posterior's 95 % point, or the profile likelihood's if that is higher. So it holds
         for any distribution of λ, even one that the smoothness prior does not expect.
         """
-        log_lambda, least = np.log10(threshold), float(self.duty_cycle(threshold).band[2])
+        least = float(self.duty_cycle(threshold).band[2])
+        # AGN just above the threshold look like a component of which half lies below it.
+        log_lambda = np.log10(threshold) - np.sqrt(polygamma(1, self.grid.alpha)) / np.log(10)
         with serial_blas():
             profile = MedianProfile(cautious(self.apertures), self.grid, self.weights.mean(axis=0))
             return max(profile.share_limit(log_lambda, max(least, 1e-9)), least)

@@ -26,6 +26,7 @@ from xcore.physics.accretion import AccretionRate
 from xcore.physics.host_emission import HostEmission
 from xcore.physics.obscuration import UNCORRECTED
 from xcore.physics.relations import Relation
+from xcore.response.counts.observed import sky_statement
 from xcore.simulate.recovery import recover_peaks, recover_shapes
 
 Failures = list[tuple[str, Exception]]
@@ -138,6 +139,7 @@ def _say_bins(binned: BinnedFits, population: str) -> None:
         show_table([*binned.bins[0].edges, "galaxies", *results], rows)
         say("Peaks have 68 % errors. " * luminosity + "Limits are at 95 %. Brackets hold 90 %.")
     say(UNCORRECTED if luminosity else binned.assumptions.absorption.statement())
+    say(sky_statement(binned.galaxies))
     statuses, numbers = np.unique(table["status"], return_counts=True)
     reused = f" {binned.reused} fits were read back." if binned.reused else ""
     say(f"Bins: {', '.join(f'{n} {s}' for s, n in zip(statuses, numbers, strict=True))}.{reused}")

@@ -57,6 +57,7 @@ def sequence(
     from xcore.io.latex import write_tables
     from xcore.physics.obscuration import UNCORRECTED
     from xcore.physics.relations import BY_NAME
+    from xcore.response.counts.observed import sky_statement
 
     names = list(dict.fromkeys([relation, *(compare or [])]))
     if unknown := [name for name in names if name not in BY_NAME]:
@@ -92,6 +93,7 @@ def sequence(
             page.write()
     galaxy.say_sample(len(galaxies), chosen, galaxies.left_out)
     say(UNCORRECTED)
+    say(sky_statement(galaxies))
     for each in fits:
         galaxy.say_parameters(each.name, each.to_table())
         if each is not fit and each.usable and fit.usable:

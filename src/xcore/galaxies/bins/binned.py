@@ -33,6 +33,7 @@ from xcore.response.counts.conversion import (
     rate_apertures,
     sequence_luminosities,
 )
+from xcore.response.counts.observed import sky_settings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -240,7 +241,7 @@ def fit_bins(
         samples=[sample for _, sample in members],
         fits=[None if i in failures else outcomes.get(i) for i in range(len(members))],
         failures=failures,
-        settings={**assumed, **asdict(options), "seed": seed},
+        settings={**assumed, **asdict(options), **sky_settings(galaxies), "seed": seed},
         reused=reused,
     )
 

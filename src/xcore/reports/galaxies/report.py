@@ -19,6 +19,7 @@ from xcore.plots import style
 from xcore.plots.relations import Curves
 from xcore.reports.galaxies import distributions, samples, sequences
 from xcore.reports.page import Report
+from xcore.response.counts.observed import beside_blanks, sky_statement
 from xcore.simulate import recovery
 
 _PEAKS_CAPTION = (
@@ -142,6 +143,7 @@ def add_sequence(
     report.heading("Sample and assumptions")
     facts = {"table": galaxies.table.origin, **_left_out_facts(fit.left_out)}
     report.facts({**facts, **fit.assumptions, "seed": fit.seed})
+    add_sky(report, galaxies)
 
 
 def _add_grid(report: Report, binned: BinnedFits, name: str, paper: str, simulated: bool) -> None:
@@ -201,7 +203,7 @@ def add_rates(report: Report, binned: BinnedFits) -> None:
     report.heading("Duty cycles")
     report.paragraph(binned.assumptions.absorption.statement())
     if np.isfinite(table["duty_50"]).any():
-        caption = "Medians and 90 % intervals. Open symbols are contaminated or extrapolated."
+        caption = "Medians and 90 % intervals; triangles are 95 % limits. Do not quote open ones."
         report.figure("duty_cycles", sequences.duty_cycles(table), caption)
     caption = "The fraction of galaxies with λ > 0.01, and their mean λ."
     if "duty_with_thick_50" in table.colnames:
@@ -237,6 +239,19 @@ def add_sample(report: Report, binned: BinnedFits, population: str, notes: list[
     )
     caption = "The sample in mass and redshift, and its bins (A17 Fig. 2)."
     report.figure("sample", samples.masses_and_redshifts(binned), caption)
+    add_sky(report, galaxies)
+
+
+def add_sky(report: Report, galaxies: Galaxies) -> None:
+    """What the fits took an empty aperture to hold, and the blanks' counts if there are any."""
+    report.heading("The sky under the galaxies")
+    report.paragraph(sky_statement(galaxies))
+    if pair := beside_blanks(galaxies):
+        caption = (
+            "How often an aperture's counts exceed its background by so much. The blanks' excess "
+            "over Poisson is the sky's; only the galaxies' excess over the blanks is theirs."
+        )
+        report.figure("blanks", samples.excess_counts(*pair, galaxies.spectra), caption)
 
 
 def _left_out_facts(left_out: Mapping[str, int]) -> dict[str, str]:

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from scipy.special import betainc, gammainc
 
 from xcore.data.galaxies import Galaxies
 from xcore.data.selection import is_quiescent
 from xcore.galaxies.bins.binned import BinnedFits
 from xcore.galaxies.stacking import detected
+from xcore.physics.spectrum import Spectrum
 from xcore.plots import style
+from xcore.response.counts.blanks import Positions
 from xcore.response.counts.conversion import luminosity_apertures
 
 _MOST_POINTS = 300_000
@@ -52,4 +55,33 @@ def masses_and_redshifts(binned: BinnedFits) -> Figure:
         for edge in {edge for bin in binned.bins for edge in bin.edges[name]}:
             draw(edge, color=style.BLUE, linestyle=":", linewidth=0.6)
     ax.legend(loc="lower right", fontsize=8, markerscale=4)
+    return figure
+
+
+def excess_counts(galaxies: Positions, blanks: Positions, spectra: tuple[Spectrum, ...]) -> Figure:
+    """In each table: the share of galaxies, of blanks and of Poisson apertures above an excess."""
+    figure, axes = style.panels(min(len(spectra), 6), size=(4.2, 3.2))
+    sigmas = np.sinh(np.linspace(-1.0, 4.2, 50))[:, None]
+    for index, (ax, spectrum) in enumerate(zip(axes, spectra, strict=False)):
+        for each, label, colour in (
+            (galaxies, "galaxies", style.BLUE),
+            (blanks, "blanks", style.ORANGE),
+        ):
+            rows = np.flatnonzero(each.per_flux[:, index] > 0)[:: 1 + len(each.field) // 100_000]
+            counts, mean, rate, noise = (c[rows, index] for c in (*each[:3], each.noise))
+            edges = np.floor(mean + sigmas * noise).clip(min=-1) + 1
+            ax.plot(
+                sigmas, (counts >= edges).sum(axis=1) / max(len(rows), 1), c=colour, label=label
+            )
+        some = slice(None, None, 1 + len(rows) // 2000)
+        edges, mean, rate = edges[:, some].clip(min=1e-9), mean[some], rate[some].clip(max=1e30)
+        known, measured = gammainc(edges, mean), betainc(edges, mean * rate, 1 / (1 + rate))
+        poisson = np.where(rate > 1e9, known, measured).sum(axis=1) / max(len(mean), 1)
+        ax.plot(sigmas, poisson, "--", color=style.GREY, label="Poisson")
+        ax.set_xscale("asinh", linear_width=2)
+        ax.set_xticks(ticks := [0, 1, 2, 3, 5, 10, 30], map(str, ticks))
+        ax.set(yscale="log", ylim=(0.5 / len(galaxies.field), 1.2), xlabel="excess [σ]")
+        style.corner_label(ax, "{:g}–{:g} keV".format(*spectrum.band))
+    axes[0].set_ylabel("share of apertures above it")
+    axes[0].legend(frameon=False, fontsize=8, loc="lower left")
     return figure

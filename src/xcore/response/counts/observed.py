@@ -69,6 +69,38 @@ def on_the_sky(apertures: AnyApertures, galaxies: Galaxies) -> AnyApertures:
     return replace(apertures.with_backgrounds(found.scales[places]), **own)
 
 
+def sky_statement(galaxies: Galaxies) -> str:
+    """What the fits take an empty aperture to hold, for whoever quotes them."""
+    (found, _), _ = galaxies.once("the sky", _calibrated)
+    if found.sky.source == "blanks":
+        low, high = np.percentile(found.scales, [5, 95])
+        return (
+            f"{found.sky.blanks:,} blank positions give the light of unrelated sources, and scale "
+            f"the backgrounds by {low:.2f} to {high:.2f}."
+        )
+    errors = " and ".join(dict.fromkeys(f"{100 * e:g} %" for e in galaxies.background_errors if e))
+    scale = f" Each field's background is uncertain by {errors}." if errors else ""
+    if found.sky.source == "number counts":
+        return f"The number counts give the unrelated sources within each radius.{scale}"
+    return f"With no blank positions or radius, unrelated sources count as the galaxies'.{scale}"
+
+
+def sky_settings(galaxies: Galaxies) -> dict[str, Any]:
+    """The same, as a table records it."""
+    errors = [error or 0.0 for error in galaxies.background_errors]
+    source = galaxies.once("the sky", _calibrated)[0][0].sky.source
+    return {"background_err": errors if errors[1:] else errors[0], "interlopers": source}
+
+
+def beside_blanks(galaxies: Galaxies) -> tuple[Positions, Positions] | None:
+    """Their apertures and their blanks, with the backgrounds as given; None if there are none."""
+    own = positions(galaxies, np.zeros(len(galaxies), int))
+    if shifted := galaxies.shifted:
+        return own, positions(shifted, np.zeros(len(shifted), int))
+    blanks = blank_positions(galaxies, own)
+    return (own, blanks) if blanks else None
+
+
 def blank_positions(galaxies: Galaxies, own: Positions) -> Positions | None:
     """The usable ones among a table's own. ``own`` is the galaxies' apertures."""
     parts = [each for each in enumerate(_parts(galaxies)) if "blank positions" in each[1][0]]
