@@ -1,6 +1,6 @@
 """What a catalogue says of each source's flux: Poisson counts, or a value with an error."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from xcore.io.tables import Columns
 FLUX_COLUMNS: tuple[str, ...] = ("flux", "log_flux", "flux_err")
 PLAUSIBLE_FLUX = (1e-20, 1e-7)  # Sco X-1 is near the upper end
 _SMALLEST_ERROR = 1e-6  # of the flux; a smaller one is taken as none
+_TYPICAL_BACKGROUND = 1.5  # in errors of the flux: about 0.6 for Chandra, and 2 for XMM
 _SMOOTHING = 0.05  # the least fractional error that a grid of trial fluxes resolves
 
 
@@ -52,11 +53,20 @@ class Fluxes:
         mean = self.background[rows, None] + self.counts_per_flux[rows, None] * flux
         return self.counts[rows, None] * np.log(mean) - mean
 
-    def resolved_likelihood(self, rows: Integers, flux: Floats) -> Floats:
-        """`ln_likelihood`, with that of many counts widened to what such a grid resolves."""
-        sharpness = (_SMOOTHING * self.flux[rows] / self.error[rows].clip(min=1e-300)).clip(1, 1e9)
-        power = 1.0 if self.counts is None else sharpness[:, None] ** -2
-        return power * self.ln_likelihood(rows, flux)
+    def as_counts(self) -> "Fluxes":
+        """With counts that give each flux and its error, but are no sharper than a grid resolves.
+
+        A catalogue's error grows with its flux, so a normal one would put faint sources too low.
+        """
+        error = np.maximum(self.error, _SMOOTHING * self.flux)
+        if self.counts is None or self.background is None or self.counts_per_flux is None:
+            background = _TYPICAL_BACKGROUND * self.error - 2 * self.flux.clip(max=0)
+            gain = (self.flux + background) / error**2
+        else:
+            background = self.background / self.counts_per_flux
+            gain = self.counts_per_flux * ((self.error + 1e-99) / (error + 1e-99)) ** 2
+        counts = (gain * (self.flux + background)).clip(min=0)
+        return replace(self, counts=counts, background=gain * background, counts_per_flux=gain)
 
 
 def read_fluxes(table: Columns, *, ecf: float | None = None, eef: float | None = None) -> Fluxes:

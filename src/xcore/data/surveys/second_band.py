@@ -40,7 +40,7 @@ class SecondBand:
 
     def ln_likelihood(self, rows: Integers, flux: Floats) -> Floats:
         """Of some sources, at each ``flux`` [source, trial]."""
-        values, limits = self.fluxes.resolved_likelihood(rows, flux), self.limits[rows]
+        values, limits = self.fluxes.as_counts().ln_likelihood(rows, flux), self.limits[rows]
         under = np.isfinite(limits)
         values[under] = log_ndtr(_LIMIT_SIGMAS * (1 - flux[under] / limits[under, None]))
         return values

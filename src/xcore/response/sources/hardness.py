@@ -57,7 +57,7 @@ class Hardness:
         measured = survey.fluxes.flux[rows, None]
         soft = np.log10(measured) - band_shift(survey.spectrum, (0.5, 2.0))
         # The number counts make the fainter fluxes likelier.
-        chances = _scaled(survey.fluxes.resolved_likelihood(rows, measured * 10**_OFFSETS))
+        chances = _scaled(survey.fluxes.as_counts().ln_likelihood(rows, measured * 10**_OFFSETS))
         chances *= sources_per_dex(soft + _OFFSETS)
         chances /= chances.sum(axis=1, keepdims=True)
         trials = steps[0] + _OFFSETS[0] + _STEP * np.arange(len(steps) + len(_OFFSETS) - 1)
