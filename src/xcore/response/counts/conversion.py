@@ -78,9 +78,10 @@ def rate_apertures(galaxies: Galaxies) -> Apertures:
             spread = with_mass_errors(spread, hosts, rate.scatter)
         gain = per_luminosity * 10 ** rate.log_lx(0.0, log_mass)
         return on_the_sky(Apertures(**_columns(galaxies, gain, spread), **own), galaxies)
-    # Two small shifts of mass go into the gain, by the slope of log L_X at the duty cycle's λ:
-    # that to the nearest node, and an error that is tied to the redshift's.
-    near = np.log10(DUTY_THRESHOLD)
+    # Two small shifts of mass go into the gain, by the slope of log L_X at the duty cycle's λ, or
+    # the source's if that is higher: that to the nearest node, and an error tied to the redshift's.
+    seen = (galaxies["counts"] - galaxies["background"]).clip(min=1e-9) / per_luminosity
+    near = np.maximum(np.log10(DUTY_THRESHOLD), rate.log_lambda(np.log10(seen), log_mass))
     slope = rate.log_lx(near + 0.5, log_mass) - rate.log_lx(near - 0.5, log_mass)
     node = GAIN_STEP * np.rint(log_mass / GAIN_STEP)
     if not is_exact(hosts, with_mass=False):

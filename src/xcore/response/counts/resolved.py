@@ -94,8 +94,7 @@ class ResolvedApertures(Apertures):
         nodes, shares = self.narrow_shares(np.asarray(log_scales, dtype=float), alpha)
         narrow = self.narrow_weights(nodes, classes)
         weights = (narrow.reshape(-1, len(nodes)) @ shares).reshape(*narrow.shape[:2], -1)
-        np.log(np.abs(weights, out=weights), out=weights)  # a parabola's far tails may be negative
-        return weights.swapaxes(1, 2).reshape(len(self), -1)
+        return np.log(weights, out=weights).swapaxes(1, 2).reshape(len(self), -1)
 
     def class_likelihood(
         self,
@@ -127,10 +126,12 @@ class ResolvedApertures(Apertures):
         wanted = nodes[0] + GAIN_STEP * np.arange(len(nodes) + mass_shares.shape[1] - 1)
         if self.lowest_mass is not None:
             wanted = self.rate.log_lx(wanted, self.lowest_mass[0])
-        # A parabola through the nearest three nodes of L_X does not widen a component.
+        # Each lies on a node of L_X or else, as a quadratic spline, about the nearest three.
         places, first = (wanted - wanted[0]) / GAIN_STEP, wanted[0] - GAIN_STEP
-        off = (places - np.rint(places)).round(6)[:, None]
-        around = np.hstack([off * (off - 1) / 2, 1 - off**2, off * (off + 1) / 2])
+        off = (places - np.rint(places))[:, None]
+        around = np.hstack([(0.5 - off) ** 2 / 2, 0.75 - off**2, (0.5 + off) ** 2 / 2])
+        if not self._is_stretched:
+            around[:] = 0, 1, 0
         true, margin = int(places[-1]) + 4, _resolved.MARGIN
         log_lx = first + GAIN_STEP * np.arange(-margin, true + gain_shares.shape[1] + margin)
         resolver = _resolved.Resolver(
@@ -159,15 +160,19 @@ class ResolvedApertures(Apertures):
         low, high = log_scales.min() - 4 / alpha, log_scales.max() + np.log10(_resolved.SHAPE)
         nodes = GAIN_STEP * np.arange(np.floor(low / GAIN_STEP), high / GAIN_STEP)
         narrow = np.full((len(nodes), 1), float(_resolved.SHAPE))
-        if self.log_mass is not None and self.rate.bolometric != "constant":
-            # In λ, each is wider by the correction's stretch, and so of a lower shape.
+        if self._is_stretched:
+            # In λ, each is wider by the spline and by the correction's stretch, so of lower shape.
             slope = np.gradient(self.rate.log_lx(nodes, _TYPICAL_MASS), GAIN_STEP)[:, None]
-            narrow = 0.5 + (slope / _LN10) ** 2 / NARROW_VARIANCE
+            narrow = 0.5 + (slope / _LN10) ** 2 / (NARROW_VARIANCE + GAIN_STEP**2 / 4)
         ln_u = np.minimum(_LN10 * (nodes[:, None] - log_scales) - digamma(narrow), -1e-12)
         ln_beta = alpha * ln_u + (narrow - alpha - 1) * np.log(-np.expm1(ln_u))
         # The floor keeps every product a normal number.
         shares = np.exp((ln_beta - betaln(alpha, narrow - alpha)).clip(min=-200))
         return nodes, shares / shares.sum(axis=0)
+
+    @property
+    def _is_stretched(self) -> bool:
+        return self.log_mass is not None and self.rate.bolometric != "constant"
 
     def observing(self, values: Floats | float, rng: np.random.Generator) -> Self:
         """As `Apertures.observing`, of sources that are not absorbed."""
