@@ -61,6 +61,30 @@ def test_a_blank_is_what_one_more_galaxy_would_be(mapped):
     assert seen >= {(0, False), (0, True), (8, False), (1, False)}
 
 
+@pytest.mark.parametrize("ending", ["fits", "ecsv"])
+def test_a_blank_is_matched_by_chance_as_often_as_a_galaxy_of_its_magnitude(tmp_path, ending):
+    """Every source's true host is bright, or not in the catalogue."""
+    pointing, rng = Pointing(size=1000, radius=(3.0, 3.0), vignetting=0), np.random.default_rng(0)
+    catalog = catalog_of(20_000, pointing) | {"m": rng.uniform(18, 24, 20_000)}
+    hosts = np.flatnonzero(catalog["m"] < 20)[:500]
+    x, y = rng.normal(pointing.grid.to_pixel(catalog["ra"][hosts], catalog["dec"][hosts]), 1.0)
+    ra, dec = np.hstack([pointing.grid.to_sky(x, y), pointing.random_positions(500, seed=1)])
+    matches = xcore.match_sources({"ra": ra, "dec": dec}, catalog, magnitude="m", position_err=1)
+    matches.write(path := tmp_path / f"matched.{ending}")
+    # An aperture holds the photon on a source's pixel only if it is usable by owning that.
+    mock = replace(pointing, background=0).observe()
+    column, row = np.rint(pointing.grid.to_pixel(ra, dec)).astype(int).clip(0, 999)
+    mock.image.data[row, column] = 1
+    field = mock.field(background=np.ones((1000, 1000)))
+    table = xcore.extract(catalog, field, detections=path)
+    table.remove_rows(hosts)
+    bright, faint = (table[rows] for rows in (table["m"] < 20, table["m"] > 22))
+    lucky = np.sum(bright["counts"][bright["flag"] == 0])
+    assert lucky > 30
+    assert pooled(bright, "counts").sum() / 4 == pytest.approx(lucky, abs=3 * np.sqrt(1.25 * lucky))
+    assert pooled(faint, "counts").sum() / 4 < 0.1 * lucky
+
+
 def assert_alike(table):
     """The shares of galaxies and of blanks that lie 1, 2 and 4 σ above their background."""
     own = table[table["flag"] == 0]

@@ -7,6 +7,7 @@ from astropy.table import Table
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
+from scipy.spatial import KDTree
 
 import xcore
 from xcore.imaging.sources.likelihood_ratio import best_threshold
@@ -41,6 +42,25 @@ def test_stated_reliability_is_the_true_one(magnitude):
     assert np.array_equal(table["m"].mask, ~table["matched"])
     assert np.array_equal(table["m"][right], galaxies["m"][hosts[right]])
     assert "flag" not in table.colnames
+    assert "CONE" not in table.meta
+
+
+@pytest.mark.parametrize("cut", ["cones", "cones that follow the errors", "squares", "nearest"])
+def test_a_catalogue_that_was_cut_around_the_sources_is_not_taken_for_a_full_one(cut):
+    """Taken for full, these claim 0.1 to 0.3 more reliability than they have."""
+    error = np.random.default_rng(0).uniform(1, 3, 1500)
+    sources, galaxies, hosts = catalogs(0.6, error, 1500)
+    at, places = (np.transpose(SKY.grid.to_pixel(t["ra"], t["dec"])) for t in (sources, galaxies))
+    radius = 3 * error if "errors" in cut else 7
+    near = KDTree(places).query_ball_point(at, radius, p=np.inf if cut == "squares" else 2)
+    kept = np.unique(KDTree(places).query(at)[1] if cut == "nearest" else np.concatenate(near))
+    kept = kept.astype(int)
+    matches = xcore.match_sources(sources, Table(galaxies)[kept], magnitude="m")
+    table = matches.table[matches.table["matched"]]
+    right = kept[table["counterpart_row"]] == hosts[matches.table["matched"]]
+    assert matches.reliability == pytest.approx(right.mean(), abs=0.04)
+    assert matches.counterpart_fraction == pytest.approx(np.isin(hosts, kept).mean(), abs=0.05)
+    assert "CONE" in table.meta
 
 
 def test_unrelated_catalogues_give_no_matches():

@@ -8,7 +8,7 @@ from astropy.table import Column, Table
 #: The units of those that have one.
 UNITS = {
     **dict.fromkeys(["ra", "dec", "counterpart_ra", "counterpart_dec"], "deg"),
-    **dict.fromkeys(["radius", "mask_radius", "position_err", "separation"], "arcsec"),
+    **dict.fromkeys(["radius", "mask_radius", "position_err", "match_err", "separation"], "arcsec"),
     **dict.fromkeys(["flux", "flux_err"], "erg / (cm2 s)"),
     "exposure": "s",
 }

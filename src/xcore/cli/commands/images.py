@@ -311,6 +311,8 @@ def match(
     say(f"Matched {table['matched'].sum():,} of {len(table):,} sources")
     if outside := (~table["covered"]).sum():
         say(f"{outside:,} lie outside the galaxy catalogue")
+    if cone := table.meta.get("CONE"):
+        say(f"The galaxies end about {cone:.3g}″ from each source, so their density is from within")
     say(f"Likelihood-ratio threshold {matches.threshold:.3g}")
     say(f"Expected reliability {matches.reliability:.3f}, completeness {matches.completeness:.3f}")
     say(f"Fraction with a counterpart in the catalogue {matches.counterpart_fraction:.3f}")

@@ -132,7 +132,7 @@ def extract(
     given = {"band": band, "photon_index": photon_index, "arf": arf}
     spectrum, area_given = spectrum_of(occasion, fields, table, given)
     automatic = isinstance(detections, str) and detections == "auto"
-    listed = None if automatic or detections is None else SourceList.read(detections)
+    listed = None if automatic or detections is None else SourceList.read(detections, table)
     ra, dec = read_positions(table)
     if shift is not None:
         ra, dec = shift_positions(ra, dec, shift, seed)

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from xcore.arrays import Booleans, Floats, Integers, TableLike
+from xcore.imaging.sources.chance import ChanceMatch
 from xcore.io.sky import POSITION_NAMES, directions, read_source_positions
-from xcore.io.tables import read_table
+from xcore.io.tables import Columns, read_table
 
 _SAME_OBJECT = 0.2  # arcsec: room for a position that was rounded, or kept in single precision
 # A faint source can be placed outside its galaxy's aperture: by so many σ, up to so many radii.
@@ -21,7 +22,8 @@ _ACCEPTED = 0.95  # the quantile of a list's separations that stands for the fur
 class SourceList:
     """Detections. ``counterpart`` holds their hosts' directions, NaN for none, if matched.
 
-    ``photons`` and ``position_err`` are known for the sources that extraction finds by itself.
+    ``photons`` and ``position_err`` are known for the sources that extraction finds by itself,
+    and ``chance`` for those that `match_sources` matched.
     """
 
     ra: Floats
@@ -31,24 +33,25 @@ class SourceList:
     counterpart: Floats | None = None
     photons: Floats | None = None
     position_err: Floats | None = None
+    chance: ChanceMatch | None = None
 
     @classmethod
-    def read(cls, source: TableLike) -> Self:
+    def read(cls, source: TableLike, catalog: Columns) -> Self:
         """Read ``ra`` and ``dec``, and any ``mask_radius``, ``counterpart_ra`` and ``_dec``."""
         table = read_table(source, expect=POSITION_NAMES, allow_empty=True)
         ra, dec = read_source_positions(table)
         radius = np.zeros(len(ra))
         if "mask_radius" in table:
             radius = np.nan_to_num(table.numbers("mask_radius", "arcsec"))
-        counterpart = None
+        counterpart = chance = None
         if "counterpart_ra" in table:
             hosts = (table.numbers(f"counterpart_{axis}", "deg") for axis in ("ra", "dec"))
-            counterpart = directions(*hosts)
-        return cls(ra, dec, directions(ra, dec), radius, counterpart)
+            counterpart, chance = directions(*hosts), ChanceMatch.read(table, catalog)
+        return cls(ra, dec, directions(ra, dec), radius, counterpart, chance=chance)
 
     def owners(self, rows: Integers, galaxies: KDTree, radius: Floats) -> tuple[Integers, Floats]:
         """For these detections, the index of the galaxy that each belongs to, or −1; and the
-        distance within which one more galaxy would have taken it.
+        distance within which one more galaxy might have taken it.
 
         The owner is its counterpart if the list was matched, else the nearest within ``radius``.
         """
@@ -59,11 +62,15 @@ class SourceList:
             return np.where(distance < radius, nearest, -1), np.minimum(distance, radius)
         hosts = np.nan_to_num(self.counterpart[rows])
         offset, host = galaxies.query(hosts, distance_upper_bound=_SAME_OBJECT)
+        owners = np.where(offset < _SAME_OBJECT, host, -1)
+        if self.chance is not None:
+            return owners, self.chance.reach(rows, self.chance.weight.max())
+        # The list's rule is not known, so take it to accept the nearest within its usual distance.
         separation = np.linalg.norm(self.counterpart - self.direction, axis=1)
         matched = separation[np.isfinite(separation)]
         usual = np.quantile(matched, _ACCEPTED) if len(matched) else 0.0
-        reach = np.where(np.isfinite(separation[rows]), separation[rows], np.fmin(distance, usual))
-        return np.where(offset < _SAME_OBJECT, host, -1), reach
+        known = np.isfinite(separation[rows])
+        return owners, np.where(known, separation[rows], np.fmin(distance, usual))
 
 
 class Pairs(NamedTuple):

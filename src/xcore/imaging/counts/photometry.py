@@ -197,7 +197,11 @@ def _mask_sources(
     others = close.where(close.place != owners[close.source])
     owned = Pairs(owners, np.arange(len(seen))).where(owners >= 0)
     blanks, separation = places.blanks_within(maps.grid, x, y, at, np.fmax(zone, reach))
-    taken = separation < reach[blanks.source]
+    if (chance := sources.chance) is None:
+        taken = separation < reach[blanks.source]
+    else:  # a blank has its galaxy's magnitude
+        weight = chance.weight[rows[blanks.place // shape[1]]]
+        taken = separation < chance.reach(seen[blanks.source], weight)
 
     def with_blanks(pairs: Pairs, chosen: Booleans) -> Pairs:
         return Pairs(*np.hstack([(pairs.place * shape[1], pairs.source), blanks.where(chosen)]))

@@ -7,12 +7,10 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 
 from xcore.arrays import Booleans, Floats, Integers
-from xcore.errors import InputError
+from xcore.imaging.sources.footprint import SEARCH, Footprint
 
-_SEARCH = 5.0  # σ: leaves out 4e-6 of true counterparts
-_NEIGHBOURS = 20  # galaxies from which each local density is measured
-_EMPTY = 10.0  # a circle empty of this many expected galaxies lies outside the catalogue
 _BINS = 100
+_STRIDE = 4  # bins between the weights that are recorded
 _ITERATIONS = 300
 
 
@@ -25,35 +23,9 @@ class Pairs(NamedTuple):
     closeness: Floats
 
 
-def galaxy_density(tree: KDTree, at: Floats, sigma: Floats, origin: str) -> tuple[float, Booleans]:
-    """Galaxies per arcsec² around the sources, and which sources the catalogue covers."""
-    if tree.n <= 2 * _NEIGHBOURS:
-        raise InputError(
-            f"{origin}: has {tree.n} positions, too few to measure the density of "
-            "unrelated galaxies. Give the whole catalogue."
-        )
-
-    def around(places: Floats, inner: Floats) -> float:
-        within = tree.query_ball_point(places, inner, return_length=True)
-        rank = np.minimum(within + _NEIGHBOURS, tree.n)
-        outer = np.empty(len(places))
-        for k in np.unique(rank):
-            outer[rank == k] = tree.query(places[rank == k], [k])[0][:, 0]
-        # The median of a gamma variate of shape k is k − ⅓.
-        return float((_NEIGHBOURS - 1 / 3) / np.median(np.pi * (outer**2 - inner**2)))
-
-    reach = _SEARCH * sigma
-    sample = tree.data[:: 1 + tree.n // 2000]
-    typical = around(sample, np.full(len(sample), 1e-3))
-    covered = tree.query(at)[0] < np.maximum(np.sqrt(_EMPTY / (np.pi * typical)), reach)
-    if not covered.any():
-        raise InputError(f"{origin}: covers none of the sources. Check ra and dec in both.")
-    return around(at[covered], reach[covered]), covered
-
-
 def candidates(tree: KDTree, at: Floats, sigma: Floats, covered: Booleans) -> Pairs:
     """The galaxies around the sources that lie ``at`` these directions, with errors ``sigma``."""
-    near = tree.query_ball_point(at, np.where(covered, _SEARCH * sigma, 0.0))
+    near = tree.query_ball_point(at, np.where(covered, SEARCH * sigma, 0.0))
     source = np.repeat(np.arange(len(at)), [len(found) for found in near])
     galaxy = np.fromiter((index for found in near for index in found), int, len(source))
     separation = np.linalg.norm(tree.data[galaxy] - at[source], axis=1)
@@ -62,26 +34,51 @@ def candidates(tree: KDTree, at: Floats, sigma: Floats, covered: Booleans) -> Pa
     return Pairs(source, galaxy, separation, closeness)
 
 
-def fit_ratios(
-    pairs: Pairs, magnitudes: Floats, density: float, covered: Booleans
-) -> tuple[Floats, Floats, float]:
-    """Each pair's likelihood ratio and reliability, and Q."""
-    brightness = _binned(magnitudes)
+class Ratios(NamedTuple):
+    """Each pair's likelihood ``ratio`` and ``reliability``; the ``fraction`` of sources with a
+    counterpart; and the ``weights`` Q q(m) / n(m) at the magnitudes ``nodes``, and for none."""
+
+    ratio: Floats
+    reliability: Floats
+    fraction: float
+    nodes: Floats
+    weights: Floats
+
+
+def fit_ratios(pairs: Pairs, magnitudes: Floats, sigma: Floats, footprint: Footprint) -> Ratios:
+    """Fit q(m) and Q by expectation–maximisation.
+
+    A catalogue of cones may have cut a counterpart off, and it holds more than the sky's share of
+    them. They are taken out of its density and its magnitudes.
+    """
+    (brightness, edges), covered = _binned(magnitudes), footprint.covered
     bins, sources = brightness[pairs.galaxy], np.count_nonzero(covered)
-    everyone = np.bincount(brightness, minlength=_BINS + 1).astype(float)
+    everyone = np.bincount(brightness, footprint.inside, _BINS + 1).astype(float)
+    area, cut_off = (
+        everyone.sum() / footprint.density,
+        np.exp(-0.5 * (footprint.radius / sigma) ** 2),
+    )
     hosts: np.ndarray = np.zeros(_BINS + 1)
     fraction, width = 0.5, 1.0
     for _ in range(_ITERATIONS):
-        share = _smoothed(everyone, width) / len(brightness)
-        q = _smoothed(hosts, width) + 2 * share  # two more hosts keep q(m) above zero
-        ratio = fraction * q[bins] / q.sum() * pairs.closeness / (density * share[bins])
-        total = np.bincount(pairs.source, ratio, len(covered))
-        reliability = ratio / (total[pairs.source] + 1 - fraction)
+        unrelated = everyone
+        if footprint.is_cut:  # one more galaxy keeps n(m) above zero
+            unrelated = (everyone - hosts).clip(0) + (everyone + 1e-3) / everyone.sum()
+        density = _smoothed(unrelated, width) / area
+        q = _smoothed(hosts, width) + 2 * density / density.sum()  # likewise two hosts, for q(m)
+        weights = fraction * q / q.sum() / np.where(density > 0, density, np.inf)
+        ratio = weights[bins] * pairs.closeness
+        total = np.bincount(pairs.source, ratio, len(covered)) + 1 - fraction * (1 - cut_off)
+        reliability = ratio / total[pairs.source]
         before, hosts = hosts, np.bincount(bins, reliability, _BINS + 1)
-        fraction, width = float(hosts.sum() + 0.5) / (sources + 1), _bandwidth(hosts[:_BINS])
+        lost = fraction * np.sum(cut_off / total, where=covered)
+        fraction = float(hosts.sum() + lost + 0.5) / (sources + 1)
+        width = _bandwidth(hosts[:_BINS])
         if np.abs(hosts - before).sum() < 1e-5 * sources:
             break
-    return ratio, reliability, fraction
+    nodes, kept = (edges[:-1] + edges[1:])[::_STRIDE] / 2, weights[1 : len(edges) : _STRIDE]
+    present = float(hosts.sum() + 0.5) / (sources + 1)
+    return Ratios(ratio, reliability, present, nodes, np.r_[kept, weights[_BINS]])
 
 
 def _smoothed(histogram: Floats, width: float) -> Floats:
@@ -107,10 +104,11 @@ def best_threshold(ratio: Floats, reliability: Floats, counterparts: float) -> f
     return float(ratio[order[score.argmax()]] if score.any() else 2 * ratio.max(initial=0.5))
 
 
-def _binned(magnitudes: Floats) -> Integers:
-    """Each galaxy's bin of magnitude. The last bin is for those that have none."""
+def _binned(magnitudes: Floats) -> tuple[Integers, Floats]:
+    """Each galaxy's bin of magnitude, and the edges. The last bin is for those that have none."""
     known = np.isfinite(magnitudes)
     if not known.any():
-        return np.full(len(known), _BINS)
+        return np.full(len(known), _BINS), np.empty(0)
     low, high = np.quantile(magnitudes[known], [0.001, 0.999])
-    return np.where(known, np.searchsorted(np.linspace(low, high, _BINS - 1), magnitudes), _BINS)
+    edges = np.linspace(low, high, _BINS - 1)
+    return np.where(known, np.searchsorted(edges, magnitudes), _BINS), edges

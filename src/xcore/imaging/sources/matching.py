@@ -11,11 +11,12 @@ from scipy.spatial import KDTree
 from xcore.arrays import Floats, Integers, TableLike
 from xcore.errors import InputError
 from xcore.imaging.columns import joined
+from xcore.imaging.sources.chance import read_magnitudes, weight_keywords
+from xcore.imaging.sources.footprint import find_footprint
 from xcore.imaging.sources.likelihood_ratio import (
     best_threshold,
     candidates,
     fit_ratios,
-    galaxy_density,
 )
 from xcore.io.files import CREATOR
 from xcore.io.result import Result
@@ -44,6 +45,7 @@ class Matches(Result):
         Every source in input order, with ``matched``; its best candidate's ``separation``,
         ``likelihood_ratio`` and ``reliability``; and, blank unless matched, ``counterpart_row``
         (from 0), ``counterpart_ra``, ``counterpart_dec`` and the galaxy's own columns.
+        ``match_err`` is the position's error with the systematic one, arcsec.
         ``covered`` is false for a source outside the galaxy catalogue's footprint.
     threshold
         The smallest likelihood ratio that is accepted.
@@ -104,7 +106,8 @@ def match_sources(
         A file or table with ``ra`` and ``dec`` in degrees, and ``position_err``: 1σ along each
         axis, arcsec.
     galaxies
-        ``ra`` and ``dec``. Give the whole catalogue, not only the galaxies near sources.
+        ``ra`` and ``dec``. The whole catalogue is best. One that was cut in cones around the
+        sources is recognised, and their typical radius in arcsec is the table's ``CONE``.
     magnitude
         The galaxies' column of magnitudes, or of any logarithmic brightness such as
         ``log_mass``. Without it only positions count.
@@ -137,10 +140,10 @@ def match_sources(
     at, (ra, dec) = directions(*position), read_positions(catalog)
     placed = np.flatnonzero(np.isfinite(ra))
     tree = KDTree(directions(ra[placed], dec[placed]), balanced_tree=False)
-    density, covered = galaxy_density(tree, at, sigma, catalog.origin)
-    pairs = candidates(tree, at, sigma, covered)
-    magnitudes = _magnitudes(catalog, magnitude)[placed]
-    ratio, reliability, fraction = fit_ratios(pairs, magnitudes, density, covered)
+    footprint = find_footprint(tree, at, sigma, catalog.origin)
+    pairs = candidates(tree, at, sigma, footprint.covered)
+    magnitudes = read_magnitudes(catalog, magnitude)[placed]
+    ratio, reliability, fraction, *weights = fit_ratios(pairs, magnitudes, sigma, footprint)
     # Sorted by source and then by ratio, each source's last pair is its best.
     order = np.lexsort((ratio, pairs.source))
     best = order[np.diff(pairs.source[order], append=-1) != 0]
@@ -150,7 +153,8 @@ def match_sources(
     rows = _scattered(placed[pairs.galaxy], pairs.source, accepted, len(xray), -1)
     columns: dict[str, np.ndarray] = {
         "matched": rows >= 0,
-        "covered": covered,
+        "covered": footprint.covered,
+        "match_err": sigma,
         "separation": _scattered(pairs.separation, pairs.source, best, len(xray), np.nan),
         "likelihood_ratio": _scattered(ratio, pairs.source, best, len(xray), 0.0),
         "reliability": _scattered(reliability, pairs.source, best, len(xray), 0.0),
@@ -160,6 +164,9 @@ def match_sources(
     }
     table = _with_hosts(joined(xray.table, columns, "input_"), catalog, rows)
     table.meta = {"CREATOR": CREATOR, "LRTHRESH": threshold, "QFRAC": fraction}
+    table.meta |= weight_keywords(magnitude, *weights)
+    if footprint.is_cut:
+        table.meta["CONE"] = float(np.median(footprint.radius))
     nearby = (
         _scattered(v[placed[pairs.galaxy]], pairs.source, best, len(xray), np.nan)
         for v in (ra, dec)
@@ -192,18 +199,6 @@ def _errors(xray: Columns, given: float | None, systematic: float) -> Floats:
     error = xray.numbers("position_err", "arcsec")
     xray.refuse("position_err", ~((error > 0) & (error <= _MAX_ERROR)), "is not usable", remedy)
     return np.hypot(error, systematic)
-
-
-def _magnitudes(catalog: Columns, magnitude: str | None) -> Floats:
-    """Each galaxy's magnitude, NaN for those that have none."""
-    if magnitude is None:
-        return np.full(len(catalog), np.nan)
-    catalog = read_table(catalog, columns={magnitude: magnitude})  # so that m_I is not M_I
-    values = catalog.numbers(magnitude)
-    known = np.isfinite(values) & ~((values >= 99) & (values < 100))  # 99 means undetected
-    if not known.any():
-        catalog.refuse(magnitude, ~known, "is blank", "Name a column that holds magnitudes.")
-    return np.where(known, values, np.nan)
 
 
 def _scattered(
