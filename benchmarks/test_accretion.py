@@ -1,6 +1,11 @@
 """P(λ, z) from four mock surveys, against NumPyro on the same matrix, and its growth with size."""
 
+import runpy
+import time
 import tracemalloc
+from functools import partial
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +13,7 @@ from peers import run_numpyro, smallest_ess
 
 import xcore
 from xcore.agn.fitting import cell_response
+from xcore.agn.parametric import MODELS
 from xcore.inference.model import joined
 from xcore.inference.sampling import sample_posterior
 from xcore.models.amplitudes import galaxy_amplitudes
@@ -110,7 +116,7 @@ def run_peer(problem, model=our_coordinates, **options):
     steps = np.diff(np.log(theta).reshape(7, 17))
     logits = prior.coordinates(np.log(theta)).reshape(7, 16)
     start = {"logits": logits, "steps": steps, "levels": steps.cumsum(axis=1)}
-    start["amplitudes"] = np.ones(4)
+    start["amplitudes"] = np.ones(len(problem.galaxies))
     options["init_strategy"] = init_to_value(values=start)
     weights = (values[:, :119] / problem.widths).astype(np.float32)
     data = weights, values[:, 119:], problem.reach.sum(axis=0) / problem.widths, problem.galaxies
@@ -143,6 +149,48 @@ def test_effective_draws_per_second(benchmark, report, surveys, peer_rates, opti
     for name, theirs in peer_rates.items():
         report(f"NumPyro's, {name}", theirs)
         report(f"speed-up over NumPyro, {name}", rate / theirs, "x")
+
+
+@pytest.fixture(scope="module", params=["soft", "hard", "soft and hard", "hard and soft"])
+def absorbed(request):
+    """Three mocks of about 4,000 sources, selected in the first band, and their budget."""
+    sky = runpy.run_path(str(Path(__file__).parents[1] / "tests/agn/xspec_sky.py"))
+    first, *second = request.param.split(" and ")
+    options = {"second": bool(second), "scale": 1.4}
+    mocks = [sky["simulated"](seed, sky["SKIES"]["aird"], first, **options) for seed in range(3)]
+    return [mock.surveys() for mock in mocks], 3.0 if second else 1.5
+
+
+@pytest.mark.parametrize("name", ["accretion", "xlf", "lade", "broken"])
+def test_the_cost_of_absorption(benchmark, report, absorbed, name):
+    """In processor time on one thread, against the same sources with none."""
+    (mocks, most), seconds = absorbed, []
+    fit = getattr(xcore, f"fit_{name}", None) or partial(xcore.fit_parametric, model=name)
+
+    def run():
+        for surveys, seed in product(mocks, range(1 if name in MODELS else 4)):
+            for assumptions in (NONE, None):
+                start = time.process_time()
+                fit(surveys, assumptions=assumptions, seed=seed, jobs=1)
+                seconds.append(time.process_time() - start)
+
+    benchmark.pedantic(run)
+    without, with_ = np.reshape(seconds, (-1, 2)).mean(axis=0)
+    report("xcore", with_, "s")
+    report(f"over absorption none (at most {most})", with_ / without, "x")
+
+
+def test_absorbed_draws_per_second(benchmark, report, absorbed):
+    """NumPyro is handed the matrix at our tilts, so it pays nothing for N_H but its wider rows."""
+    surveys, fits = absorbed[0][0], []
+    benchmark.pedantic(lambda: fits.append(xcore.fit_accretion(surveys, seed=len(fits))), rounds=5)
+    ess = np.mean([smallest_ess(np.log(f.draws).reshape(4, -1, 119)) for f in fits])
+    population = Population(fits[0].grid, fits[0].assumptions, fits[0].tilts.mean(axis=0))
+    problem = cell_response(surveys, population, np.random.default_rng(0), points=384)[0]
+    seconds, draws = run_peer(problem, **SETTINGS["tuned"])
+    report("xcore's ESS per second", rate := ess / benchmark.stats.stats.mean)
+    report("NumPyro's, tuned", theirs := smallest_ess(draws) / seconds)
+    report("speed-up over NumPyro, tuned", rate / theirs, "x")
 
 
 def test_the_posterior_is_numpyros(benchmark, report, problem):

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from xcore.agn.cuts import find_cuts
-from xcore.agn.obscured.two_bands import hardness_rows
 from xcore.arrays import Floats
-from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.plausibility import doubtful_excess
 from xcore.data.surveys.survey import Survey
 from xcore.physics.instruments import curve_label
@@ -36,7 +34,7 @@ def take_census(
             "fitted": int(within_grid(survey, population).sum()),
             "expected": round(float(from_agn + published * amplitude.mean()), 1),
             "expected_galaxies": round(float(published * amplitude.mean()), 1),
-            **_absorbed(survey, population.assumptions),
+            "arf": curve_label(survey.spectrum.arf),
             **_doubts(survey),
             **_amplitude(amplitude),
             **find_cuts(survey, population.grid, population.assumptions),
@@ -45,19 +43,6 @@ def take_census(
             surveys, agn, galaxies, amplitudes.T, strict=True
         )
     ]
-
-
-def _absorbed(survey: Survey, assumptions: Assumptions) -> dict[str, Any]:
-    """Its instrument, and where nearly all the sources lie whose second band was used."""
-    if not assumptions.absorption:
-        return {}
-    found: dict[str, Any] = {"arf": curve_label(survey.spectrum.arf)}
-    if survey.second and len(rows := hardness_rows(survey, assumptions)):
-        places = survey.hosts.z.value[rows], survey.log_lx(assumptions.cosmology)[rows]
-        z, log_lx = np.percentile(places, [1, 99], axis=1).T.round(2).tolist()
-        band = "{:g}-{:g}".format(*survey.second.stated.band)
-        found.update(second_band=band, two_bands=len(rows), two_band_z=z, two_band_log_lx=log_lx)
-    return found
 
 
 def _doubts(survey: Survey) -> dict[str, float]:

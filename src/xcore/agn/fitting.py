@@ -135,7 +135,7 @@ def fit_cells(
     return kind(
         **own,
         tilts=moves.tilts if moves else None,
-        tilts_fitted=bool(tilts and tilts.fitted),
+        two_band_sources=tilts.sources if tilts else None,
         bins=bins,
         grid=grid,
         assumptions=assumptions,

@@ -218,7 +218,7 @@ def fit_parametric(
         bounds=relation.box(),
         draws=draws,
         tilts=moves.tilts if moves else None,
-        tilts_fitted=bool(tilts and tilts.fitted),
+        two_band_sources=tilts.sources if tilts else None,
         diagnostics=posterior.diagnostics,
         census=take_census(
             listed, population, detections.sum(axis=1), sources.galaxies, amplitudes

@@ -17,6 +17,8 @@ from xcore.physics.cells import CellGrid
 from xcore.physics.columns import OBSCURED, TILT_WIDTHS, by_class, tilt_design, tilted
 from xcore.physics.quantities import checked
 
+_FEWEST, _NEAR = 5, (0.15, 0.4)  # sources, within this much of ln(1 + z) and of log L_X
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SurveyFit(Fit):
@@ -27,19 +29,25 @@ class SurveyFit(Fit):
     census
         For each survey: its sources of each kind, the number that the fit expects, and the 90 %
         interval of its normal galaxies' amplitude.
-    tilts, tilts_fitted
-        With absorption: how each draw's shares of N_H differ from the prior's, as [draw, tilt], and
-        whether a second band measured that.
+    tilts
+        With absorption: how each draw's shares of N_H differ from the prior's, as [draw, tilt].
+    two_band_sources : ndarray, shape (2, sources), or None
+        The z and observed log L_X of the sources whose second band measured the tilts.
     """
 
     census: list[dict[str, Any]]
     tilts: Floats | None = None
-    tilts_fitted: bool = False
+    two_band_sources: Floats | None = None
+
+    @property
+    def tilts_fitted(self) -> bool:
+        """Whether a second band measured the shares of N_H."""
+        return self.two_band_sources is not None
 
     @property
     def statement(self) -> str:
         """What its numbers assume of absorption, for whoever quotes them."""
-        count = sum(row.get("two_bands", 0) for row in self.census)
+        count = 0 if self.two_band_sources is None else self.two_band_sources.shape[1]
         fitted = f" Its shares were fitted to the {count:,} sources that have two bands."
         return self.assumptions.absorption.statement() + fitted * self.tilts_fitted
 
@@ -53,17 +61,23 @@ class SurveyFit(Fit):
         draws = self._shares(log_lx, z[:, None])[..., OBSCURED].sum(axis=-1)
         odds = np.log(draws.clip(1e-9)) - np.log((1 - draws).clip(1e-9))
         width = self.assumptions.absorption.uncertainty * TILT_WIDTHS[0]
-        inside = np.zeros(draws.shape[1:], bool)
-        for row in (row for row in self.census if "two_band_z" in row):
-            (near, far), (faint, bright) = row["two_band_z"], row["two_band_log_lx"]
-            inside |= np.outer((near <= z) & (z <= far), (faint <= log_lx) & (log_lx <= bright))
         doubts = (
             *self.doubts,
             Doubt("unconstrained", "one band cannot measure N_H", not self.tilts_fitted),
-            Doubt("extrapolated", "few sources with two bands lie there", ~inside),
+            Doubt(
+                "extrapolated",
+                "few sources with two bands lie there",
+                self._near(log_lx, z) < _FEWEST,
+            ),
             Doubt("unconstrained", "its prior sets it", odds.std(axis=0) > 0.8 * width),
         )
         return Estimate("obscured", "", ({"z": z}, {"log_lx": log_lx}), draws, doubts)
+
+    def _near(self, log_lx: Floats, z: Floats) -> Floats:
+        """The number of sources with two bands about each point, as [redshift, luminosity]."""
+        theirs = np.empty((2, 0)) if self.two_band_sources is None else self.two_band_sources
+        by_z = np.abs(np.log1p(theirs[0]) - np.log1p(z)[:, None]) < _NEAR[0]
+        return by_z.astype(float) @ (np.abs(theirs[1, :, None] - log_lx) < _NEAR[1])
 
     def _shares(self, log_lx: Floats, z: Floats, draws: slice = slice(None)) -> Floats:
         """Of the classes of N_H, as [draw, ..., class]. The Compton-thin ones sum to 1."""

@@ -32,11 +32,14 @@ _FEWEST = 1e-3  # of the fullest component's detections; those with fewer have n
 
 @dataclass(frozen=True, eq=False)
 class Tilts:
-    """A normal distribution of `columns.TILTS`: ``mean`` + ``root`` @ unit normals."""
+    """A normal distribution of `columns.TILTS`: ``mean`` + ``root`` @ unit normals.
+
+    If it was fitted, ``sources`` are the z and log L_X of those whose second band did that.
+    """
 
     mean: Floats
     root: Floats
-    fitted: bool = False
+    sources: Floats | None = None
 
     @classmethod
     def prior(cls, absorption: Absorption) -> Self:

@@ -59,18 +59,19 @@ def fitted_tilts(
         point, root = _posterior(samples, widths, point)
     covariance = (root @ root.T * np.outer(widths, widths))[: len(TILTS), : len(TILTS)]
     covariance += _UNMODELLED**2 * tilts.root**2 * (np.array(TILTS) != "thick")
-    return Tilts((widths * point)[: len(TILTS)], np.linalg.cholesky(covariance), fitted=True)
+    places = np.hstack([[each.z, each.log_lx[:, 0]] for each in measured]).astype(np.float32)
+    return Tilts((widths * point)[: len(TILTS)], np.linalg.cholesky(covariance), places)
 
 
 def _measured(surveys: list[Survey], assumptions: Assumptions) -> list[Hardness]:
     found = []
     for survey in surveys:
-        if survey.second and len(rows := hardness_rows(survey, assumptions)):
+        if survey.second and len(rows := _chosen(survey, assumptions)):
             found.append(Hardness.of(survey, survey.second, rows, assumptions))
     return found
 
 
-def hardness_rows(survey: Survey, assumptions: Assumptions) -> Integers:
+def _chosen(survey: Survey, assumptions: Assumptions) -> Integers:
     """The sources whose second band is used. It has no say in the choice."""
     z = survey.hosts.z
     sharp = (z.above + z.below) / 2 <= _WIDEST_Z * (1 + z.value)
