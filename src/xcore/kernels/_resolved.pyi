@@ -18,7 +18,6 @@ class Resolver:
         host_nodes: Floats,
         levels: Floats,
         odds: Floats,
-        shape: float,
     ) -> None: ...
     def weights(
         self,

@@ -102,16 +102,15 @@ cdef class Resolver:
     cdef const float[:, :, ::1] shares
     cdef double[:, ::1] by_observation, by_class, work
     cdef Py_ssize_t size
-    cdef double shape
     cdef Case cases[MOST_CASES]
 
     def __init__(
         self, *, scales, factors, places, around, shifts, uppers, shares, classes,
-        host_nodes, levels, odds, shape,
+        host_nodes, levels, odds,
     ):
         if len(levels) + host_nodes.shape[1] > MOST_CASES:
             raise ValueError("too many levels of interlopers")
-        self.levels, self.odds, self.shape = levels, odds, shape
+        self.levels, self.odds = levels, odds
         self.scales, self.factors, self.host_nodes = scales, factors, host_nodes
         self.places, self.around = places, around
         self.shifts, self.uppers, self.shares, self.classes = shifts, uppers, shares, classes
@@ -127,7 +126,9 @@ cdef class Resolver:
         cdef double mean = observation[1] + host.mean * observation[4]
         cdef double excess = observation[1] / observation[2] + host.variance * observation[4] ** 2
         mean += interloper.mean * observation[5]
-        excess += interloper.variance * observation[5] ** 2
+        excess += observation[5] ** 2 * (
+            interloper.variance + (interloper.variance + interloper.mean ** 2) / observation[6]
+        )
         cdef double growth = excess / (excess + mean) if excess > 0 else 0
         return Galaxy(observation[0], NARROW, mean * (1 - growth), growth)
 
@@ -183,7 +184,7 @@ cdef class Resolver:
             odds = crowding * self.odds[state]
             quiet += odds
             haze.mean += odds * self.levels[state]
-            haze.variance += odds * self.levels[state] ** 2 * (1 + 1 / self.shape)
+            haze.variance += odds * self.levels[state] ** 2
             state += 1
         haze = Light(haze.mean / quiet, haze.variance / quiet - (haze.mean / quiet) ** 2)
         for count in range(self.host_nodes.shape[1] + 1):
@@ -195,7 +196,7 @@ cdef class Resolver:
         ln_best = self.unlit(data, row, whole, haze) if state < states else 0
         for index in range(state, states):
             chance = crowding * self.odds[index] / total
-            light = Light(self.levels[index], self.levels[index] ** 2 / self.shape)
+            light = Light(self.levels[index], 0)
             ln_chance = log(chance) + self.unlit(data, row, whole, light)
             ln_best = max(ln_best, ln_chance)
             if index == state or self.levels[index] < bright or ln_chance > ln_best - 3.5:
@@ -286,9 +287,9 @@ cdef class Resolver:
         """Each galaxy's weights as [galaxy, class, node of the fitted quantity].
 
         `data` is [galaxy, observation, (counts, background, its rate, gain, share of the host,
-        faintest interloper)]. `hosts` has each one's median counts, their ln variance and its
-        crowding, and `keys` the row of `host_nodes`, the redshift's slot and the place of the first
-        luminosity in `shares`.
+        faintest interloper, its shape)]. `hosts` has each one's median counts, their ln variance
+        and its crowding, and `keys` the row of `host_nodes`, the redshift's slot and the place of
+        the first luminosity in `shares`.
         """
         cdef Py_ssize_t row, kind, i, true = self.factors.shape[0]
         cdef double* blurred = &self.work[1, 0]
@@ -307,4 +308,5 @@ cdef class Resolver:
                         placed[i] = blurred[self.places[i]] * self.around[i, 0]
                         placed[i] += blurred[self.places[i] + 1] * self.around[i, 1]
                         placed[i] += blurred[self.places[i] + 2] * self.around[i, 2]
+                        placed[i] += blurred[self.places[i] + 3] * self.around[i, 3]
                     correlate(mass_shares, row, placed, out.shape[2], &out[row, kind, 0])

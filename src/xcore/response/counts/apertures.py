@@ -222,7 +222,7 @@ class Apertures:
             return np.zeros((1, 1))
         below = self.sky.chances(self.crowding).cumsum(axis=1)[:, :-1]
         level = self.sky.levels[(below < rng.random((len(self), 1))).sum(axis=1), None]
-        return rng.gamma(self.sky.shape, level * self.faintest / self.sky.shape)
+        return rng.gamma(self.sky.shapes, level * self.faintest / self.sky.shapes)
 
     def _drawn_host(self, rng: np.random.Generator) -> Floats | float:
         if self.host is None or self.host_scatter is None:

@@ -96,10 +96,10 @@ def from_blanks(
     with serial_blas():
         model = _BlankModel.of(sky, fluxes, galaxies, blanks, errors)
         point, information = model.fitted()
-    rates, crowding, scales, faintest = model.parts(point, galaxies, model.designs(galaxies))
+    sky, crowding, scales, faintest = model.parts(point, galaxies, model.designs(galaxies))
     precision = model.projection().T @ information @ model.projection()
     precision += np.diag(np.append(model.widths, np.ones(RANGES)) ** -2.0)
-    sky = replace(sky, source="blanks", blanks=len(blanks.field), rates=rates, precision=precision)
+    sky = replace(sky, source="blanks", blanks=len(blanks.field), precision=precision)
     return Calibrated(sky, scales, crowding, faintest)
 
 
@@ -114,8 +114,10 @@ def _levels(
     sky: Sky, galaxies: Positions, spectra: tuple[Spectrum, ...], blanks: Positions | None = None
 ) -> tuple[Sky, Floats]:
     """With levels that span what the apertures can show, and the faintest's flux in each band."""
-    if len(spectra) > 1 and len({spectrum.band for spectrum in spectra}) == 1:
-        sky = replace(sky, step=0.2, shape=16.0)  # these differ by variability, and not by colour
+    # Observations in one band differ by variability alone, and not by colour.
+    repeated = len(spectra) > 1 and len({spectrum.band for spectrum in spectra}) == 1
+    step, shape = (0.2, 16.0) if repeated else (0.4, 4.0 if len(spectra) == 1 else 2.5)
+    sky = replace(sky, step=step, shapes=np.full(len(spectra), shape))
     colours = _colours(spectra)
     reach = 1 / (galaxies.per_flux * colours / galaxies.noise).max(axis=1)
     deepest, typical = np.quantile(reach[:: 1 + len(reach) // 10_000], [0.05, 0.5])
@@ -132,7 +134,8 @@ def _levels(
 @dataclass(frozen=True, eq=False)
 class _BlankModel:
     """The parameters are the ln rates; the ln crowding of each field, and its slope in ln area; and
-    for each observation the ln scale of each field, its slope, and the interlopers' ln colour.
+    for each observation the ln scale of each field, its slope, and the interlopers' ln colour and
+    ln shape.
 
     A scale's slope is in the ln ratio of the sky's light to the background, which a map of
     particles alone needs, since only the former is vignetted.
@@ -163,16 +166,18 @@ class _BlankModel:
 
     def parts(
         self, point: Floats, positions: Positions, designs: Floats
-    ) -> tuple[Floats, Floats, Floats, Floats]:
-        """The rates, and these apertures' crowding, scales and faintest interlopers."""
+    ) -> tuple[Sky, Floats, Floats, Floats]:
+        """The sky, and these apertures' crowding, scales and faintest interlopers."""
         levels, (fields, bands) = len(self.sky.rates), self.widths.shape
-        by_band = point[levels + fields + 1 :].reshape(bands, fields + 2).T
+        by_band = point[levels + fields + 1 :].reshape(bands, fields + 3).T
         ln_crowding = point[levels + positions.field] + point[levels + fields] * designs[:, 0]
         return (
-            np.exp(point[:levels]),
+            replace(
+                self.sky, rates=np.exp(point[:levels]), shapes=self.sky.shapes * np.exp(by_band[-1])
+            ),
             np.exp(ln_crowding),
-            np.exp(by_band[positions.field] + by_band[-2] * designs[:, 1:]),
-            positions.per_flux * self.fluxes * np.exp(by_band[-1]),
+            np.exp(by_band[positions.field] + by_band[-3] * designs[:, 1:]),
+            positions.per_flux * self.fluxes * np.exp(by_band[-2]),
         )
 
     def prior(self) -> Prior:
@@ -183,8 +188,10 @@ class _BlankModel:
         rates += Prior.walk(levels, 2.5 * step**1.5, order=2)
         slope = 1.0 if self.by_radius else 0.5
         crowding = Prior.normal([*np.zeros(fields), slope], [*np.full(fields, 0.7), 0.5])
+        fixed = KNOWN**-0.5
+        spread = 0.5 if len(self.fluxes) > 1 else fixed
         bands = [
-            Prior.normal(0.0, [*widths, 0.6 * widths.max(), 0.7 if band else KNOWN**-0.5])
+            Prior.normal(0.0, [*widths, 0.6 * widths.max(), 0.7 if band else fixed, spread])
             for band, widths in enumerate(self.widths.T)
         ]
         return Prior.joining(rates, crowding, *bands)
@@ -194,7 +201,7 @@ class _BlankModel:
         fields, bands = self.widths.shape
         by_range = self.sky.ranges[:, None] == np.arange(RANGES)
         unit = np.eye(fields * bands).reshape(fields, bands, -1).swapaxes(0, 1)
-        scales = np.pad(unit, [(0, 0), (0, 2), (0, 0)]).reshape(-1, fields * bands)
+        scales = np.pad(unit, [(0, 0), (0, 3), (0, 0)]).reshape(-1, fields * bands)
         return np.roll(block_diag(by_range, np.zeros((fields + 1, 0)), scales), -RANGES, axis=1)
 
     def fitted(self) -> tuple[Floats, Floats]:
@@ -204,18 +211,21 @@ class _BlankModel:
 
         @lru_cache(maxsize=1)
         def evaluate(key: bytes) -> tuple[float, Floats, Floats]:
-            rates, crowding, scales, faintest = self.parts(np.frombuffer(key), cells, designs)
-            sky, mean = replace(self.sky, rates=rates), cells.background * scales
+            sky, crowding, scales, faintest = self.parts(np.frombuffer(key), cells, designs)
+            mean = cells.background * scales
             excess = mean * scales / cells.rate
-            ln_chances, by_mean, by_colour = sky.states(cells.counts, mean, excess, faintest)
+            ln_chances, derivatives = sky.states(cells.counts, mean, excess, faintest)
             chances, largest = sky.chances(crowding), ln_chances.max(axis=1, keepdims=True)
             shares = chances * np.exp((ln_chances - largest).clip(min=-300))
             shares /= (total := shares.sum(axis=1, keepdims=True))
             by_rate = (shares - chances)[:, 1:]
-            by_scale, by_colour = np.einsum("ik,xiko->xoi", shares, [by_mean, by_colour])
+            by_band = np.zeros((3, *mean.T.shape))
+            for each in by_band[: 3 if len(self.fluxes) > 1 else 1]:
+                each[:] = np.einsum("ik,iko->oi", shares, next(derivatives))
+            by_band[0] *= mean.T
             scores = [by_rate, by_rate.sum(axis=1)[:, None] * np.c_[in_field, designs[:, 0]]]
-            for band, (scale, colour) in enumerate(zip(by_scale * mean.T, by_colour, strict=True)):
-                scores += [scale[:, None] * np.c_[in_field, designs[:, band + 1]], colour[:, None]]
+            for band, own in enumerate(by_band.transpose(1, 2, 0)):
+                scores += [own[:, :1] * np.c_[in_field, designs[:, band + 1]], own[:, 1:]]
             every = np.hstack(scores)
             value = self.numbers @ (largest + np.log(total))[:, 0]
             return value, self.numbers @ every, every.T * self.numbers @ every

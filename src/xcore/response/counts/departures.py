@@ -113,11 +113,11 @@ def _states(apertures: Apertures, sky: Sky, signal: Floats) -> tuple[Floats, Flo
         signal, variance = signal + host, variance + host**2 * (spread - 1)
     mean, excess = background + share * signal[:, None], share**2 * variance[:, None]
     faintest = 0 * share if apertures.faintest is None else apertures.faintest
-    ln_chances, by_mean, _ = sky.states(counts, mean, excess + background / rate, faintest)
+    ln_chances, derivatives = sky.states(counts, mean, excess + background / rate, faintest)
     chances = np.exp(ln_chances.clip(min=-70))
     if apertures.crowding is not None:
         chances *= sky.chances(apertures.crowding)
-    return chances, by_mean * background[:, None]
+    return chances, next(derivatives) * background[:, None]
 
 
 def _slopes(apertures: Apertures, sky: Sky, signal: Floats, members: Floats) -> Floats:

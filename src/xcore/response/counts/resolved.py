@@ -26,6 +26,8 @@ _LN10 = np.log(10.0)
 #: Of the log L_X of a narrow component.
 NARROW_VARIANCE = polygamma(1, _resolved.SHAPE) / _LN10**2
 _ALPHAS = (1.0, 10.0)  # of the components that the narrow ones can build
+# Moments, in nodes, that hide the nodes' spacing and leave a narrow component as skew as a Gamma.
+_SPREAD = (1.0, 0.0, 0.25, -0.09)
 _TYPICAL_MASS = 10.3  # the stretch of Marconi's correction changes by 3 % per dex of it
 # A host's bright tail, over the noise of its aperture, from which it needs the next set of nodes.
 _HOST_LEVELS = (0.6, 3.0)
@@ -94,6 +96,7 @@ class ResolvedApertures(Apertures):
         nodes, shares = self.narrow_shares(np.asarray(log_scales, dtype=float), alpha)
         narrow = self.narrow_weights(nodes, classes)
         weights = (narrow.reshape(-1, len(nodes)) @ shares).reshape(*narrow.shape[:2], -1)
+        np.abs(weights, out=weights)  # the spread can leave a far tail just under 0
         return np.log(weights, out=weights).swapaxes(1, 2).reshape(len(self), -1)
 
     def class_likelihood(
@@ -126,19 +129,18 @@ class ResolvedApertures(Apertures):
         wanted = nodes[0] + GAIN_STEP * np.arange(len(nodes) + mass_shares.shape[1] - 1)
         if self.lowest_mass is not None:
             wanted = self.rate.log_lx(wanted, self.lowest_mass[0])
-        # Each lies on a node of L_X or else, as a quadratic spline, about the nearest three.
-        places, first = (wanted - wanted[0]) / GAIN_STEP, wanted[0] - GAIN_STEP
-        off = (places - np.rint(places))[:, None]
-        around = np.hstack([(0.5 - off) ** 2 / 2, 0.75 - off**2, (0.5 + off) ** 2 / 2])
-        if not self._is_stretched:
-            around[:] = 0, 1, 0
+        # Each lies on a node of L_X, or else is spread over the nearest four.
+        places, first = ((wanted - wanted[0]) / GAIN_STEP).round(6), wanted[0] - GAIN_STEP
+        gaps = np.arange(-1, 3) - places[:, None] % 1
+        moments = np.array(_SPREAD if self._is_stretched else (1.0, 0, 0, 0))
+        around = np.linalg.solve(gaps[:, None] ** np.arange(4)[:, None], moments[:, None])[..., 0]
         true, margin = int(places[-1]) + 4, _resolved.MARGIN
         log_lx = first + GAIN_STEP * np.arange(-margin, true + gain_shares.shape[1] + margin)
         resolver = _resolved.Resolver(
             scales=10**log_lx / np.exp(digamma(_resolved.SHAPE)),
             factors=log_lx[margin : margin + true] ** power,
-            places=np.rint(places).astype(np.intc),
-            around=around,
+            places=places.astype(np.intc),
+            around=around.round(12),
             host_nodes=HOST_NODES,
             **self._interlopers(),
             **absorber(self.assumptions, classes),
@@ -161,9 +163,9 @@ class ResolvedApertures(Apertures):
         nodes = GAIN_STEP * np.arange(np.floor(low / GAIN_STEP), high / GAIN_STEP)
         narrow = np.full((len(nodes), 1), float(_resolved.SHAPE))
         if self._is_stretched:
-            # In λ, each is wider by the spline and by the correction's stretch, so of lower shape.
+            # In λ, each is wider by that spread and by the correction's stretch, so of lower shape.
             slope = np.gradient(self.rate.log_lx(nodes, _TYPICAL_MASS), GAIN_STEP)[:, None]
-            narrow = 0.5 + (slope / _LN10) ** 2 / (NARROW_VARIANCE + GAIN_STEP**2 / 4)
+            narrow = 0.5 + (slope / _LN10) ** 2 / (NARROW_VARIANCE + _SPREAD[2] * GAIN_STEP**2)
         ln_u = np.minimum(_LN10 * (nodes[:, None] - log_scales) - digamma(narrow), -1e-12)
         ln_beta = alpha * ln_u + (narrow - alpha - 1) * np.log(-np.expm1(ln_u))
         # The floor keeps every product a normal number.
@@ -188,16 +190,16 @@ class ResolvedApertures(Apertures):
 
     def _interlopers(self) -> dict[str, Any]:
         if self.sky is None:
-            return {"levels": np.zeros(1), "odds": np.ones(1), "shape": 1.0}
-        odds = np.append(1.0, self.sky.rates)
-        return {"levels": self.sky.levels, "odds": odds, "shape": self.sky.shape}
+            return {"levels": np.zeros(1), "odds": np.ones(1)}
+        return {"levels": self.sky.levels, "odds": np.append(1.0, self.sky.rates)}
 
     def _kernel_rows(self, first_log_lx: float) -> tuple[Floats, Floats, np.ndarray]:
         gain = self.gain if self.lowest_gain is None else self.lowest_gain
         parts = self.by_observation()
         share = parts[..., 3]
         faintest = 0 * share if self.faintest is None else self.faintest
-        data = np.dstack([parts[..., :3], share * gain[:, None], share, faintest])
+        shapes = np.broadcast_to(self.sky.shapes if self.sky else 1.0, share.shape)
+        data = np.dstack([parts[..., :3], share * gain[:, None], share, faintest, shapes])
         hosts, keys = np.zeros((len(self), 3)), np.zeros((len(self), 3), np.intc)
         hosts[:, 2] = 0.0 if self.crowding is None else self.crowding
         if self.host is not None and self.host_scatter is not None:

@@ -5,11 +5,12 @@ none, or one whose counts are Gamma-distributed about a level, and the levels ar
 log flux. Every band sees the same state.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import digamma, gammaln
 
 from xcore.arrays import Floats, Integers
 
@@ -29,8 +30,8 @@ class Sky:
         Where the interlopers come from, and the number of blank positions.
     rates, ranges
         The odds of each level against no interloper, at a crowding of 1, and its range.
-    step, shape
-        Dex between the levels, and the Gamma shape about each in one observation.
+    step, shapes
+        Dex between the levels, and the Gamma shape about them in each observation.
     precision
         The inverse covariance of the ln scale of each background, flattened from [field,
         observation], and then of the ln rate in each range.
@@ -45,13 +46,13 @@ class Sky:
     rates: Floats = field(default_factory=lambda: np.empty(0))
     ranges: Integers = field(default_factory=lambda: np.empty(0, int))
     step: float = 0.4
-    shape: float = 4.0
+    shapes: Floats = field(default_factory=lambda: np.ones(1))
     precision: Floats
     offsets: Floats
     spread: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("rates", "ranges", "precision", "offsets"):
+        for name in ("rates", "ranges", "shapes", "precision", "offsets"):
             object.__setattr__(self, name, np.asarray(getattr(self, name)))
 
     @property
@@ -66,18 +67,26 @@ class Sky:
 
     def states(
         self, counts: Floats, mean: Floats, excess: Floats, faintest: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """The ln probability of the counts as [aperture, state], and two of its derivatives.
+    ) -> tuple[Floats, Iterator[Floats]]:
+        """The ln probability of the counts as [aperture, state], and its derivatives in turn.
 
         The arguments are [aperture, observation]: the counts, the mean of all but the interloper
         and its variance beyond Poisson's, and the faintest interloper's counts. The derivatives,
-        as [aperture, state, observation], are in that mean and in the ln of the last.
+        each [aperture, state, observation], are in that mean, the ln of the last, and ln `shapes`.
         """
         added = faintest[:, None] * self.levels[:, None]
         counts, mean = counts[:, None], (mean[:, None] + added).clip(min=1e-9)
-        shape = mean**2 / np.maximum(excess[:, None] + added**2 / self.shape, 1e-7 * mean**2)
+        excess = np.maximum(excess[:, None] + (own := added**2 / self.shapes), 1e-7 * mean**2)
+        shape = mean**2 / excess
         growth = mean / (mean + shape)
         ln_chances = gammaln(counts + shape) - gammaln(shape) - gammaln(counts + 1)
         ln_chances += counts * np.log(growth) + shape * np.log1p(-growth)
-        by_mean = counts / (np.maximum(counts - 1, 0) + shape) / growth - 1
-        return ln_chances.sum(axis=2), by_mean, added * (counts - mean) * (1 - growth) / mean
+
+        def derivatives() -> Iterator[Floats]:
+            yield counts / (np.maximum(counts - 1, 0) + shape) / growth - 1
+            pull = (counts - mean) / (mean + shape)
+            by_shape = digamma(counts + shape) - digamma(shape) + np.log1p(-growth) - pull
+            yield added * shape / mean * (pull + 2 * by_shape) - 2 * by_shape * shape * own / excess
+            yield by_shape * shape * own / excess
+
+        return ln_chances.sum(axis=2), derivatives()
