@@ -11,7 +11,7 @@ from xcore.physics.columns import OBSCURED, THICK
 from xcore.physics.components import Grid
 from xcore.response.counts.absorber import SEPARATE
 from xcore.response.counts.apertures import Apertures
-from xcore.response.counts.resolved import NARROW_VARIANCE, ResolvedApertures
+from xcore.response.counts.resolved import NARROW_VARIANCE, ResolvedApertures, narrow_shares
 
 _DRAWS = 64
 _CHUNK = 4096
@@ -66,7 +66,7 @@ def absorbed_posteriors(
     """
     some = slice(None, None, max(1, len(weights) // _DRAWS))
     theta = by_class(weights[some], obscuration.shares(some))
-    nodes, shares = apertures.narrow_shares(grid.log_scales, grid.alpha)
+    nodes, shares = narrow_shares(grid.log_scales, grid.alpha)
     draws = theta.swapaxes(1, 2).reshape(len(theta), -1)
 
     def of(chunk: ResolvedApertures) -> Floats:

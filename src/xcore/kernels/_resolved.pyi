@@ -9,8 +9,6 @@ class Resolver:
         *,
         scales: Floats,
         factors: Floats,
-        places: Integers,
-        around: Floats,
         shifts: Integers,
         uppers: Floats,
         shares: Floats,

@@ -95,8 +95,7 @@ cdef class Resolver:
     """The tables that all galaxies share, and scratch space: one thread may use it at a time."""
 
     cdef const double[::1] scales, factors, levels, odds
-    cdef const int[::1] places, classes
-    cdef const double[:, ::1] around
+    cdef const int[::1] classes
     cdef const int[:, :, ::1] shifts
     cdef const double[:, :, ::1] uppers, host_nodes
     cdef const float[:, :, ::1] shares
@@ -105,19 +104,17 @@ cdef class Resolver:
     cdef Case cases[MOST_CASES]
 
     def __init__(
-        self, *, scales, factors, places, around, shifts, uppers, shares, classes,
-        host_nodes, levels, odds,
+        self, *, scales, factors, shifts, uppers, shares, classes, host_nodes, levels, odds,
     ):
         if len(levels) + host_nodes.shape[1] > MOST_CASES:
             raise ValueError("too many levels of interlopers")
         self.levels, self.odds = levels, odds
         self.scales, self.factors, self.host_nodes = scales, factors, host_nodes
-        self.places, self.around = places, around
         self.shifts, self.uppers, self.shares, self.classes = shifts, uppers, shares, classes
         self.size = len(scales) - 2 * REACH - 1
         self.by_observation = np.empty((shifts.shape[1], len(scales)))
         self.by_class = np.empty((max(classes) + 1, self.size))
-        self.work = np.empty((3, max(len(scales), len(places))))
+        self.work = np.empty((2, len(scales)))
 
     cdef inline Galaxy beside(
         self, const double* observation, Light host, Light interloper
@@ -293,7 +290,6 @@ cdef class Resolver:
         """
         cdef Py_ssize_t row, kind, i, true = self.factors.shape[0]
         cdef double* blurred = &self.work[1, 0]
-        cdef double* placed = &self.work[2, 0]
         with nogil:
             for row in range(data.shape[0]):
                 self.resolve(
@@ -304,9 +300,4 @@ cdef class Resolver:
                     correlate(gain_shares, row, &self.by_class[kind, 0], true, blurred)
                     for i in range(true):
                         blurred[i] *= self.factors[i]
-                    for i in range(self.places.shape[0]):
-                        placed[i] = blurred[self.places[i]] * self.around[i, 0]
-                        placed[i] += blurred[self.places[i] + 1] * self.around[i, 1]
-                        placed[i] += blurred[self.places[i] + 2] * self.around[i, 2]
-                        placed[i] += blurred[self.places[i] + 3] * self.around[i, 3]
-                    correlate(mass_shares, row, placed, out.shape[2], &out[row, kind, 0])
+                    correlate(mass_shares, row, blurred, out.shape[2], &out[row, kind, 0])

@@ -5,7 +5,9 @@ observations of one source. It serves interlopers too. Each observation varies b
 about the source's luminosity, as a spread of 0.2 in Γ makes two bands do.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -26,9 +28,7 @@ _LN10 = np.log(10.0)
 #: Of the log L_X of a narrow component.
 NARROW_VARIANCE = polygamma(1, _resolved.SHAPE) / _LN10**2
 _ALPHAS = (1.0, 10.0)  # of the components that the narrow ones can build
-# Moments, in nodes, that hide the nodes' spacing and leave a narrow component as skew as a Gamma.
-_SPREAD = (1.0, 0.0, 0.25, -0.09)
-_TYPICAL_MASS = 10.3  # the stretch of Marconi's correction changes by 3 % per dex of it
+_REACH = (-4.0, 1.8)  # dex about its scale that hold all but 10⁻⁴ of such a component
 # A host's bright tail, over the noise of its aperture, from which it needs the next set of nodes.
 _HOST_LEVELS = (0.6, 3.0)
 
@@ -93,10 +93,13 @@ class ResolvedApertures(Apertures):
 
     def ln_class_weights(self, log_scales: ArrayLike, alpha: float, classes: Classes) -> Floats:
         """ln w for AGN of each class of N_H, flattened from [galaxy, component, class]."""
-        nodes, shares = self.narrow_shares(np.asarray(log_scales, dtype=float), alpha)
-        narrow = self.narrow_weights(nodes, classes)
-        weights = (narrow.reshape(-1, len(nodes)) @ shares).reshape(*narrow.shape[:2], -1)
-        np.abs(weights, out=weights)  # the spread can leave a far tail just under 0
+        scales = np.asarray(log_scales, dtype=float)
+        if self._is_stretched:
+            weights = self._stretched(scales, classes, partial(_composing, alpha=alpha))
+        else:
+            nodes, shares = narrow_shares(scales, alpha)
+            narrow = self.narrow_weights(nodes, classes)
+            weights = (narrow.reshape(-1, len(nodes)) @ shares).reshape(*narrow.shape[:2], -1)
         return np.log(weights, out=weights).swapaxes(1, 2).reshape(len(self), -1)
 
     def class_likelihood(
@@ -121,60 +124,56 @@ class ResolvedApertures(Apertures):
 
         With a ``power``, it is weighted by that of log L_X, less any ``log_lx_offset``.
         """
-        sure = np.ones((len(self), 1), np.float32)
-        gain_shares, mass_shares = (
-            sure if shares is None else np.ascontiguousarray(shares, np.float32)
-            for shares in (self.gain_shares, self.mass_shares)
-        )
-        wanted = nodes[0] + GAIN_STEP * np.arange(len(nodes) + mass_shares.shape[1] - 1)
-        if self.lowest_mass is not None:
-            wanted = self.rate.log_lx(wanted, self.lowest_mass[0])
-        # Each lies on a node of L_X, or else is spread over the nearest four.
-        places, first = ((wanted - wanted[0]) / GAIN_STEP).round(6), wanted[0] - GAIN_STEP
-        gaps = np.arange(-1, 3) - places[:, None] % 1
-        moments = np.array(_SPREAD if self._is_stretched else (1.0, 0, 0, 0))
-        around = np.linalg.solve(gaps[:, None] ** np.arange(4)[:, None], moments[:, None])[..., 0]
-        true, margin = int(places[-1]) + 4, _resolved.MARGIN
-        log_lx = first + GAIN_STEP * np.arange(-margin, true + gain_shares.shape[1] + margin)
-        resolver = _resolved.Resolver(
-            scales=10**log_lx / np.exp(digamma(_resolved.SHAPE)),
-            factors=log_lx[margin : margin + true] ** power,
-            places=places.astype(np.intc),
-            around=around.round(12),
-            host_nodes=HOST_NODES,
-            **self._interlopers(),
-            **absorber(self.assumptions, classes),
-        )
-        out = np.empty((len(self), 1 + max(classes), len(nodes)))
-        resolver.weights(*self._kernel_rows(first), gain_shares, mass_shares, out)
-        return out
-
-    def narrow_shares(self, log_scales: Floats, alpha: float) -> tuple[Floats, Floats]:
-        """The mean logs of the narrow components, and their shares as [narrow, component].
-
-        A Gamma of shape α is exactly one of shape A whose scale is multiplied by a Beta(α, A − α).
-        """
-        if not _ALPHAS[0] <= round(alpha, 1) <= _ALPHAS[1]:
-            raise InputError(
-                f"alpha is {alpha}: with absorption, Marconi's correction, interlopers or several "
-                "tables, give 1 to 10."
-            )
-        low, high = log_scales.min() - 4 / alpha, log_scales.max() + np.log10(_resolved.SHAPE)
-        nodes = GAIN_STEP * np.arange(np.floor(low / GAIN_STEP), high / GAIN_STEP)
-        narrow = np.full((len(nodes), 1), float(_resolved.SHAPE))
         if self._is_stretched:
-            # In λ, each is wider by that spread and by the correction's stretch, so of lower shape.
-            slope = np.gradient(self.rate.log_lx(nodes, _TYPICAL_MASS), GAIN_STEP)[:, None]
-            narrow = 0.5 + (slope / _LN10) ** 2 / (NARROW_VARIANCE + _SPREAD[2] * GAIN_STEP**2)
-        ln_u = np.minimum(_LN10 * (nodes[:, None] - log_scales) - digamma(narrow), -1e-12)
-        ln_beta = alpha * ln_u + (narrow - alpha - 1) * np.log(-np.expm1(ln_u))
-        # The floor keeps every product a normal number.
-        shares = np.exp((ln_beta - betaln(alpha, narrow - alpha)).clip(min=-200))
-        return nodes, shares / shares.sum(axis=0)
+            return self._stretched(nodes, classes, _interpolating, power)
+        first = nodes[0]
+        if self.lowest_mass is not None:
+            first = self.rate.log_lx(first, self.lowest_mass[0])
+        return self._resolve(first, len(nodes), classes, self.mass_shares, power)
 
     @property
     def _is_stretched(self) -> bool:
         return self.log_mass is not None and self.rate.bolometric != "constant"
+
+    def _stretched(
+        self, values: Floats, classes: Classes, shares: Callable[..., Floats], power: int = 0
+    ) -> Floats:
+        """Where L_X is not proportional to λ. Each of the ``values`` is a sum of narrow components.
+
+        Their ``shares`` come from their log λ at the lowest mass. Any other mass shifts the values.
+        """
+        assert self.mass_shares is not None and self.lowest_mass is not None
+        stride, masses = round((values[1] - values[0]) / GAIN_STEP), self.mass_shares.shape[1]
+        shifted = values[0] + GAIN_STEP * np.arange(stride * (len(values) - 1) + masses)
+        ends = self.rate.log_lx(shifted[[0, -1]] + _REACH, self.lowest_mass[0])
+        log_lx = GAIN_STEP * np.arange(np.floor(ends[0] / GAIN_STEP), ends[1] / GAIN_STEP)
+        narrow = self._resolve(log_lx[0], len(log_lx), classes, None, power)
+        matrix = shares(self.rate.log_lambda(log_lx, self.lowest_mass[0]), shifted)
+        sums = (narrow.reshape(-1, len(log_lx)) @ matrix).reshape(*narrow.shape[:2], -1)
+        windows = np.lib.stride_tricks.sliding_window_view(sums, masses, axis=2)[:, :, ::stride]
+        return np.einsum("gcvm,gm->gcv", windows, self.mass_shares)
+
+    def _resolve(
+        self, first: float, count: int, classes: Classes, masses: Floats | None, power: int
+    ) -> Floats:
+        """At ``count`` nodes of log L_X, each averaged over those above it by ``masses``."""
+        sure = np.ones((len(self), 1), np.float32)
+        gains, masses = (
+            sure if shares is None else np.ascontiguousarray(shares, np.float32)
+            for shares in (self.gain_shares, masses)
+        )
+        true, margin = count + masses.shape[1] - 1, _resolved.MARGIN
+        log_lx = first + GAIN_STEP * np.arange(-margin, true + gains.shape[1] + margin)
+        resolver = _resolved.Resolver(
+            scales=10**log_lx / np.exp(digamma(_resolved.SHAPE)),
+            factors=log_lx[margin : margin + true] ** power,
+            host_nodes=HOST_NODES,
+            **self._interlopers(),
+            **absorber(self.assumptions, classes),
+        )
+        out = np.empty((len(self), 1 + max(classes), count))
+        resolver.weights(*self._kernel_rows(first), gains, masses, out)
+        return out
 
     def observing(self, values: Floats | float, rng: np.random.Generator) -> Self:
         """As `Apertures.observing`, of sources that are not absorbed."""
@@ -235,3 +234,34 @@ def summed(observations: Floats) -> dict[str, Any]:
         "background_ratio": ratio,
         "observations": observations,
     }
+
+
+def narrow_shares(log_scales: Floats, alpha: float) -> tuple[Floats, Floats]:
+    """The mean logs of the narrow components, and their shares as [narrow, component]."""
+    low, high = log_scales.min() - 4 / alpha, log_scales.max() + np.log10(_resolved.SHAPE)
+    nodes = GAIN_STEP * np.arange(np.floor(low / GAIN_STEP), high / GAIN_STEP)
+    return nodes, _composing(nodes, log_scales, alpha)
+
+
+def _composing(nodes: Floats, log_scales: Floats, alpha: float) -> Floats:
+    """A Gamma of shape α is exactly one of shape A whose scale is multiplied by a Beta(α, A − α).
+
+    Where the ``nodes`` are stretched apart, each is wider, and so of a lower shape.
+    """
+    if not _ALPHAS[0] <= round(alpha, 1) <= _ALPHAS[1]:
+        raise InputError(
+            f"alpha is {alpha}: with absorption, Marconi's correction, interlopers or several "
+            "tables, give 1 to 10."
+        )
+    stretch = np.gradient(nodes, GAIN_STEP)[:, None]
+    shape = 0.5 + (_resolved.SHAPE - 0.5) / stretch**2
+    ln_u = np.minimum(_LN10 * (nodes[:, None] - log_scales) - digamma(shape), -1e-12)
+    ln_beta = alpha * ln_u + (shape - alpha - 1) * np.log(-np.expm1(ln_u))
+    # The floor keeps every product a normal number.
+    shares = stretch * np.exp((ln_beta - betaln(alpha, shape - alpha)).clip(min=-200))
+    return shares / shares.sum(axis=0)
+
+
+def _interpolating(nodes: Floats, values: Floats) -> Floats:
+    places = np.interp(values, nodes, np.arange(len(nodes)))
+    return (1 - np.abs(np.arange(len(nodes))[:, None] - places)).clip(min=0)
