@@ -75,36 +75,35 @@ def _extracted(pointing, galaxies, seed, background, crowded, sources, blanks):
 
 
 def apertures(table, prefix=""):
-    """The counts and the background of a table's usable galaxies, or of one set of blanks."""
+    """Counts, background and exposure of a table's usable galaxies, or of one set of blanks."""
     table = table[table[f"{prefix}exposure"] > 0 if prefix else table["flag"] == 0]
     if "background" in table.colnames:
-        return np.array([table[f"{prefix}counts"], table[f"{prefix}background"]])
-    level = table[f"{prefix}background_counts"] / table[f"{prefix}background_ratio"]
-    return np.array([table[f"{prefix}counts"], level])
+        level = table[f"{prefix}background"]
+    else:
+        level = table[f"{prefix}background_counts"] / table[f"{prefix}background_ratio"]
+    return np.array([table[f"{prefix}counts"], level, table[f"{prefix}exposure"]])
 
 
-def compared(table):
-    """For galaxies and then their blanks: the usable share, the counts over the background, and
-    the shares that lie 2, 4 and 8 σ above it."""
-    blanks = np.hstack([apertures(table, f"blank{k}_") for k in range(1, 5)])
-    for name, (counts, level), tried in ("galaxies", apertures(table), 1), ("blanks", blanks, 4):
-        excess = (counts - level) / np.sqrt(level + 1)
-        tail = [np.sum(excess > sigma) for sigma in (2, 4, 8)]
-        print(
-            f"  {name:8} {len(counts) / tried / len(table):.3f} usable; counts over background "
-            f"{np.median(counts - level):+.2f} median, {counts.sum() / level.sum():.3f} in all; "
-            + ", ".join(
-                f"{100 * n / len(counts):.2f} ± {100 * n**0.5 / len(counts):.2f} %" for n in tail
-            ),
-            flush=True,
-        )
+def compare(table):
+    """Print the shares of galaxies and of their blanks that lie 2, 4 and 8 σ above the background.
+
+    Blanks thin out towards an image's edges, so they are weighted to the galaxies' exposures.
+    """
+    own, blanks = apertures(table), np.hstack([apertures(table, f"blank{k}_") for k in range(1, 5)])
+    edges = np.quantile(own[2], np.arange(1, 10) / 10)
+    for name, (counts, level, exposure) in {"galaxies": own, "blanks": blanks}.items():
+        depth = np.searchsorted(edges, exposure)
+        weight, excess = 0.1 / np.bincount(depth)[depth], (counts - level) / np.sqrt(level + 1)
+        tails = [weight[excess > sigma] for sigma in (2, 4, 8)]
+        shares = ", ".join(f"{t.sum():.2%} ± {np.linalg.norm(t):.2%}" for t in tails)
+        print(f"  {len(counts):7,} {name:8} {shares}", flush=True)
 
 
 if __name__ == "__main__":
     for telescope in TELESCOPES:
-        for background, sources in ("true", "auto"), ("annulus", "auto"), ("true", "matched"):
+        for background, sources in ("annulus", "auto"), ("true", "matched"):
             table = crowded_galaxies(
-                telescope, 60_000, background=background, sources=sources, silent=0.5
+                telescope, 80_000, 1, background=background, sources=sources, silent=0.5
             )
             print(f"{telescope}, {background} background, {sources} sources")
-            compared(table[table["true_flux"] == 0])
+            compare(table[table["true_flux"] == 0])

@@ -73,9 +73,9 @@ def area_curves(_):
 def area_crowded(_):
     """The sky's own sources. A detection counts for the one that gives it most light."""
     pointings = {
-        "erosita": (replace(TELESCOPES["erosita"], size=2048), 16),
-        "xmm": (replace(TELESCOPES["xmm"], size=800), 40),
-        "chandra": (TELESCOPES["chandra"], 100),
+        "erosita": (replace(TELESCOPES["erosita"], size=2048), 12),
+        "xmm": (replace(TELESCOPES["xmm"], size=800), 30),
+        "chandra": (TELESCOPES["chandra"], 60),
     }
     for name, (pointing, images) in pointings.items():
         chance, found = np.hstack([crowded_trial(pointing, seed) for seed in range(images)])

@@ -127,7 +127,7 @@ def measure_copies(
 
 def cache_order(shape: tuple[int, int], x: Floats, y: Floats) -> Integers:
     """Taken in bands of rows, neighbouring apertures find their pixels in the cache."""
-    return np.argsort((y // 32 * (shape[1] // 256 + 1) + x // 256).astype(np.int32))
+    return np.argsort((y // 128 * (shape[1] // 32 + 1) + x // 32).astype(np.int32))
 
 
 def _columns(

@@ -10,6 +10,7 @@ import numpy as np
 cdef enum:
     BATCH = 256  # pixels gathered before the PSF is evaluated on all of them at once
     MASKED = 1  # the status bit that apertures heed; annuli heed every bit
+    RUN = 8  # pixels of a row that are gathered at once, whether or not all are wanted
     BAND = 16  # image rows whose running sums are held at a time
 
 cdef struct Span:
@@ -17,11 +18,11 @@ cdef struct Span:
 
 cdef struct Batch:
     int size
-    double dx[BATCH]
-    double dy[BATCH]
-    double weight[BATCH]
-    Py_ssize_t column[BATCH]
-    Py_ssize_t row[BATCH]
+    double dx[BATCH + RUN]
+    double dy[BATCH + RUN]
+    double weight[BATCH + RUN]
+    int32_t column[BATCH + RUN]
+    int32_t row[BATCH + RUN]
 
 cdef struct Layers:
     const int32_t* counts
@@ -69,6 +70,14 @@ cdef inline void add_profile(
         weight[k] += value * (1.0 + curvature * (slope * u - 1.0) * w * w)
 
 
+cdef inline void gather(Batch* batch, int first, int row, double x, double dy) noexcept nogil:
+    """Put a run of pixels after those that the batch holds."""
+    cdef int k, size = batch.size
+    for k in range(RUN):
+        batch.column[size + k], batch.row[size + k] = first + k, row
+        batch.dx[size + k], batch.dy[size + k] = first + k - x, dy
+
+
 cdef void weigh(Batch* batch, double core, double slope) noexcept nogil:
     """Integrate the PSF over each of the gathered pixels."""
     # Steps of half a core radius keep the integral within 0.1 %.
@@ -95,16 +104,16 @@ cdef inline void add_pixels(
     cdef int64_t photons = 0
     cdef double expected = 0, time = 0, enclosed = 0, weighted = 0
     cdef Py_ssize_t i, j, at
-    cdef int k
+    cdef int k, outside = 0, masked = 0, unexposed = 0
     for k in range(batch.size):
         i, j = batch.column[k] + across, batch.row[k] + up
         at = j * maps.width + i
         if <size_t>i >= <size_t>maps.width or <size_t>j >= <size_t>maps.height:
-            sums.outside += 1
+            outside += 1
         elif maps.status[at] & MASKED:
-            sums.masked += 1
+            masked += 1
         elif maps.exposure[at] <= 0:
-            sums.unexposed += 1
+            unexposed += 1
         else:
             photons += maps.counts[at]
             time += maps.exposure[at]
@@ -118,6 +127,9 @@ cdef inline void add_pixels(
     sums.enclosed += enclosed
     sums.weighted_time += weighted
     sums.pixels += batch.size
+    sums.outside += outside
+    sums.masked += masked
+    sums.unexposed += unexposed
 
 
 cdef void flush(
@@ -161,11 +173,12 @@ def circles(
             for j in range(rows.start, rows.stop):
                 dy = j - y[n]
                 columns = chord(x[n], radius[n] * radius[n] - dy * dy)
-                for i in range(columns.start, columns.stop):
-                    batch.column[batch.size], batch.row[batch.size] = i, j
-                    batch.dx[batch.size], batch.dy[batch.size] = i - x[n], dy
-                    batch.size += 1
-                    if batch.size == BATCH:
+                i = columns.start
+                while i < columns.stop:
+                    gather(&batch, i, j, x[n], dy)
+                    batch.size += min(columns.stop - i, RUN)
+                    i += RUN
+                    if batch.size >= BATCH:
                         flush(&batch, maps, core[n], slope, copies, &shifts[n, 0, 0], sums)
             flush(&batch, maps, core[n], slope, copies, &shifts[n, 0, 0], sums)
     return result

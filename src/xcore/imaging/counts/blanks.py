@@ -25,7 +25,7 @@ from xcore.kernels import _apertures
 BLANKS = 4
 _MOST = 16  # more would lie in each other's light
 _LEAST_DISTANCE = 4.0  # pixels, for apertures that are smaller than one
-_FURTHEST = 1e6  # arcsec
+_FURTHEST = 1e6  # arcsec or pixels: off any image
 _OWN_LIGHT = 0.02  # of the background: a galaxy that sends its blanks more has none
 _LATTICE = 9  # places along a side at which north is found
 _CELL = 4  # pixels along a side of the cells in which sources are looked up
@@ -74,7 +74,7 @@ class Blanks:
         if self.count:
             north, sense = _north(grid, x, y)
             angle = north + sense * self.angle[rows]
-            length = (distance / grid.scale).astype(np.float32)
+            length = np.minimum(distance / grid.scale, _FURTHEST).astype(np.float32)
             first = length * (np.cos(angle) + np.complex64(1j) * np.sin(angle))
             turns = np.exp(2j * np.pi * sense * np.arange(self.count) / self.count)
             steps = np.multiply.outer(first, turns.astype(np.complex64)).view(np.float32)
