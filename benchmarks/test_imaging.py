@@ -37,7 +37,7 @@ def field_of(files):
     return xcore.Field(**files, radius_column="r", eef=0.7, ecf=1e-11)
 
 
-apertures_only = partial(xcore.extract, detections=None)
+apertures_only = partial(xcore.extract, detections=None, blanks=0)
 
 
 def photutils_counts(catalog, counts, wcs):
@@ -64,10 +64,12 @@ def test_extract(benchmark, versus, report, stopwatch, survey):
     annuli = field_of(files | {"background": None})
     report("xcore with annuli", stopwatch(lambda: apertures_only(catalog, annuli)), "s")
     default = stopwatch(lambda: xcore.extract(catalog, field_of(files)), 2)
-    report("xcore with detection", default, "s")
-    report("speed-up with detection", seconds / default, "x")
-    report("with detection and annuli", stopwatch(lambda: xcore.extract(catalog, annuli)), "s")
-    for name, extract in {"": apertures_only, ", with detection": xcore.extract}.items():
+    report("xcore with detection and blanks", default, "s")
+    report("speed-up with detection and blanks", seconds / default, "x")
+    bare = stopwatch(lambda: xcore.extract(catalog, field_of(files), blanks=0), 2)
+    report("time with blanks over that without", default / bare, "x")
+    report("the default with annuli", stopwatch(lambda: xcore.extract(catalog, annuli)), "s")
+    for name, extract in {"": apertures_only, ", by default": xcore.extract}.items():
         tracemalloc.start()
         extract(catalog, field_of(files))
         peak = tracemalloc.get_traced_memory()[1]

@@ -37,6 +37,7 @@ def run(xcore_command, tmp_path, monkeypatch):
         image.writeto(f"{name}.fits")
     energies = np.geomspace(0.1, 12, 200)
     arf = {"ENERG_LO": energies[:-1], "ENERG_HI": energies[1:], "SPECRESP": 300 / energies[1:]}
+    arf |= {"SPECRESP": 0.8 * arf["SPECRESP"], "CORRPSF": np.full(199, 0.8)}  # as eSASS writes it
     fits.BinTableHDU(Table(arf), name="SPECRESP").writeto("axis.arf")
     return lambda line: xcore_command(*line.split())
 

@@ -166,7 +166,7 @@ def _effective_area(hdus: fits.HDUList, path: PathLike, arf_eef: float | None) -
     area = table.numbers("specresp", "cm2")
     table.refuse("specresp", ~(area >= 0), "is blank or negative", "Make the ARF again.")
     loss = np.prod([_factor(table, name) for name in _APERTURE_LOSSES], axis=0)
-    if arf_eef is not None and (loss != 1).any():
+    if arf_eef not in {None, 1} and (loss != 1).any():
         raise InputError(f"{path}: records its own aperture loss, so leave out --arf-eef.")
     low, high = _bins(table)
     order = np.argsort(low)
