@@ -20,6 +20,8 @@ from .galaxies.bins.binned import BinnedFits as BinnedFits
 from .galaxies.bins.binned import fit_bins as fit_bins
 from .galaxies.distribution import DistributionFit as DistributionFit
 from .galaxies.distribution import fit_distribution as fit_distribution
+from .galaxies.means.stack import Stack as Stack
+from .galaxies.means.stack import stack as stack
 from .galaxies.peaks.peak import Peak as Peak
 from .galaxies.rates import RateFit as RateFit
 from .galaxies.rates import fit_rates as fit_rates
@@ -42,6 +44,8 @@ from .imaging.detection import merge_bands as merge_bands
 from .imaging.field import Field as Field
 from .imaging.sources.matching import Matches as Matches
 from .imaging.sources.matching import match_sources as match_sources
+from .imaging.stacked import StackedImage as StackedImage
+from .imaging.stacked import stack_images as stack_images
 from .inference.model import Model as Model
 from .inference.posterior import Diagnostics as Diagnostics
 from .inference.priors import Prior as Prior

@@ -1,6 +1,7 @@
 """The options with which `xcore fit` and `xcore sequence` read and select galaxies."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -31,7 +32,14 @@ TableBand = Annotated[
 TablePhotonIndex = Annotated[list[float] | None, Option(help="[default: the table's, or 1.9]")]
 TableArf = Annotated[
     list[str] | None,
-    Option(metavar="AREA", help=f"For lambda. {ARF_HELP}  [default: the table's, or generic]"),
+    Option(metavar="AREA", help=f"For absorption. {ARF_HELP}  [default: the table's, or generic]"),
+]
+Bins = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMN[=EDGES]",
+        help="Bin by a column: between edges, by some of its labels, or by all. Repeatable.",
+    ),
 ]
 Shifted = Annotated[
     list[Path] | None,
@@ -66,11 +74,25 @@ def read(paths: list[Path], options: Mapping[str, Any]) -> Any:
     """The galaxies of some files, read as a command's ``options`` say."""
     from xcore.data.galaxies import read_galaxies
 
+    given = {name: options[name] for name in _PASSED_ON} | per_table(options)
+    return read_galaxies(paths, columns=name_map("--column", options["column"]), **given)
+
+
+def per_table(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the options that are given once for all the tables, or once for each."""
     each = {name: options.get(name) or [] for name in PER_TABLE}
     each["band"] = [number_pair("--band", band) for band in each["band"]]
-    given: dict[str, Any] = {name: options[name] for name in _PASSED_ON}
-    given |= {name: values if values[1:] else values[0] for name, values in each.items() if values}
-    return read_galaxies(paths, columns=name_map("--column", options["column"]), **given)
+    return {name: values if values[1:] else values[0] for name, values in each.items() if values}
+
+
+def bin_edges(entries: list[str] | None) -> dict[str, Any]:
+    """Each column's edges, or its labels, or None for a bin at every value."""
+    edges: dict[str, Any] = {}
+    for name, _, text in (entry.partition("=") for entry in entries or []):
+        edges[name] = [part.strip() for part in text.split(",")] if text else None
+        with suppress(ValueError, TypeError):
+            edges[name] = list(map(float, edges[name]))
+    return edges
 
 
 def mass_limits(entries: list[str] | None) -> dict[str, float] | None:

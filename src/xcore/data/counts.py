@@ -46,8 +46,8 @@ class Counts:
     background, background_ratio
         The expected background counts. Where they were measured, C counts in a region r times
         as large, these are the posterior mean (C + ½) / r and r; otherwise r is infinite.
-    counts_per_flux
-        exposure × eef / ecf.
+    counts_per_rate, counts_per_flux
+        exposure × eef, and that over ecf.
     unusable
         Rows that cannot enter a fit, by reason.
     """
@@ -55,6 +55,7 @@ class Counts:
     counts: Floats
     background: Floats
     background_ratio: Floats
+    counts_per_rate: Floats
     counts_per_flux: Floats
     unusable: dict[str, Booleans]
 
@@ -87,7 +88,8 @@ def read_counts(
     for name, values in factors.items():
         unusable[f"blank or zero {name}"] = np.broadcast_to(np.isnan(values), len(table))
     _check_background_level(table, counts, background, ratio)
-    return Counts(counts, background, ratio, exposure * factors["eef"] / factors["ecf"], unusable)
+    exposure *= factors["eef"]
+    return Counts(counts, background, ratio, exposure, exposure / factors["ecf"], unusable)
 
 
 def recorded_spectrum(table: Columns, **given: Any) -> dict[str, Any]:

@@ -2,23 +2,24 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Literal, Self, TypeVar, overload
 
 import numpy as np
 
 from xcore.arrays import Booleans, Floats, Integers, TableLike
 from xcore.data.assumptions import Assumptions
-from xcore.data.blanks import background_error, sky_columns
 from xcore.data.counts import COUNT_COLUMNS, read_counts, recorded_spectrum
-from xcore.data.galaxy_checks import (
+from xcore.data.host_columns import GALAXY_SENTINELS, read_hosts
+from xcore.data.hosts import Hosts
+from xcore.data.samples.blanks import background_error, sky_columns
+from xcore.data.samples.checks import (
     refuse_repeats,
     refuse_respelled_fields,
     refuse_scaled_masses,
     refuse_shared_galaxies,
 )
-from xcore.data.host_columns import GALAXY_SENTINELS, read_hosts
-from xcore.data.hosts import Hosts
-from xcore.data.observations import MAX_TABLES, Observation, is_table_list, joined, one_each
+from xcore.data.samples.observations import MAX_TABLES, Observation, is_table_list, joined, one_each
 from xcore.errors import InputError
 from xcore.io.files import PathLike
 from xcore.io.mass_maps import MassMaps
@@ -31,7 +32,7 @@ MAX_GALAXIES = 50_000_000
 Value = TypeVar("Value")
 
 _EXPECTED = (*COUNT_COLUMNS, "z", "log_mass")
-_COUNTS = ("counts", "background", "background_ratio", "counts_per_flux")
+_COUNTS = ("counts", "background", "background_ratio", "counts_per_flux", "counts_per_rate")
 _SKY = ("blank positions", "aperture size")
 _LARGEST_LOG_SFR = 6.0
 _UNITS = {"log_sfr": "dex(Msun / yr)", "ra": "deg", "dec": "deg"}
@@ -130,6 +131,10 @@ class Galaxies:
     def cosmology(self) -> Cosmology:
         return self.assumptions.cosmology
 
+    def text(self, name: str) -> np.ndarray:
+        """A column as strings, empty where blank."""
+        return self.table.text(name)[self.rows]
+
     def assuming(self, assumptions: Assumptions | None) -> Self:
         """With further assumptions, which must agree with any that they were read with."""
         both, spectra = Assumptions.of(self.assumptions, assumptions), self.spectra
@@ -169,7 +174,8 @@ class Galaxies:
         usable = self._whole_columns["usable rows"]
         if name not in self._whole_columns:
             self._whole_columns[name] = compute(replace(self, rows=usable))
-        return self._whole_columns[name], np.searchsorted(usable, self.rows)
+        every = len(usable) == len(self.table)
+        return self._whole_columns[name], self.rows if every else np.searchsorted(usable, self.rows)
 
     def with_blanks(self, shifted: "GalaxiesLike | None") -> Self:
         """With the counts at shifted positions as the sky under them, in every fit."""
@@ -239,6 +245,7 @@ def read_galaxies(
     assumptions: Assumptions | None = None,
     mass_maps: MassMaps | PathLike | None = None,
     use_flag: bool = True,
+    needs_hosts: bool = True,
 ) -> Galaxies:
     """Read a table with one row per galaxy, detected or not.
 
@@ -272,6 +279,8 @@ def read_galaxies(
         Joint maps of redshift and mass, matched by the column ``id``.
     use_flag
         Leave out rows whose ``flag`` column is not 0, as `xcore extract` marks them.
+    needs_hosts
+        Leave out rows with no redshift or no mass, which only `stack` can use.
 
     Returns
     -------
@@ -316,7 +325,7 @@ def read_galaxies(
         for each, given in zip(sources, by_table, strict=True)
     ]
     if len(observations) == 1:
-        return _galaxies(observations[0].table, observations, stated, mass_maps)
+        return _galaxies(observations[0].table, observations, stated, mass_maps, needs_hosts)
     if band is not None and len(set(map(str, one_each("band", band, len(sources))))) == 1:
         for each in observations:
             if recorded_spectrum(each.table).get("band", each.spectrum.band) != each.spectrum.band:
@@ -324,7 +333,7 @@ def read_galaxies(
                     f"{each.table.origin}: records another band than the one given for all the "
                     "tables. Give one band for each table, or none."
                 )
-    return _galaxies(*joined(observations), stated, mass_maps)
+    return _galaxies(*joined(observations), stated, mass_maps, needs_hosts)
 
 
 def _observation(
@@ -360,6 +369,7 @@ def _galaxies(
     observations: list[Observation],
     stated: Assumptions,
     mass_maps: MassMaps | PathLike | None,
+    needs_hosts: bool,
 ) -> Galaxies:
     hosts = read_hosts(table, mass_maps, of="galaxies")
     known = {"z": hosts.adopted_z, "log_mass": hosts.adopted_log_mass}
@@ -371,12 +381,13 @@ def _galaxies(
             whole[name] = np.sum([each.columns[name] for each in observations], 0, where=usable)
         del whole["background_ratio"]
     if unwanted := [each.unwanted for each in observations if each.unwanted is not None]:
-        unusable = {"not selected": np.array(unwanted).sum(axis=0).astype(bool)} | unusable
-    unusable = unusable | {
-        "blank z": np.isnan(known["z"]),
-        "z is not above 0": known["z"] <= 0,
-        "blank log_mass": ~(known["log_mass"] > 0),  # FAST writes −1 for a failed fit
-    }
+        unusable = {"not selected": reduce(np.logical_or, unwanted)} | unusable
+    if needs_hosts:
+        unusable = unusable | {
+            "blank z": np.isnan(known["z"]),
+            "z is not above 0": known["z"] <= 0,
+            "blank log_mass": ~(known["log_mass"] > 0),  # FAST writes −1 for a failed fit
+        }
     dropped, left_out = np.zeros(len(table), bool), {}
     for reason, bad in unusable.items():
         if count := int(np.count_nonzero(bad & ~dropped)):

@@ -46,7 +46,7 @@ class Obscuration:
         fitted = absorption.uncertainty > 0 and _has_two_bands(apertures)
         return cls(prior, design, np.empty((0, len(TILT_WIDTHS))), fitted)
 
-    def shares(self, draws: slice = slice(None)) -> Floats:
+    def shares(self, draws: slice | np.ndarray = slice(None)) -> Floats:
         """As [draw, component, class]. The Compton-thin ones sum to 1."""
         return columns.tilted(self.prior, self.design, self.tilts[draws])
 

@@ -17,6 +17,7 @@ from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import GalaxiesLike, as_galaxies
 from xcore.errors import InputError
 from xcore.galaxies.individuals import absorbed_posteriors
+from xcore.galaxies.means.rates import mean_draws
 from xcore.galaxies.mixture import Method, MixtureFit, summing_to_one
 from xcore.galaxies.obscured import Obscuration, sample_absorbed
 from xcore.galaxies.peaks.median import MedianProfile, cautious
@@ -24,8 +25,9 @@ from xcore.inference.executors import serial_blas
 from xcore.inference.model import Model
 from xcore.inference.posterior import Posterior
 from xcore.inference.sampling import Sampler
+from xcore.inference.seeds import stream
 from xcore.io.store import Stored
-from xcore.physics.accretion import DUTY_THRESHOLD
+from xcore.physics.accretion import DUTY_THRESHOLD, EDDINGTON_GROWTH
 from xcore.physics.columns import OBSCURED, THICK, TILT_WIDTHS
 from xcore.physics.components import Grid
 from xcore.physics.host_emission import HostEmission
@@ -50,6 +52,8 @@ class RateFit(MixtureFit):
     ----------
     obscuration
         The shares of the classes of N_H in each draw, if there is absorption.
+    log_mass
+        Of each galaxy.
     """
 
     KIND = "rates"
@@ -57,6 +61,7 @@ class RateFit(MixtureFit):
     DEFAULT_GRID = (-6.0, 0.4)
 
     obscuration: Obscuration | None = None
+    log_mass: Floats | None = None
 
     @classmethod
     def _sample(
@@ -178,9 +183,45 @@ class RateFit(MixtureFit):
         return super().from_stored(stored, obscuration=shares, **replaced)
 
     def mean_rate(self) -> Estimate:
-        """The mean λ of all the galaxies. It has the status of their duty cycle."""
-        draws = self.weights @ 10**self.grid.log_peaks
-        return replace(self.duty_cycle(), name="mean_lambda", draws=draws)
+        """The mean λ of these very galaxies, which their counts measure."""
+        return self._mean("mean_lambda", self._means[0])
+
+    def growth_rate(self, efficiency: float = 0.1) -> Estimate:
+        """Their mean black-hole accretion rate (BHAR), L_bol / (efficiency c²), in M☉/yr."""
+        if self.log_mass is None:
+            raise InputError("This result is older than the growth rate, and holds no masses.")
+        if not 0 < efficiency < 1:
+            raise InputError(f"efficiency is {efficiency}: give a fraction, such as 0.1.")
+        draws = self._means[1] * EDDINGTON_GROWTH / efficiency
+        return replace(self._mean("bhar", draws), unit="solMass / yr")
+
+    def population_mean_rate(self) -> Estimate:
+        """The mean λ of the population, up to the λ above which this sample would hold no galaxy.
+
+        Rarer AGN may add any amount. It is ``unconstrained`` if the prior's would add over a fifth.
+        """
+        parts = self.weights * 10**self.grid.log_peaks
+        above = np.median(self.weights[:, ::-1].cumsum(axis=1), axis=0)[::-1] * self.n_galaxies
+        mean = self._mean("population_mean_lambda", parts @ (above > 0.5))
+        rare = Doubt(
+            "unconstrained",
+            "AGN too rare for the sample may dominate it",
+            np.quantile(parts @ (above <= 0.5), 0.9) > mean.median / 5,
+        )
+        return replace(mean, doubts=(*mean.doubts, rare))
+
+    @cached_property
+    def _means(self) -> Floats:
+        data: Any = self.apertures
+        log_mass = np.zeros(len(data)) if self.log_mass is None else self.log_mass
+        with serial_blas():
+            rng = stream(self.seed, "means")
+            return mean_draws(data, self.grid, self.draws, self.obscuration, 10**log_mass, rng)
+
+    def _mean(self, name: str, draws: Floats) -> Estimate:
+        mean = Estimate(name, None, (), draws)
+        limit = Doubt("upper_limit", "the counts do not exclude 0", mean.band[0] < mean.band[1] / 3)
+        return replace(mean, doubts=(*self.doubts, limit))
 
     @cached_property
     def contaminated_below(self) -> float:
@@ -279,6 +320,5 @@ def fit_rates(
     method = Method(grid=grid, alpha=alpha, smoothness=smoothness, sampler=sampler, ess=ess)
     short = Assumptions(host=host, absorption=absorption)
     galaxies = as_galaxies(galaxies, Assumptions.of(assumptions, short)).with_blanks(shifted)
-    return RateFit.of(
-        rate_apertures(galaxies), method, seed, jobs, model, assumptions=galaxies.assumed("lambda")
-    )
+    fields = {"assumptions": galaxies.assumed("lambda"), "log_mass": galaxies["log_mass"]}
+    return RateFit.of(rate_apertures(galaxies), method, seed, jobs, model, **fields)

@@ -7,6 +7,7 @@ import numpy as np
 from xcore.arrays import Floats
 from xcore.physics.detection import DETECTION_THRESHOLD, false_probability
 from xcore.response.counts.apertures import Apertures
+from xcore.response.counts.departures import scale_errors
 
 _RESAMPLES = 300
 _UNITS = 1000  # a larger sample is resampled in this many interleaved groups
@@ -40,4 +41,8 @@ def stack(apertures: Apertures, rng: np.random.Generator) -> Stack:
     net, gain = (np.bincount(unit, column) for column in (excess, apertures.gain))
     picks = rng.integers(len(net), size=(_RESAMPLES, len(net)))
     resampled = net[picks].sum(axis=1) / gain[picks].sum(axis=1)
-    return Stack(float(net.sum() / gain.sum()), float(resampled.std(ddof=1)))
+    # Resampling misses the noise of few counts, and the error of the background's scale.
+    noise = np.sqrt(max(apertures.counts.sum() + 1, apertures.background_variance.sum()))
+    scale = scale_errors(apertures)[1] * apertures.background.sum()
+    error = np.hypot(max(resampled.std(ddof=1), noise / gain.sum()), scale / gain.sum())
+    return Stack(float(net.sum() / gain.sum()), float(error))

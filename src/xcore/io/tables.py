@@ -141,6 +141,23 @@ class Columns:
         values = values.reshape(len(values), math.prod(values.shape[1:]))
         return self._convert(name, values, unit) if unit and self.unit(name) else values
 
+    def labels(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """A column's distinct `text`, sorted, and which each row has. It suits few of them."""
+        column = self.column(name)
+        raw = np.ascontiguousarray(np.ma.getdata(column))
+        if raw.dtype.kind not in "SUiu" or np.ma.getmask(column).any():
+            return np.unique(self.text(name), return_inverse=True)
+        # Numbers sort far faster than strings.
+        words: Any = raw.view(np.uint32 if raw.itemsize % 4 == 0 else np.uint8).reshape(len(raw), -1)
+        mixing = np.random.default_rng(0).integers(1 << 63, size=words.shape[1], dtype=np.uint64)
+        keys = np.einsum("ij,j->i", words, mixing)
+        place = np.searchsorted(distinct := np.unique(keys), keys)
+        first = np.empty(len(distinct), np.intp)
+        first[place] = np.arange(len(raw))
+        few = replace(self, table=Table({name: column[first]}), aliases={}, unread={})
+        names, merged = np.unique(few.text(name), return_inverse=True)
+        return names, merged[place]
+
     def text(self, name: str) -> np.ndarray:
         """A column as stripped strings, empty where blank."""
         column = self.column(name)

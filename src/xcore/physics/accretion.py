@@ -18,6 +18,8 @@ LOG_EDDINGTON = float(np.log10(1.26e38 * MASS_RATIO))
 _LOG_CORRECTION = float(np.log10(25.0))
 _LOG_SOLAR_LUMINOSITY = float(np.log10(3.828e33))
 _LOG_REST_ENERGY_RATE = float(np.log10(1.98841e33 * 2.99792458e10**2 / 3.15576e7))  # M☉c² per year
+#: M☉/yr per solar mass of stars at λ = 1, were all the mass radiated.
+EDDINGTON_GROWTH = 10 ** (LOG_EDDINGTON - _LOG_REST_ENERGY_RATE)
 _LOG_BOLOMETRIC = np.linspace(20.0, 70.0, 2501)
 
 

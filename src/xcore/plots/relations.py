@@ -73,12 +73,13 @@ def draw_duty_cycles(table: Table, name: str, ax: "Axes | None" = None) -> "Axes
     for rows, colour in zip(groups, style.ramp(len(groups)), strict=True):
         label = f"log $M_*$ {rows['log_mass_min'][0]:g} to {rows['log_mass_max'][0]:g}"
         low, middle, high = (rows[f"{name}_{level}"] for level in ("05", "50", "95"))
-        limited = rows["status"] == "upper_limit"
+        status = rows["status" if name == "duty" else "mean_status"]
+        limited = status == "upper_limit"
         errors = np.array([middle - low, high - middle])[:, ~limited]
         ax.errorbar(rows["z"][~limited], middle[~limited], errors, fmt="o", mfc="w", c=colour)
         limit = rows["duty_limit"] if name == "duty" and limited.any() else high
         ax.plot(rows["z"][limited], limit[limited], "v", color=colour)
-        sure = rows["status"] == "measured"
+        sure = status == "measured"
         ax.plot(rows["z"][sure], middle[sure], "o", color=colour, label=label, zorder=3)
     label = r"fraction with $\lambda > 0.01$" if name == "duty" else r"mean $\lambda$"
     ax.set(xlabel="$z$", ylabel=label, yscale="log")

@@ -27,9 +27,7 @@ def fit(
     mass_bins: Annotated[str | None, _edges("In log M.  [default: A17's, 8.5 to 11.5]")] = None,
     sfr_bins: Annotated[str | None, _edges("In log SFR.")] = None,
     offset_bins: Annotated[str | None, _edges("In dex of SFR above the main sequence.")] = None,
-    bins: Annotated[
-        list[str] | None, Option(metavar="COLUMN=EDGES", help="Bin by another column. Repeatable.")
-    ] = None,
+    bins: galaxy.Bins = None,
     quantity: Annotated[
         Literal["lx", "lambda"], Option(help="Luminosity, or specific accretion rate.")
     ] = "lx",
@@ -92,8 +90,8 @@ def fit(
         raise InputError("--absorption applies to --quantity lambda only: L_X is not corrected.")
     given["absorption"] = absorption or ("ueda14" if quantity == "lambda" else "none")
     texts = {"z": z_bins, "log_mass": mass_bins, "log_sfr": sfr_bins, "sfr_offset": offset_bins}
-    texts |= options.name_map("--bins", bins)
     edges = {name: options.number_list(f"The {name} bins", t) for name, t in texts.items() if t}
+    edges |= galaxy.bin_edges(bins)
     settings: dict[str, Any] = {
         "grid": options.number_pair("--grid", grid) if grid else None,
         "ess": ess,

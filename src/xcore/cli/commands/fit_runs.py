@@ -126,7 +126,7 @@ def _say_bins(binned: BinnedFits, population: str) -> None:
     table, luminosity = binned.to_table(), binned.quantity == "lx"
     rows = [
         [
-            *(f"{low:g} to {high:g}" for low, high in bin.edges.values()),
+            *bin.cells,
             f"{fit.n_galaxies:,}",
             *_results(fit, row, luminosity),
         ]
@@ -136,7 +136,7 @@ def _say_bins(binned: BinnedFits, population: str) -> None:
     if 0 < len(rows) <= _MOST_ROWS_SHOWN:
         results = ["peak log L_X", "% above 1e41"] if luminosity else ["% with λ > 0.01", "status"]
         results += ["% of those obscured"] * ("obscured_50" in table.colnames)
-        show_table([*binned.bins[0].edges, "galaxies", *results], rows)
+        show_table([*binned.bins[0].names, "galaxies", *results], rows)
         say("Peaks have 68 % errors. " * luminosity + "Limits are at 95 %. Brackets hold 90 %.")
     say(UNCORRECTED if luminosity else binned.assumptions.absorption.statement())
     say(sky_statement(binned.galaxies))

@@ -137,6 +137,8 @@ def _run(task: _Task) -> MixtureFit | Exception:
             fit.background()
             fit.peak()
             return fit if task.parts is None else fit.jackknifed(task.parts, jobs=task.threads)
+        if isinstance(fit, RateFit):
+            fit.mean_rate()
     except Exception as error:  # one bad bin must not cost the others
         return error
     return fit
@@ -168,7 +170,8 @@ def fit_bins(
     ----------
     bins
         Edges by column, as ``{"z": [0.5, 1, 2], "log_sfr": [0, 1, 2]}``. Any numeric column will
-        do, and so will ``sfr_offset``, the dex above A17 eq. 6. ``z`` and ``log_mass`` default to
+        do, and so will ``sfr_offset``, the dex above A17 eq. 6. A column of text takes a list of
+        its labels, or None for all of them. ``z`` and ``log_mass`` default to
         A17's edges, with every second mass edge for λ.
     assumptions
         The cosmology and photon index and, for λ, its definition, the absorption and the
@@ -221,6 +224,7 @@ def fit_bins(
         own_seed = derived_seed(seed, bin)
         fields: dict[str, Any] = {"assumptions": assumed}
         if quantity == "lambda":
+            fields["log_mass"] = sample["log_mass"]
             return _Task(RateFit, rate_apertures(sample), options, own_seed, fields, None)
         fields["expected"] = sequence_luminosities(sample)
         if blanks:

@@ -18,7 +18,7 @@ from xcore.response.counts.departures import scale_errors
 
 EFFECTIVE = ("z", "log_mass", "log_sfr")
 # Each table's own columns, with what a bin that was not fitted has in them.
-_BLANK = {
+_BLANK: dict[str, dict[str, Any]] = {
     "lx": {
         **dict.fromkeys(
             ["log_lx_mode", "err_lo", "err_hi", "log_lx_limit", "log_lx_centre"], np.nan
@@ -29,9 +29,14 @@ _BLANK = {
         "err_background": np.nan,
     },
     "lambda": {
-        **{f"{name}_{level}": np.nan for name in ("duty", "mean_lambda") for level in LEVELS},
+        **{
+            f"{name}_{level}": np.nan
+            for name in ("duty", "mean_lambda", "bhar")
+            for level in LEVELS
+        },
         "log_lambda_contaminated": np.nan,
         "duty_limit": np.nan,
+        "mean_status": "too_few",
     },
 }
 
@@ -145,8 +150,14 @@ def _absorbed_columns(assumed: Assumptions) -> list[str]:
 
 def _rate_columns(fit: RateFit, absorbed: list[str]) -> dict[str, Any]:
     duty = fit.duty_cycle()
-    estimates = [duty, fit.mean_rate(), *([fit.duty_cycle(with_thick=True)] if absorbed else [])]
+    estimates = [
+        duty,
+        fit.mean_rate(),
+        fit.growth_rate(),
+        *([fit.duty_cycle(with_thick=True)] if absorbed else []),
+    ]
     row: dict[str, Any] = {"status": duty.status, "reason": duty.reason or "-"}
+    row["mean_status"] = estimates[1].status
     if "obscured" in absorbed:
         estimates.append(fit.obscured_fraction())
         row["obscured_status"] = estimates[-1].status
@@ -169,14 +180,17 @@ def rate_density_table(bins: list[Bin], fits: list[Any]) -> Table:
     names += ["p(median)", "p_lolim(90%CL)", "p_uplim(90%CL)", "flag"]
     names += [f"{name}_{end}" for name in list(bins[0].edges)[2:] for end in ("lo", "hi")]
     blocks = [np.empty((0, len(names)))]
+    labels = []
     for bin, fit in zip(bins, fits, strict=True):
         if fit and fit.usable:
+            labels += [bin.labels] * len(log_rates)
             low, median, high = fit.band(log_rates)
             edges = [edge for pair in bin.edges.values() for edge in pair]
             reliable = ~(log_rates <= fit.contaminated_below)
             columns: list[Any] = [*edges[:4], log_rates, median, low, high, reliable, *edges[4:]]
             blocks.append(np.column_stack(np.broadcast_arrays(*columns)))
     table = Table(np.vstack(blocks), names=names)
+    table.update({name: [each[name] for each in labels] for name in bins[0].labels})
     table["flag"] = table["flag"].astype(int)
     table["logl"].format = ".2f"
     for name in names[5:8]:

@@ -141,7 +141,7 @@ def add_sequence(
     report.figure("sequence", figure, caption)
     add_sequence_checks(report, fit)
     report.heading("Sample and assumptions")
-    facts = {"table": galaxies.table.origin, **_left_out_facts(fit.left_out)}
+    facts = {"table": galaxies.table.origin, **left_out_facts(fit.left_out)}
     report.facts({**facts, **fit.assumptions, "seed": fit.seed})
     add_sky(report, galaxies)
 
@@ -229,7 +229,7 @@ def add_sample(report: Report, binned: BinnedFits, population: str, notes: list[
     }
     if "field" in galaxies:
         facts["fields"] = ", ".join(np.unique(galaxies[:100_000]["field"])[:30])
-    facts |= _left_out_facts(galaxies.left_out)
+    facts |= left_out_facts(galaxies.left_out)
     facts["fits that converged"] = f"{sum(fit.converged for fit in fits)} of {len(fits)}"
     if binned.quantity == "lx":
         shifted = any(isinstance(fit, DistributionFit) and fit.shifted for fit in fits)
@@ -254,6 +254,6 @@ def add_sky(report: Report, galaxies: Galaxies) -> None:
         report.figure("blanks", samples.excess_counts(*pair, galaxies.spectra), caption)
 
 
-def _left_out_facts(left_out: Mapping[str, int]) -> dict[str, str]:
+def left_out_facts(left_out: Mapping[str, int]) -> dict[str, str]:
     facts = {f"left out: {reason}": f"{count:,}" for reason, count in left_out.items()}
     return facts or {"left out": "none"}

@@ -47,16 +47,15 @@ class Calibrated(NamedTuple):
     counts of its faintest interloper."""
 
     sky: Sky
-    scales: Floats
+    scales: Floats | None = None
     crowding: Floats | None = None
     faintest: Floats | None = None
 
 
-def uncertain_only(galaxies: Positions, errors: Floats) -> Calibrated:
+def uncertain_only(errors: Floats) -> Sky:
     """No interlopers, and a scale with these ``errors`` as [field, observation]."""
     precision = np.append(1 / errors.clip(min=KNOWN**-0.5) ** 2, np.full(RANGES, KNOWN))
-    sky = Sky(precision=np.diag(precision), offsets=np.zeros(errors.shape))
-    return Calibrated(sky, np.ones(galaxies.counts.shape))
+    return Sky(precision=np.diag(precision), offsets=np.zeros(errors.shape))
 
 
 def from_number_counts(
@@ -66,7 +65,7 @@ def from_number_counts(
 
     A background holds the mean light of those that are too faint to detect, so that is taken out.
     """
-    sky, fluxes = _levels(uncertain_only(galaxies, errors).sky, galaxies, spectra)
+    sky, fluxes = _levels(uncertain_only(errors), galaxies, spectra)
     width = -2 * np.log1p(-min(enclosed, 0.95))  # the radius over the PSF's σ, squared
     areas = (np.arange(60) + 0.5) * 0.15  # within a source's distance, in apertures
     dimming = chndtr(width, 2, width * areas) / chndtr(width, 2, 0.0)
@@ -92,7 +91,7 @@ def from_blanks(
 
     The scales are free unless their ``errors`` are 0, so no light is counted twice.
     """
-    sky, fluxes = _levels(uncertain_only(galaxies, errors).sky, galaxies, spectra, blanks)
+    sky, fluxes = _levels(uncertain_only(errors), galaxies, spectra, blanks)
     with serial_blas():
         model = _BlankModel.of(sky, fluxes, galaxies, blanks, errors)
         point, information = model.fitted()

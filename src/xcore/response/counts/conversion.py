@@ -72,10 +72,8 @@ def rate_apertures(galaxies: Galaxies) -> Apertures:
         "host_scatter": np.full(len(hosts), float(assumed.host.scatter)),
     }
     resolved = assumed.absorption or len(assumed.spectra) > 1 or has_interlopers(galaxies)
+    resolved = resolved or rate.scatter > 0 or not is_exact(hosts, with_mass=True)
     if rate.bolometric == "constant" and not resolved:
-        if rate.scatter or not is_exact(hosts, with_mass=True):
-            spread = redshift_spread(hosts, galaxies.log_flux_per_luminosity, np.ones(len(hosts)))
-            spread = with_mass_errors(spread, hosts, rate.scatter)
         gain = per_luminosity * 10 ** rate.log_lx(0.0, log_mass)
         return on_the_sky(Apertures(**_columns(galaxies, gain, spread), **own), galaxies)
     # Two small shifts of mass go into the gain, by the slope of log L_X at the duty cycle's λ, or
@@ -112,6 +110,11 @@ def _refuse_linear_errors(galaxies: Galaxies, hosts: Hosts) -> None:
 
 def _columns(galaxies: Galaxies, gain: Floats, spread: Spread | None) -> dict[str, Any]:
     """``spread`` is of the log flux per luminosity, whose adopted value is in ``gain``."""
+    if "weight" in galaxies and np.ptp(np.nan_to_num(galaxies["weight"])) > 0:
+        raise InputError(
+            f"{galaxies.table.origin}: has a column 'weight', which only a stack can use. A fit "
+            "counts each galaxy once, so rename or remove it."
+        )
     if len(galaxies.spectra) > 1:
         columns = summed(by_observation(galaxies, Galaxies.counts_per_luminosity))
         columns["observations"][..., 3] /= columns["observations"][..., 3].sum(axis=1)[:, None]

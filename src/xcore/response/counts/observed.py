@@ -29,22 +29,34 @@ def observed(galaxies: Galaxies, gain: Floats) -> dict[str, Any]:
     columns = {name: galaxies[name] for name in ("counts", "background", "background_ratio")}
     if np.isfinite(ratio := columns["background_ratio"]).any():
         # Blanks calibrate the prior's offset, which must so be the same in every sample.
-        flat = galaxies.shifted or "blank positions" in galaxies
-        vague = 1.0 if flat else vague_shape(columns["background"], ratio, gain)
+        vague = 1.0 if _has_blanks(galaxies) else vague_shape(columns["background"], ratio, gain)
         typical = galaxies.derived("typical b", typical_backgrounds)
         columns["background_prior"] = np.column_stack([np.full(len(galaxies), vague), typical])
         columns["background"] = np.rint(galaxies["background_counts"]) / ratio
     return columns
 
 
-def by_observation(galaxies: Galaxies, gain_of: Callable[[Galaxies], Floats]) -> Floats:
-    """As [galaxy, observation, (counts, mean and rate of the background, gain)]."""
+def by_observation(
+    galaxies: Galaxies, gain_of: Callable[[Galaxies], Floats], *, unbiased: bool = False
+) -> Floats:
+    """As [galaxy, observation, (counts, mean and rate of the background, gain)].
+
+    A measured background has its prior, unless it is to be ``unbiased`` for a sum. Blanks have
+    calibrated it with that prior, which then stays.
+    """
     parts = np.tile(_UNOBSERVED, (len(galaxies), len(galaxies.spectra), 1))
     for index, (part, rows) in enumerate(_parts(galaxies)):
         if len(part):
             gain = gain_of(part)
-            parts[rows, index] = Apertures(**observed(part, gain), gain=gain).by_observation()[:, 0]
-            parts[rows, index, 3] = gain
+            counts, level, rate = (
+                part[name] for name in ("counts", "background", "background_ratio")
+            )
+            if unbiased and not _has_blanks(part):
+                level = (level - 0.5 / rate).clip(min=0)
+            else:
+                level, rate = Apertures(**observed(part, gain), gain=gain).background_posterior()
+            for place, values in enumerate((counts, level, rate, gain)):
+                parts[rows if len(part) < len(galaxies) else slice(None), index, place] = values
     return parts
 
 
@@ -59,20 +71,26 @@ def has_interlopers(galaxies: Galaxies) -> bool:
 
 def on_the_sky(apertures: AnyApertures, galaxies: Galaxies) -> AnyApertures:
     """With the sky that the whole of their table shows, and the backgrounds scaled to it."""
+    own, scales = sky_of(galaxies)
+    return replace(apertures.with_backgrounds(scales) if "crowding" in own else apertures, **own)
+
+
+def sky_of(galaxies: Galaxies) -> tuple[dict[str, Any], Floats]:
+    """The fields of `Apertures` that hold the sky, and the factors of their backgrounds."""
     if not (has_interlopers(galaxies) or any(galaxies.background_errors)):
-        return apertures
+        return {}, np.ones((1, 1))
     (found, field), places = galaxies.once("the sky", _calibrated)
     own: dict[str, Any] = {"sky": found.sky, "field": field[places]}
-    if found.crowding is None or found.faintest is None:
-        return replace(apertures, **own)
+    if found.scales is None or found.crowding is None or found.faintest is None:
+        return own, np.ones((1, 1))
     own |= {"crowding": found.crowding[places], "faintest": found.faintest[places]}
-    return replace(apertures.with_backgrounds(found.scales[places]), **own)
+    return own, found.scales[places]
 
 
 def sky_statement(galaxies: Galaxies) -> str:
     """What the fits take an empty aperture to hold, for whoever quotes them."""
     (found, _), _ = galaxies.once("the sky", _calibrated)
-    if found.sky.source == "blanks":
+    if found.sky.source == "blanks" and found.scales is not None:
         low, high = np.percentile(found.scales, [5, 95])
         return (
             f"{found.sky.blanks:,} blank positions give the light of unrelated sources, and scale "
@@ -137,13 +155,21 @@ def positions(galaxies: Galaxies, field: Integers) -> Positions:
     return Positions._make((*np.moveaxis(parts, 2, 0), radius, field))
 
 
+def _has_blanks(galaxies: Galaxies) -> bool:
+    return bool(galaxies.shifted) or "blank positions" in galaxies
+
+
 def _parts(galaxies: Galaxies) -> list[tuple[Galaxies, Integers]]:
+    if len(galaxies.spectra) == 1:
+        return [(galaxies, np.arange(len(galaxies)))]
     return [(part, np.searchsorted(galaxies.rows, part.rows)) for part in galaxies.observations]
 
 
 def _calibrated(galaxies: Galaxies) -> tuple[Calibrated, Integers]:
     names, field, pooled = _fields(galaxies)
     errors = np.outer(pooled**-0.5, np.array(galaxies.background_errors, float))
+    if not has_interlopers(galaxies):
+        return Calibrated(uncertain_only(np.nan_to_num(errors))), field
     own, blanks = positions(galaxies, field), None
     if shifted := galaxies.shifted:
         blanks = positions(shifted.with_blanks(shifted), _shifted_fields(shifted, names))
@@ -152,7 +178,7 @@ def _calibrated(galaxies: Galaxies) -> tuple[Calibrated, Integers]:
     errors = np.nan_to_num(errors)
     sized = [part["aperture size"] for part in galaxies.observations if "aperture size" in part]
     if not sized:
-        return uncertain_only(own, errors), field
+        return Calibrated(uncertain_only(errors)), field
     own = own._replace(radius=np.nan_to_num(own.radius, nan=float(np.nanmedian(own.radius))))
     enclosed = float(np.median(sized[0][:, 1]))
     return from_number_counts(own, errors, galaxies.spectra, enclosed), field
@@ -162,10 +188,11 @@ def _fields(galaxies: Galaxies) -> tuple[dict[str, int], Integers, Floats]:
     """The scale that each field's name and each galaxy has, and how many fields share each."""
     if "field" not in galaxies:
         return {}, np.zeros(len(galaxies), np.int16), np.ones(1)
-    names, place, numbers = np.unique(galaxies["field"], return_inverse=True, return_counts=True)
+    names, place = galaxies.table.labels("field")
+    numbers = np.bincount(place := place[galaxies.rows], minlength=len(names))
     scale = np.argsort(np.argsort(-numbers, kind="stable")).clip(max=_MOST_FIELDS - 1)
     by_name = dict(zip(names.tolist(), scale.tolist(), strict=True))
-    return by_name, scale[place].astype(np.int16), np.bincount(scale).astype(float)
+    return by_name, scale[place].astype(np.int16), np.bincount(scale, numbers > 0).clip(min=1)
 
 
 def _shifted_fields(shifted: Galaxies, known: dict[str, int]) -> Integers:

@@ -74,6 +74,10 @@ class ResolvedApertures(Apertures):
         observations = self.observations * factors[..., None] ** np.array([0, 1, -1, 0])
         return replace(self, **summed(observations))
 
+    def with_mass_shares(self, shares: Floats) -> Self:
+        """Weighting each mass by these, which need not sum to 1."""
+        return replace(self, mass_shares=shares)
+
     def signal(self, values: Floats | float) -> Floats:
         return self.gain * self._luminosities(values, self.log_mass)
 
@@ -250,8 +254,8 @@ def _composing(nodes: Floats, log_scales: Floats, alpha: float) -> Floats:
     """
     if not _ALPHAS[0] <= round(alpha, 1) <= _ALPHAS[1]:
         raise InputError(
-            f"alpha is {alpha}: with absorption, Marconi's correction, interlopers or several "
-            "tables, give 1 to 10."
+            f"alpha is {alpha}: with absorption, Marconi's correction, interlopers, several tables "
+            "or errors of mass, give 1 to 10."
         )
     stretch = np.gradient(nodes, GAIN_STEP)[:, None]
     shape = 0.5 + (_resolved.SHAPE - 0.5) / stretch**2

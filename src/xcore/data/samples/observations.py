@@ -76,7 +76,7 @@ def is_table_list(source: Any) -> bool:
             return any(np.ndim(item.get(name, 0)) for name in ("counts", "id", "z"))
         whole = (hasattr(item, "columns") and hasattr(item, "copy")) or hasattr(item, "left_out")
         structured = isinstance(item, np.ndarray) and bool(item.dtype.names)
-        return isinstance(item, str | os.PathLike) or whole or structured
+        return isinstance(item, str | os.PathLike | Columns) or whole or structured
 
     return isinstance(source, list | tuple) and bool(source) and all(map(is_table, source))
 

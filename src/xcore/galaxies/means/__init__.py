@@ -1,0 +1,1 @@
+"""Mean luminosities and rates of small or undetected samples."""

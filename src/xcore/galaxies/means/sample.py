@@ -1,0 +1,257 @@
+"""The row of a stack's table that one sample gives."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from xcore.answers.estimate import LEVELS
+from xcore.arrays import Floats
+from xcore.data.galaxies import Galaxies
+from xcore.galaxies.means.hardness import column_quantiles
+from xcore.galaxies.means.signal import Photons, Signal
+from xcore.physics.columns import LOG_NH
+from xcore.response.counts.conversion import host_luminosities
+from xcore.response.counts.observed import by_observation, sky_of
+
+#: From which a stack is a detection.
+SIGMAS = 3.0
+_POINTS = np.array([0.05, 0.5, 0.95])
+_EVEN = (np.arange(2000) + 0.5) / 2000
+_RELATION_ERROR = 0.15  # dex, between published relations for the stars' emission
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Objects to stack. ``log_nh`` is the column that their luminosities are corrected for."""
+
+    galaxies: Galaxies
+    log_nh: float | None
+    has_ecf: bool
+    rng: np.random.Generator
+
+    def row(self) -> dict[str, Any]:
+        """In all the bands together, except for the first band's rate and flux."""
+        whole = self._signal(self._weights)
+        detected = whole.sigmas >= SIGMAS
+        row = {"status": "measured" if detected else "upper_limit", "sigmas": whole.sigmas}
+        row |= {"counts": whole.total, "background": whole.background}
+        row |= self._mean("lx", self._gain) | self.band_row(self.bands[0])
+        for name, column in ("mass", "log_mass"), ("sfr", "log_sfr"):
+            if np.isfinite(self._column(column)).any():
+                row |= self._mean(
+                    f"lx_per_{name}", self._gain * 10 ** self._column(column)[:, None]
+                )
+        row |= self._evenness(whole)
+        if np.isfinite(self._column("log_mass")).any():
+            row |= self._stars()
+        return row | (self._hardness() if len(self.bands) > 1 else {})
+
+    def band_row(self, band: tuple[float, float]) -> dict[str, Any]:
+        """The mean count rate and observed flux in one band."""
+        own = self._in(band)
+        return self._mean("rate", own * self._per_rate) | self._mean("flux", own * self._per_flux)
+
+    def band_counts(self, band: tuple[float, float]) -> dict[str, Any]:
+        """Its counts, and whether they are a detection."""
+        if not (weights := self._weights * self._in(band)).any():
+            return {"status": "too_few"}
+        signal = self._signal(weights)
+        status = "measured" if signal.sigmas >= SIGMAS else "upper_limit"
+        return {
+            "status": status,
+            "sigmas": signal.sigmas,
+            "counts": signal.total,
+            "background": signal.background,
+        }
+
+    @cached_property
+    def bands(self) -> list[tuple[float, float]]:
+        """In the order of the tables."""
+        return list(dict.fromkeys(spectrum.band for spectrum in self.galaxies.spectra))
+
+    def _in(self, band: tuple[float, float]) -> Floats:
+        return np.array([spectrum.band == band for spectrum in self.galaxies.spectra], float)
+
+    def _column(self, name: str) -> Floats:
+        return self.galaxies[name] if name in self.galaxies else np.full(len(self.galaxies), np.nan)
+
+    @cached_property
+    def _parts(self) -> Floats:
+        return by_observation(self.galaxies, lambda part: part["counts_per_flux"], unbiased=True)
+
+    @cached_property
+    def _photons(self) -> Photons:
+        counts, background, rate, _ = np.moveaxis(self._parts, 2, 0)
+        own, scales = sky_of(self.galaxies)
+        return Photons(counts, background * scales, rate / scales, **own)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        given = self.galaxies["weight"][:, None] if "weight" in self.galaxies else 1.0
+        weights = given * (self._parts[..., 3] > 0)
+        return weights / np.mean(given)
+
+    @cached_property
+    def _per_flux(self) -> Floats:
+        return self._parts[..., 3] * (1.0 if self.has_ecf else np.nan)
+
+    @cached_property
+    def _per_rate(self) -> Floats:
+        if len(self.galaxies.spectra) == 1:
+            return self.galaxies["counts_per_rate"][:, None]
+        return by_observation(self.galaxies, lambda part: part["counts_per_rate"], unbiased=True)[
+            ..., 3
+        ]
+
+    @cached_property
+    def _bare_gain(self) -> Floats:
+        """Counts per unit L_X of the tables' own power laws; NaN with no redshift."""
+        z, cosmology = self._column("z"), self.galaxies.cosmology
+        known, flux = z > 0, np.full(self._per_flux.shape, np.nan)
+        for index, spectrum in enumerate(self.galaxies.spectra if known.any() else ()):
+            flux[known, index] = spectrum.flux_per_luminosity(z[known], cosmology)
+        return self._per_flux * flux
+
+    @cached_property
+    def _gain(self) -> Floats:
+        if self.log_nh is None:
+            return self._bare_gain
+        absorption, z = self.galaxies.assumptions.absorption, self._column("z")
+        nodes = np.linspace(0, np.log1p(np.nanmax(z, initial=0.0)), 60)
+        passed = (
+            absorption.transmission(s, self.log_nh, np.expm1(nodes)) for s in self.galaxies.spectra
+        )
+        logs = [np.interp(np.log1p(z.clip(min=0)), nodes, np.log(each)) for each in passed]
+        return self._bare_gain * np.exp(np.transpose(logs))
+
+    @cached_property
+    def _signals(self) -> list[tuple[Floats, Signal]]:
+        return []
+
+    def _signal(self, weights: Floats) -> Signal:
+        for known, signal in self._signals:
+            if np.array_equal(known, weights):
+                return signal
+        self._signals.append((weights, Signal.of(self._photons, weights, self.rng)))
+        return self._signals[-1][1]
+
+    def _used(self, gain: Floats) -> tuple[Floats, Floats]:
+        """The weights of the apertures that have this gain, and the gain with 0 for the rest."""
+        usable = gain > 0
+        return self._weights * usable, np.where(usable, gain, 0.0)
+
+    def _mean(self, name: str, gain: Floats) -> dict[str, float]:
+        """That of the summed counts, in which each object weighs as its ``gain``."""
+        weights, gain = self._used(gain)
+        values = np.full(3, np.nan)
+        if weights.any():
+            values = self._signal(weights).quantiles(_POINTS) / np.vdot(weights, gain)
+        return _points(name, values) | {f"{name}_limit": float(values[2])}
+
+    def _evenness(self, whole: Signal) -> dict[str, Any]:
+        """The plain mean, in which all objects weigh the same, and what one of them contributes."""
+        name, gains = next(
+            (name, gain)
+            for name, gain in [
+                ("lx", self._gain),
+                ("flux", self._per_flux),
+                ("rate", self._per_rate),
+            ]
+            if (gain > 0).any()
+        )
+        weights, gains = self._used(gains)
+        gain, photons = gains.sum(axis=1), self._photons
+        depth, net = (
+            (weights * gains).sum(1),
+            (weights * (photons.counts - photons.background)).sum(1),
+        )
+        weight = depth / gain.clip(min=1e-300)
+        even = self._signal(
+            weights * (depth.sum() / weight.sum() / np.where(depth > 0, gain, np.inf))[:, None]
+        )
+        plain, deep = (
+            even.quantiles(_POINTS) / depth.sum(),
+            self._signal(weights).quantiles(_POINTS) / depth.sum(),
+        )
+        rest = (depth.sum() - depth).clip(min=1e-300)
+        without = np.where(rest > 1e-9 * depth.sum(), (net.sum() - net) / rest, np.nan)
+        moves = np.nan_to_num(np.abs(without.clip(min=0) - max(net.sum() / depth.sum(), 0)))
+        moves = moves if moves.any() else deep[2] * (depth / depth.sum() - 0.1)
+        chief = int(moves.argmax())
+        label = (
+            self.galaxies["id"][chief]
+            if "id" in self.galaxies
+            else f"row {self.galaxies.rows[chief] + 1}"
+        )
+        cautions = []
+        if len(depth) > 1 and moves[chief] > max(0.3 * deep[1], (deep[2] - deep[0]) / 2):
+            cautions.append(f"{label} dominates: see {name}_without")
+        if plain[0] > 1.2 * deep[2] or 1.2 * plain[2] < deep[0]:
+            cautions.append(f"the deepest objects are not typical: see plain_{name}")
+        if missing := np.count_nonzero(depth == 0):
+            cautions.append(f"{name} leaves out {missing:,} with no redshift or no weight")
+        return _points(f"plain_{name}", plain) | {
+            "n_effective": float(depth.sum() ** 2 / (depth @ depth)),
+            "chief": str(label),
+            f"{name}_without": float(without[chief]),
+            "reason": "; ".join(cautions) or "-",
+        }
+
+    def _stars(self) -> dict[str, float]:
+        """The mean L_X that the stars should give, and what is left for anything else."""
+        known = (self._column("log_mass") > 0) & (self._column("z") > 0)
+        weights, gain = self._used(self._gain * known[:, None])
+        if not weights.any():
+            return {"lx_stars": np.nan} | _points("excess", np.full(3, np.nan))
+        variance = (np.log(10) * self.galaxies.assumptions.host.scatter) ** 2
+        bare = (weights * np.nan_to_num(self._bare_gain)).sum(axis=1)[known]
+        each = bare * 10 ** host_luminosities(self.galaxies[known]) * np.exp(variance / 2)
+        spread = np.log1p(np.expm1(variance) * (each @ each) / each.sum() ** 2)
+        width = np.sqrt(spread + (np.log(10) * _RELATION_ERROR) ** 2)
+        stars = each.sum() * np.exp(self.rng.normal(-spread / 2, width, len(_EVEN)))
+        left = np.sort(self._signal(weights).quantiles(_EVEN) - stars) / np.vdot(weights, gain)
+        points = left[(_POINTS * len(left)).astype(int)]
+        return {"lx_stars": float(each.sum() / bare.sum())} | _points("excess", points)
+
+    def _hardness(self) -> dict[str, Any]:
+        """Between the softest and the hardest band, of the objects that have both."""
+        soft, hard = self._in(min(self.bands)), self._in(max(self.bands))
+        both = ((self._weights @ soft > 0) & (self._weights @ hard > 0))[:, None]
+        nothing = np.full(3, np.nan)
+        row: dict[str, Any] = _points("hardness", nothing) | _points("log_nh", nothing)
+        if not both.any():
+            return row | {"hardness_status": "too_few"}
+        weights = [self._weights * both * band for band in (soft, hard)]
+        signals = self._signal(weights[0]), self._signal(weights[1])
+        low, high = (
+            self.rng.permutation(signal.quantiles(_EVEN)) / np.vdot(each, self._per_rate)
+            for signal, each in zip(signals, weights, strict=True)
+        )
+        row |= _points("hardness", np.quantile((high - low) / (high + low), _POINTS))
+        seen = max(signal.sigmas for signal in signals) >= SIGMAS
+        row["hardness_status"] = "measured" if seen else "unconstrained"
+        known = both & (self._column("z") > 0)[:, None]
+        if self.has_ecf and known.any():
+            weights = [each * known for each in weights]
+            signals = self._signal(weights[0]), self._signal(weights[1])
+            gains = np.array([self._absorbed_gains(each) for each in weights])
+            row |= _points("log_nh", column_quantiles(signals, gains, _POINTS))
+        return row
+
+    def _absorbed_gains(self, weights: Floats) -> Floats:
+        """Σ weight × gain, at each node of N_H."""
+        gains, absorption = (
+            weights * np.nan_to_num(self._bare_gain),
+            self.galaxies.assumptions.absorption,
+        )
+        slots = np.rint(100 * np.log1p(np.nan_to_num(self._column("z")).clip(min=0))).astype(int)
+        z, total = np.expm1(np.arange(slots.max() + 1) / 100), np.zeros(len(LOG_NH))
+        for gain, spectrum in zip(gains.T, self.galaxies.spectra, strict=True):
+            total += np.bincount(slots, gain) @ 10 ** absorption.log_transmissions(spectrum, z)
+        return total
+
+
+def _points(name: str, values: Floats) -> dict[str, float]:
+    return {f"{name}_{level}": float(v) for level, v in zip(LEVELS, values, strict=True)}
