@@ -48,7 +48,7 @@ class SurveyFit(Fit):
     def statement(self) -> str:
         """What its numbers assume of absorption, for whoever quotes them."""
         count = 0 if self.two_band_sources is None else self.two_band_sources.shape[1]
-        fitted = f" Its shares were fitted to the {count:,} sources that have two bands."
+        fitted = f" Its shares were fitted to {count:,} sources that have two bands."
         return self.assumptions.absorption.statement() + fitted * self.tilts_fitted
 
     def obscured_fraction(self, log_lx: ArrayLike, z: ArrayLike) -> Estimate:

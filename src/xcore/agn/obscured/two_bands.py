@@ -25,7 +25,7 @@ from xcore.response.sources.hardness import Hardness
 
 _LEAST_LOG_LX = 42.0  # observed; a fainter source may be a normal galaxy
 _WIDEST_Z = 0.1  # error of a redshift over 1 + z, which then moves N_H by 0.1 dex
-_MOST_SOURCES = 20_000  # of a survey, evenly chosen; with more the spectrum's errors dominate
+_MOST_SOURCES = 12_000  # evenly chosen; with more the spectrum's errors dominate
 # Prior widths of the AGN's mean photon index, and of the logit of the wider scatter's share.
 _INDEX_WIDTH, _LOGIT_WIDTH = 0.1, 1.5
 # Of the prior's widths. On skies with other spectra and other trends than the tilts can make, the
@@ -40,7 +40,7 @@ def fitted_tilts(
 ) -> Tilts:
     """Their posterior, which is the prior unless some sources have a second band."""
     tilts = Tilts.prior(assumptions.absorption)
-    measured = _measured(surveys, assumptions) if assumptions.absorption else []
+    measured = _measured(surveys, assumptions)
     if not (measured and tilts.root.any()):
         return tilts
     top = max(Z_EDGES[-1], *(each.z.max() for each in measured))
@@ -64,19 +64,20 @@ def fitted_tilts(
 
 
 def _measured(surveys: list[Survey], assumptions: Assumptions) -> list[Hardness]:
-    found = []
-    for survey in surveys:
-        if survey.second and len(rows := _chosen(survey, assumptions)):
-            found.append(Hardness.of(survey, survey.second, rows, assumptions))
-    return found
+    chosen = [(each, each.second, _usable(each, assumptions)) for each in surveys if each.second]
+    stride = 1 + sum(len(rows) for *_, rows in chosen) // _MOST_SOURCES
+    return [
+        Hardness.of(survey, second, rows[::stride], assumptions)
+        for survey, second, rows in chosen
+        if len(rows)
+    ]
 
 
-def _chosen(survey: Survey, assumptions: Assumptions) -> Integers:
-    """The sources whose second band is used. It has no say in the choice."""
+def _usable(survey: Survey, assumptions: Assumptions) -> Integers:
+    """The sources whose second band may be used. It has no say in the choice."""
     z = survey.hosts.z
     sharp = (z.above + z.below) / 2 <= _WIDEST_Z * (1 + z.value)
-    rows = np.flatnonzero(sharp & (survey.log_lx(assumptions.cosmology) > _LEAST_LOG_LX))
-    return rows[:: 1 + len(rows) // _MOST_SOURCES]
+    return np.flatnonzero(sharp & (survey.log_lx(assumptions.cosmology) > _LEAST_LOG_LX))
 
 
 @dataclass(frozen=True, eq=False)
