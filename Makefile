@@ -10,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/xcore demo --out demo --overwrite
 
 test: .venv/has-test
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

@@ -46,7 +46,9 @@ def one_band(count=6):
             scored(f"{sky}, {band}", mocks(sky, band, count))
         scored(f"aird, {band}, reflection", mocks("aird", band, count, model="refl"))
     told = xcore.Assumptions(absorption=xcore.Absorption(reflection=1))
-    scored("aird, hard, reflection known", mocks("aird", "hard", count, model="refl"), assumptions=told)
+    scored(
+        "aird, hard, reflection known", mocks("aird", "hard", count, model="refl"), assumptions=told
+    )
 
 
 def two_bands(count=6):

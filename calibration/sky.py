@@ -62,8 +62,8 @@ def report_limits():
             limited, measured, limit = limits(count, duty, 60)
             print(
                 f"{count} galaxies, {duty:.1%} active: {limited.mean():.0%} limits, "
-                f"{measured.mean():.0%} measured. The limits, about {np.median(limit):.2%}, hold in "
-                f"{np.mean(limit > duty):.0%}",
+                f"{measured.mean():.0%} measured. The limits, about {np.median(limit):.2%}, "
+                f"hold in {np.mean(limit > duty):.0%}",
                 flush=True,
             )
 
@@ -102,7 +102,8 @@ def report_images(repeats=6, count=10_000):
             low, middle, high = np.transpose(rows)
             print(
                 f"{telescope} {sky}: duty cycle {np.log10(middle.mean()):+.2f} dex off, "
-                f"{np.mean(high - low):.0%} wide, {np.sum((low < 1) & (high > 1))} of {repeats} cover",
+                f"{np.mean(high - low):.0%} wide, "
+                f"{np.sum((low < 1) & (high > 1))} of {repeats} cover",
                 flush=True,
             )
 

@@ -44,7 +44,9 @@ def coverage(count, source_counts, scatter, repeats, **options):
         low = row["lx_05"] if row["status"] == "measured" else 0
         plain_low = row["plain_lx_05"] if row["status"] == "measured" else 0
         limits = row["lx_limit"] > weighted, row["plain_lx_95"] > plain
-        held.append([limits[0], limits[0] & (low < weighted), limits[1], limits[1] & (plain_low < plain)])
+        held.append(
+            [limits[0], limits[0] & (low < weighted), limits[1], limits[1] & (plain_low < plain)]
+        )
     return np.mean(held, axis=0)
 
 
@@ -91,7 +93,12 @@ if __name__ == "__main__":
         low, middle, high = np.transpose([mean_rates(s, absorbed=absorbed) for s in range(60)])
         print(
             f"Mean λ, {absorbed = }: {np.median(middle):.2f} of the truth; "
-            f"{np.mean(np.abs(middle - 1) < 0.3):.0%} within 30 %; {np.mean((low < 1) & (high > 1)):.0%} cover"
+            f"{np.mean(np.abs(middle - 1) < 0.3):.0%} within 30 %; "
+            f"{np.mean((low < 1) & (high > 1)):.0%} cover"
         )
-    ratios = [mean_rates(s, grid=(-6, 2.4))[1] / mean_rates(s, grid=(-6, 0.4))[1] for s in range(10)]
-    print(f"With the grid 2 dex higher it moves by at most {np.abs(np.subtract(ratios, 1)).max():.1%}")
+    ratios = [
+        mean_rates(s, grid=(-6, 2.4))[1] / mean_rates(s, grid=(-6, 0.4))[1] for s in range(10)
+    ]
+    print(
+        f"With the grid 2 dex higher it moves by at most {np.abs(np.subtract(ratios, 1)).max():.1%}"
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,6 +22,6 @@ class DataFrame(Protocol):
 
 
 #: A table: a path, an astropy ``Table``, a DataFrame, a structured array or a dict of columns.
-TableLike: TypeAlias = Union[
-    str, PathLike[str], "Table", DataFrame, NDArray[np.void], Mapping[str, ArrayLike]
-]
+type TableLike = (
+    str | PathLike[str] | "Table" | DataFrame | NDArray[np.void] | Mapping[str, ArrayLike]
+)

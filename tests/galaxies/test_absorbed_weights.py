@@ -1,4 +1,4 @@
-"""The weights over N_H and over several observations, against sums that use none of their tables."""
+"""The weights over N_H and several observations, against sums that use none of their tables."""
 
 import numpy as np
 import pytest

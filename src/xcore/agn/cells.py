@@ -238,7 +238,7 @@ class CellFit(SurveyFit):
         low, high = self.bins.edges[[0, -1]]
         return float(min(max(low, -5.0 if self.grid.with_mass else 40.0), high - 0.5)), float(high)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each redshift bin's median and 90 % band, faint where unconstrained."""
         (ax := self.density.plot(ax)).set_xlim(self.drawn_range)
         return ax

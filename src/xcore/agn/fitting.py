@@ -1,7 +1,7 @@
 """From surveys and a grid to the posterior of its cells."""
 
 from dataclasses import replace
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from xcore.physics.cells import Z_EDGES, CellGrid, extended
 from xcore.response.sources.detections import Detections
 from xcore.response.sources.expected import Population
 
-Kind = TypeVar("Kind", bound=CellFit)
 WithinCells = Literal["constant", "smooth"]
 
 MAX_CELLS = 1000
@@ -83,7 +82,7 @@ def cell_response(
     )
 
 
-def fit_cells(
+def fit_cells[Kind: CellFit](
     kind: type[Kind],
     surveys: list[Survey],
     bins: CellGrid,

@@ -119,11 +119,11 @@ class ParametricFit(SurveyFit):
 
     def plot(
         self,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         *,
         z: ArrayLike = (0.25, 0.75, 1.5, 3.0),
         model: Relation | None = None,
-    ) -> "Axes":
+    ) -> Axes:
         """Draw the median and 90 % band at each ``z``. ``model`` is as in `log_density`."""
         of_lambda, z = self.quantity == "log_lambda", np.array(z, float, ndmin=1)
         x = np.linspace(-4.0, 1.0, 80) if of_lambda else np.linspace(41.0, 46.0, 80)

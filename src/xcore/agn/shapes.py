@@ -37,7 +37,7 @@ class Gaussian(NamedTuple):
     mean: Floats
     precision: Floats
 
-    def marginal(self, kept: slice) -> "Gaussian":
+    def marginal(self, kept: slice) -> Gaussian:
         rest = np.delete(np.arange(len(self.mean)), kept)
         across = self.precision[rest, kept]
         lost = across.T @ np.linalg.solve(self.precision[np.ix_(rest, rest)], across)

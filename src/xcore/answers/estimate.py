@@ -113,7 +113,7 @@ class Estimate(NDArrayOperatorsMixin, Result):
         table["status"] = np.ravel(self.status)
         return table
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the medians and 90 % bands along the last axis, or one number's draws."""
         from xcore.plots import bands
 

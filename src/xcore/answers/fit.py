@@ -107,10 +107,10 @@ class Fit(Result):
         return Estimate(name, None, (), draws[:, index].copy(), (*self.doubts, limited))
 
     @abstractmethod
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw it, and return the axes."""
 
-    def to_arviz(self) -> "Dataset":
+    def to_arviz(self) -> Dataset:
         """The draws for ArviZ, or for corner, which reads the same."""
         return to_arviz(self._named_draws(), self.diagnostics)
 

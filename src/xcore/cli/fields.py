@@ -63,7 +63,7 @@ def with_image_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def fields_from(given: ImageOptions) -> list["Field"]:
+def fields_from(given: ImageOptions) -> list[Field]:
     """The fields that the options describe.
 
     A repeated option holds one value for all the images, or one for each.
@@ -95,7 +95,7 @@ def fields_from(given: ImageOptions) -> list["Field"]:
     return [Field(image, **setting) for image, setting in zip(images or [], settings, strict=True)]
 
 
-def files_read(given: ImageOptions, fields: list["Field"]) -> list[Path | None]:
+def files_read(given: ImageOptions, fields: list[Field]) -> list[Path | None]:
     """The fields' maps and areas, and the table that lists them if there is one."""
     areas = [Path(field.arf) for field in fields if field.arf and os.path.isfile(field.arf)]  # noqa: PTH113
     return [given["fields"], *areas, *(path for field in fields for path in field.files())]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import wraps
 from os.path import isfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from xcore.cli.console import say
 from xcore.cli.options import PER_TABLE
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from xcore.answers.fit import Fit
     from xcore.io.outputs.folder import OutputFolder
 
-AnyFit = TypeVar("AnyFit", bound="Fit")
 # Options that change no number.
 _HOW = {"out", "jobs", "scheduler", "report", "pdf", "overwrite", "per_galaxy"}
 # What leaving these out of a folder's record means.
@@ -50,7 +49,7 @@ def with_given(command: Callable[..., None]) -> Callable[..., None]:
 @contextmanager
 def claimed(
     given: Given, writes: Sequence[str], inputs: Sequence[Path] = ()
-) -> Iterator["OutputFolder"]:
+) -> Iterator[OutputFolder]:
     """The folder of ``--out``, for a run that is sure to write the names in ``writes``.
 
     Files among the options, and those in ``inputs``, count by their content.
@@ -81,12 +80,12 @@ def claimed(
     say_spared(folder)
 
 
-def say_spared(folder: "OutputFolder") -> None:
+def say_spared(folder: OutputFolder) -> None:
     for name in folder.spared:
         say(f"Left {folder.out / name}: it is of the earlier results, but has been changed.")
 
 
-def resumed(folder: "OutputFolder", name: str, run: Callable[[], AnyFit]) -> AnyFit:
+def resumed[AnyFit: Fit](folder: OutputFolder, name: str, run: Callable[[], AnyFit]) -> AnyFit:
     """The fit that an unfinished run of this analysis kept under ``name``, or else a new one."""
     from xcore.io.cache import keep_result, kept_result
     from xcore.results import read_result

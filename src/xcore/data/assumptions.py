@@ -132,7 +132,7 @@ class Assumptions(Mapping[str, Recorded]):
                 )
 
     @staticmethod
-    def of(*given: "Assumptions | None") -> "Assumptions":
+    def of(*given: Assumptions | None) -> Assumptions:
         """All that any of these states. They must agree."""
         stated: dict[str, Any] = {}
         for each in (each for each in given if each is not None):
@@ -221,7 +221,7 @@ class Assumptions(Mapping[str, Recorded]):
 
     def used_with(
         self, spectra: tuple[Spectrum, ...], quantity: Literal["lx", "lambda"]
-    ) -> "Assumptions":
+    ) -> Assumptions:
         """What a fit of this quantity to galaxies keeps."""
         names = ["cosmology", *(_OF_RATES if quantity == "lambda" else ())]
         used = Assumptions(
@@ -247,7 +247,7 @@ class Assumptions(Mapping[str, Recorded]):
         }
 
     @classmethod
-    def from_settings(cls, settings: dict[str, Any]) -> "Assumptions":
+    def from_settings(cls, settings: dict[str, Any]) -> Assumptions:
         """The inverse of `to_settings`."""
         absorption = Absorption.from_settings(settings.get("absorber"))
         if "band" not in settings:
@@ -285,7 +285,7 @@ def read_mass_function(source: TableLike) -> MassFunction:
     table = read_table(source, expect=names)
     per_dex = " dex-1" if "phi" in table and "dex" in str(table.unit("phi")) else ""
     wanted = (None, None, "dex(Msun)", f"Mpc-3{per_dex}")
-    z_min, z_max, log_mass, phi = values = list(map(table.numbers, names, wanted))
+    z_min, z_max, log_mass, phi = values = list(map(table.numbers, names, wanted, strict=True))
     for name, column in zip(names, values, strict=True):
         table.refuse(name, ~np.isfinite(column), "is blank", "Fill in the value.")
     table.refuse("phi", phi <= 0, "is not positive", "Give Mpc⁻³ dex⁻¹, not its logarithm.")

@@ -179,7 +179,7 @@ def _parsed(name: str, value: Any) -> Any:
         if not isinstance(value, str):
             low, high = map(float, value)
             return low, high
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     if not (match := _BAND.fullmatch(re.sub(r"[][()'\"]", " ", value).strip())):
         return None
@@ -253,7 +253,7 @@ def conversion_factor(table: Columns, name: str, given: float | None, skip: Bool
         )
     try:
         value = np.array([float(given)])
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         value = np.array([np.nan])
     bad, problem, remedy = _implausible(name, value)
     if bad[0] or not value[0] > 0:

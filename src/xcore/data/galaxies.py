@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Literal, Self, TypeVar, overload
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 
@@ -29,7 +29,6 @@ from xcore.physics.relations import SFR_SEQUENCE_A17
 from xcore.physics.spectrum import Spectrum
 
 MAX_GALAXIES = 50_000_000
-Value = TypeVar("Value")
 
 _EXPECTED = (*COUNT_COLUMNS, "z", "log_mass")
 _COUNTS = ("counts", "background", "background_ratio", "counts_per_flux", "counts_per_rate")
@@ -73,7 +72,7 @@ class Galaxies:
     _whole_parts: list[dict[str, Any]]
     _mass_maps: MassMaps | PathLike | None
     background_errors: tuple[float | None, ...]
-    shifted: "Galaxies | None" = None
+    shifted: Galaxies | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -164,12 +163,14 @@ class Galaxies:
             raise InputError(f"{self.table.origin}: no galaxy is left to fit. {reasons}")
         return self
 
-    def derived(self, name: str, compute: Callable[["Galaxies"], Floats]) -> Floats:
+    def derived(self, name: str, compute: Callable[[Galaxies], Floats]) -> Floats:
         """These galaxies' rows of an array that is computed once, from all that were read."""
         values, places = self.once(name, compute)
         return values[places]
 
-    def once(self, name: str, compute: Callable[["Galaxies"], Value]) -> tuple[Value, Integers]:
+    def once[Value](
+        self, name: str, compute: Callable[[Galaxies], Value]
+    ) -> tuple[Value, Integers]:
         """What is computed once, from all that were read, and where these are among those."""
         usable = self._whole_columns["usable rows"]
         if name not in self._whole_columns:
@@ -177,7 +178,7 @@ class Galaxies:
         every = len(usable) == len(self.table)
         return self._whole_columns[name], self.rows if every else np.searchsorted(usable, self.rows)
 
-    def with_blanks(self, shifted: "GalaxiesLike | None") -> Self:
+    def with_blanks(self, shifted: GalaxiesLike | None) -> Self:
         """With the counts at shifted positions as the sky under them, in every fit."""
         if shifted is None or shifted is self.shifted:
             return self

@@ -20,12 +20,12 @@ class Measured:
     below: Floats
     above: Floats
 
-    def __getitem__(self, rows: Integers) -> "Measured":
+    def __getitem__(self, rows: Integers) -> Measured:
         return Measured(*(_take(column, rows) for column in vars(self).values()))
 
     def having(
         self, rows: Integers | Booleans, value: Floats | float, error: Floats | float
-    ) -> "Measured":
+    ) -> Measured:
         """A copy in which some rows have another value and error."""
         new = Measured(*map(np.array, vars(self).values()))
         new.value[rows], new.below[rows], new.above[rows] = value, error, error
@@ -92,7 +92,7 @@ class Group:
         """Whether the masses depend on the redshift."""
         return bool(self.masses and self.masses.probability.shape[1] > 1)
 
-    def among(self, rows: Integers) -> "Group":
+    def among(self, rows: Integers) -> Group:
         """The group in a catalogue that holds only these rows."""
         members = np.searchsorted(self.rows, rows)
         found = np.flatnonzero(members < np.searchsorted(self.rows, rows, side="right"))
@@ -151,7 +151,7 @@ class Hosts:
         tabulated = sum(len(g.rows) for g in self.groups if g.redshifts or g.masses)
         return f"<Hosts: {len(self):,} objects, {tabulated:,} with PDFs, samples or maps>"
 
-    def __getitem__(self, rows: Integers) -> "Hosts":
+    def __getitem__(self, rows: Integers) -> Hosts:
         adopted = (_take(column, rows) for column in (self.adopted_z, self.adopted_log_mass))
         groups = [group.among(rows) for group in self.groups]
         return Hosts(self.z[rows], self.log_mass[rows], groups, *adopted)

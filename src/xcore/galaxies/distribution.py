@@ -81,7 +81,7 @@ class DistributionFit(MixtureFit):
             raise InputError(f"The fit is no prior for its galaxies: {self.peak().reason}.")
         return super().per_galaxy(agn_above)
 
-    def background(self) -> "DistributionFit":
+    def background(self) -> DistributionFit:
         """The same fit to background alone: at the shifted positions, or else simulated."""
         if "background" not in self._known:
             # Fewer blanks than galaxies only make the limit more cautious.
@@ -144,7 +144,7 @@ class DistributionFit(MixtureFit):
         known = {**self._known, "peak": Peak.from_modes(np.array(modes))}
         return replace(self, jackknife_modes=np.array(modes), _known=known)
 
-    def draw(self, ax: "Axes") -> None:
+    def draw(self, ax: Axes) -> None:
         from xcore.plots import distributions as drawing
 
         super().draw(ax)

@@ -261,14 +261,14 @@ class MixtureFit(Fit):
         """Where a figure evaluates the density."""
         return np.arange(self.grid.log_peaks[0] - 0.5, self.grid.log_peaks[-1] + 0.3, 0.08)
 
-    def draw(self, ax: "Axes") -> None:
+    def draw(self, ax: Axes) -> None:
         """The contents of `plot`, without its limits, labels and legend."""
         from xcore.plots import distributions
 
         distributions.draw_band(ax, self.drawn_values, self.band(self.drawn_values))
         distributions.stamp(ax, [doubt.status for doubt in self.doubts])
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the density with its 90 % band, and where the counts stop setting it."""
         from xcore.plots import distributions, style
 

@@ -263,7 +263,7 @@ class RateFit(MixtureFit):
     def agn_threshold(self) -> float:
         return float(np.log10(DUTY_THRESHOLD))
 
-    def draw(self, ax: "Axes") -> None:
+    def draw(self, ax: Axes) -> None:
         from xcore.plots import distributions
 
         super().draw(ax)

@@ -62,14 +62,14 @@ class RelationFit(Result):
         table.meta |= {"method": "binned", "chi_squared": self.chi_squared, "dof": self.dof}
         return table
 
-    def to_arviz(self) -> "Dataset":
+    def to_arviz(self) -> Dataset:
         """The draws of each parameter for ArviZ, or for corner, which reads the same."""
         if self.posterior is None:
             raise InputError("A χ² fit has no draws; fit with method='ultranest'.")
         draws = dict(zip(self.relation.parameters, self.posterior.draws.T, strict=True))
         return to_arviz(draws, self.posterior.diagnostics)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each peak against what the relation gives for it."""
         from xcore.plots.relations import draw_against
 

@@ -90,7 +90,7 @@ class SurveyAnalysis(Result):
         peaks = self.binned.to_table()
         return peaks if self.population == "quiescent" else with_sfr(peaks)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the peaks against mass, with the main sequence."""
         from xcore.plots.relations import draw_main_sequence
 

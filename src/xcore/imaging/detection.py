@@ -76,7 +76,7 @@ class Detection(Result):
         write_image(self.sensitivity, sensitivity)
 
     @classmethod
-    def read(cls, path: PathLike) -> "Detection":
+    def read(cls, path: PathLike) -> Detection:
         """Open a folder that `write` made."""
         sources, area, background, sensitivity = (Path(path, name) for name in FILES)
         return cls(
@@ -86,7 +86,7 @@ class Detection(Result):
             sensitivity=fits.PrimaryHDU(*fits.getdata(sensitivity, header=True, memmap=False)),
         )
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the sources on the sensitivity map, in the image's pixels. Returns the axes."""
         from xcore.plots.sources import draw_sources
 
@@ -95,7 +95,7 @@ class Detection(Result):
         x, y = limits.grid.to_pixel(self.sources["ra"].value, self.sources["dec"].value)
         return draw_sources(ax, limits.data, x, y)
 
-    def plot_area(self, ax: "Axes | None" = None) -> "Axes":
+    def plot_area(self, ax: Axes | None = None) -> Axes:
         """Draw the area curve. Returns the axes."""
         from xcore.plots.sources import draw_area_curve
 

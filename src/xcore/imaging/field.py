@@ -188,7 +188,7 @@ class Field:
         radius = np.nan if self.radius is None else self.radius
         return scaled_psf(self.profile(), lambda x, y: np.full(np.shape(x), radius, float))
 
-    def picture(self, table: TableLike) -> "Picture":
+    def picture(self, table: TableLike) -> Picture:
         """The arrays that `plot_field` draws, for a table that `extract` made."""
         from xcore.imaging.picture import picture
 

@@ -66,13 +66,13 @@ class StackedImage(Result):
         with replacing(path) as scratch:
             fits.HDUList([fits.PrimaryHDU(self.counts, header), exposure]).writeto(scratch)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the image, with the aperture."""
         from xcore.plots.stacks import draw_image
 
         return draw_image(self.counts, self.exposure, self.scale, self.radius, ax)
 
-    def plot_profile(self, ax: "Axes | None" = None) -> "Axes":
+    def plot_profile(self, ax: Axes | None = None) -> Axes:
         """Draw the radial profile against the PSF."""
         from xcore.plots.stacks import draw_profile
 
@@ -119,7 +119,9 @@ def stack_images(catalog: TableLike, fields: Field | Sequence[Field]) -> Stacked
         sums.add(maps, x, y, np.nan_to_num(radius, nan=typical))
     assert sums is not None
     counts, exposure = sums.images
-    return StackedImage(counts, exposure, sums.scale, sums.radius, int((best >= 0).sum()), sums.table())
+    return StackedImage(
+        counts, exposure, sums.scale, sums.radius, int((best >= 0).sum()), sums.table()
+    )
 
 
 class _Sums:

@@ -6,15 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from xcore.errors import InputError
-
-Job = TypeVar("Job")
-Outcome = TypeVar("Outcome")
 
 
 class Cluster(Protocol):
@@ -67,7 +64,7 @@ def local_threads(jobs: Jobs) -> int | None:
     return jobs if isinstance(jobs, int) else None
 
 
-def run_jobs(
+def run_jobs[Job, Outcome](
     function: Callable[[Job], Outcome],
     inputs: Sequence[Job],
     *,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,6 @@ from xcore.kernels.layouts import Piece
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-Outcome = TypeVar("Outcome")
 
 LANES = _kernels.BLOCK_ROWS
 #: Weights this far below their row's largest, in ln, are stored as zero.
@@ -92,7 +91,7 @@ class LinearLikelihood:
     @classmethod
     def from_weights(
         cls,
-        weights: "ArrayLike | csr_array",
+        weights: ArrayLike | csr_array,
         offsets: ArrayLike = 0.0,
         expected: ArrayLike = 0.0,
         threads: int | None = 1,
@@ -245,19 +244,19 @@ class LinearLikelihood:
     def _with_any(self, factors: Floats) -> list[Panel]:
         return [panel for panel in self.panels if factors[panel.blocks].any()]
 
-    def _each(
+    def _each[Outcome](
         self, function: Callable[[Panel], Outcome], panels: list[Panel] | None = None
     ) -> list[Outcome]:
         return _mapped(function, self.panels if panels is None else panels, self.rows, self.threads)
 
 
-def _mapped(
+def _mapped[Outcome](
     function: Callable[..., Outcome], parts: Sequence, rows: int, threads: int | None
 ) -> list:
     return run_jobs(function, parts, jobs=threads) if rows > _SLAB else list(map(function, parts))
 
 
-def _alike_together(matrix: "csr_array") -> Integers:
+def _alike_together(matrix: csr_array) -> Integers:
     """An order of the rows: by their number of entries roughly, then by where those lie."""
     columns, starts = np.append(matrix.indices, 0), matrix.indptr
     width = np.log2(np.diff(starts).clip(min=1)) // 2
@@ -265,7 +264,7 @@ def _alike_together(matrix: "csr_array") -> Integers:
     return np.lexsort((first + last, first // 4, last // 4, width))
 
 
-def _divide(matrix: "csr_array") -> Iterator[tuple[slice, Integers]]:
+def _divide(matrix: csr_array) -> Iterator[tuple[slice, Integers]]:
     """Runs of whole blocks of rows, each using not many more components than its widest block."""
     rows, size = matrix.shape
     first, widest, used = 0, 0, np.zeros(size, bool)

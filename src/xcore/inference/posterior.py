@@ -99,7 +99,7 @@ class Weighted:
         return Posterior(self.points[chosen], diagnostics)
 
 
-def to_arviz(draws: Mapping[str, Floats], diagnostics: Diagnostics) -> "Dataset":
+def to_arviz(draws: Mapping[str, Floats], diagnostics: Diagnostics) -> Dataset:
     """Named draws, split back into their chains. It needs the ``notebook`` extra."""
     from arviz import convert_to_dataset
 

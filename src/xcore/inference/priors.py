@@ -53,14 +53,14 @@ class Prior:
     ln_constant: float = np.nan
 
     @staticmethod
-    def flat(size: int, **terms: Any) -> "Prior":
+    def flat(size: int, **terms: Any) -> Prior:
         """With no terms but those that are named, each of which broadcasts over the parameters."""
         vectors = {n: np.full(size, terms.pop(n, v), dtype=float) for n, v in _VECTORS.items()}
         empty = {"precision": np.zeros((size, size)), "totals": np.zeros((0, size))}
         return Prior(**{**empty, "total_powers": np.zeros(0), **vectors, **terms})
 
     @staticmethod
-    def uniform(low: ArrayLike, high: ArrayLike) -> "Prior":
+    def uniform(low: ArrayLike, high: ArrayLike) -> Prior:
         """Uniform between hard bounds."""
         width = np.atleast_1d(np.subtract(high, low))
         if width.ndim != 1 or not ((width > 0) & (width < np.inf)).all():
@@ -70,7 +70,7 @@ class Prior:
         return Prior.flat(len(width), low=low, high=high, wall=np.inf, ln_constant=0.0)
 
     @staticmethod
-    def soft_bounds(low: ArrayLike, high: ArrayLike, width: ArrayLike = 1.0) -> "Prior":
+    def soft_bounds(low: ArrayLike, high: ArrayLike, width: ArrayLike = 1.0) -> Prior:
         """Flat between the bounds, and falling beyond them as a normal of this ``width``."""
         if np.any(np.greater(low, high)):
             raise InputError(f"The bounds {low!r} and {high!r} must have the lower ones first.")
@@ -78,13 +78,13 @@ class Prior:
         return Prior.flat(size, low=low, high=high, wall=np.power(width, -2.0))
 
     @staticmethod
-    def normal(mean: ArrayLike, sigma: ArrayLike) -> "Prior":
+    def normal(mean: ArrayLike, sigma: ArrayLike) -> Prior:
         """Independent normals. An infinite ``sigma`` leaves its parameter to the other terms."""
         mean, sigma = np.broadcast_arrays(np.atleast_1d(mean), sigma)
         return Prior.gaussian(mean, np.diag(np.power(sigma, -2.0)))
 
     @staticmethod
-    def gaussian(mean: ArrayLike, precision: ArrayLike) -> "Prior":
+    def gaussian(mean: ArrayLike, precision: ArrayLike) -> Prior:
         """A multivariate normal, from its inverse covariance."""
         mean, matrix = np.asarray(mean, dtype=float), np.asarray(precision, dtype=float)
         if matrix.shape != mean.shape * 2 or not np.allclose(matrix, matrix.T):
@@ -102,7 +102,7 @@ class Prior:
         axis: int = -1,
         order: int = 1,
         drift: ArrayLike = 0.0,
-    ) -> "Prior":
+    ) -> Prior:
         """A random walk along one axis of parameters that are a flattened array of this shape.
 
         Its differences of this ``order`` are normal about ``drift``. That and ``sigma`` broadcast
@@ -120,7 +120,7 @@ class Prior:
         return prior
 
     @staticmethod
-    def shares(size: int, groups: int = 1, *, concentration: ArrayLike = 0.0) -> "Prior":
+    def shares(size: int, groups: int = 1, *, concentration: ArrayLike = 0.0) -> Prior:
         """The logarithms of ``groups`` sets of ``size`` shares, each of which sums to 1.
 
         They are Dirichlet with this ``concentration``; at 0 they are flat in their log ratios.
@@ -130,7 +130,7 @@ class Prior:
         return Prior.flat(size * groups, linear=linear, groups=spans)
 
     @staticmethod
-    def joining(*priors: "Prior") -> "Prior":
+    def joining(*priors: Prior) -> Prior:
         """Independent priors, of one set of parameters after another."""
         ends = np.cumsum([0] + [prior.size for prior in priors]).tolist()
         precision, totals, groups = np.zeros((ends[-1],) * 2), [], []
@@ -146,7 +146,7 @@ class Prior:
             **{n: np.hstack([vars(p)[n] for p in priors]) for n in (*_VECTORS, "total_powers")},
         )
 
-    def __add__(self, other: "Prior") -> "Prior":
+    def __add__(self, other: Prior) -> Prior:
         if self.size != other.size:
             raise InputError(f"Terms on {self.size} and {other.size} parameters cannot be added.")
         walled, shared = other.wall > 0, self._grouped | other._grouped
@@ -167,7 +167,7 @@ class Prior:
     def __repr__(self) -> str:
         return f"<Prior on {self.size} parameters>"
 
-    def normalised(self, at: ArrayLike, ln_density: float) -> "Prior":
+    def normalised(self, at: ArrayLike, ln_density: float) -> Prior:
         """The same terms, scaled to have this log density ``at`` some parameters.
 
         That of shares is over the logarithms of their ratios.

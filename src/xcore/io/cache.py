@@ -84,7 +84,7 @@ class Pieces:
     mark: str
 
     @classmethod
-    def of(cls, folder: PathLike | None, *shared: Any) -> "Pieces":
+    def of(cls, folder: PathLike | None, *shared: Any) -> Pieces:
         return cls(folder, "" if folder is None else fingerprint(*shared))
 
     def get(self, compute: Callable[[Any], Arrays], part: Any, key: Any = None) -> Arrays:

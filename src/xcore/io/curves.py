@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -47,7 +46,7 @@ class Curve:
         return float(np.sqrt(np.trapezoid(y * x, x) / np.trapezoid(y / x, x)))
 
     @classmethod
-    def of(cls, source: "CurveLike", what: str) -> "Curve":
+    def of(cls, source: CurveLike, what: str) -> Curve:
         """``source`` itself if it is a Curve, or else its first two columns.
 
         Templates are published as bare numbers with comments anywhere. A file with the ending of a
@@ -72,4 +71,4 @@ class Curve:
 
 
 #: A curve, or a file or table whose first two columns are one.
-CurveLike: TypeAlias = Curve | TableLike
+type CurveLike = Curve | TableLike

@@ -97,7 +97,7 @@ class MassMaps(Result):
             table[f"{name}_err"] = np.sqrt((shares * (centres - mean[:, None]) ** 2).sum(axis=1))
         return table
 
-    def plot(self, galaxy: int | str | None = None, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, galaxy: int | str | None = None, ax: Axes | None = None) -> Axes:
         """Draw the sum of the maps, or the map of one id, and return the axes."""
         if galaxy is None:
             cells, label = self.probability.sum(axis=0), "galaxies per cell"

@@ -24,12 +24,12 @@ class Stored:
     settings: dict[str, Any]
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def including(self, name: str, part: "Stored") -> "Stored":
+    def including(self, name: str, part: Stored) -> Stored:
         """This with another result inside it, which `part` gives back."""
         arrays = {f"{name}.{key}": array for key, array in part.arrays.items()}
         return Stored(self.kind, {**self.settings, name: part.settings}, self.arrays | arrays)
 
-    def part(self, name: str) -> "Stored":
+    def part(self, name: str) -> Stored:
         arrays = {
             key.removeprefix(f"{name}."): array
             for key, array in self.arrays.items()

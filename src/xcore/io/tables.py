@@ -148,7 +148,9 @@ class Columns:
         if raw.dtype.kind not in "SUiu" or np.ma.getmask(column).any():
             return np.unique(self.text(name), return_inverse=True)
         # Numbers sort far faster than strings.
-        words: Any = raw.view(np.uint32 if raw.itemsize % 4 == 0 else np.uint8).reshape(len(raw), -1)
+        words: Any = raw.view(np.uint32 if raw.itemsize % 4 == 0 else np.uint8).reshape(
+            len(raw), -1
+        )
         mixing = np.random.default_rng(0).integers(1 << 63, size=words.shape[1], dtype=np.uint64)
         keys = np.einsum("ij,j->i", words, mixing)
         place = np.searchsorted(distinct := np.unique(keys), keys)

@@ -53,7 +53,7 @@ class CellGrid:
     def with_mass(self) -> bool:
         return self.quantity == "log_lambda"
 
-    def refined(self) -> "CellGrid":
+    def refined(self) -> CellGrid:
         """Divided so finely that a density is nearly constant in a cell.
 
         The first cell of λ, which holds the galaxies that are too faint to see, stays whole.
@@ -67,7 +67,7 @@ class CellGrid:
         """The cell that each interval between ``finer`` edges lies in."""
         return np.searchsorted(self.edges, finer[:-1], side="right") - 1
 
-    def slices(self, inner: "CellGrid") -> tuple[slice, ...]:
+    def slices(self, inner: CellGrid) -> tuple[slice, ...]:
         """Where the cells of ``inner``, which this grid extends, lie in it."""
         return tuple(
             slice(*np.searchsorted(getattr(self, name), getattr(inner, name)[[0, -1]]))
@@ -78,7 +78,7 @@ class CellGrid:
 def divided(edges: Floats, parts: Floats) -> Floats:
     """With each bin cut into at least its number of equal ``parts``."""
     counts = np.ceil(parts - 1e-6).astype(int)
-    pieces = map(partial(np.linspace, endpoint=False), edges[:-1], edges[1:], counts)
+    pieces = map(partial(np.linspace, endpoint=False), edges[:-1], edges[1:], counts, strict=True)
     return np.concatenate([*pieces, edges[-1:]])
 
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,7 @@ _NODES = 2048  # linear interpolation in ln(1 + z) is then good to 2e-7
 _STEP = np.log1p(MAX_REDSHIFT) / (_NODES - 1)
 
 #: Ours, one of astropy's such as ``Planck18``, or the name of one that astropy has built in.
-CosmologyLike: TypeAlias = Union["Cosmology", "FLRW", str]
+type CosmologyLike = Cosmology | FLRW | str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +67,7 @@ class Cosmology:
         cosmology: CosmologyLike | None = None,
         h0: float | None = None,
         omega_m: float | None = None,
-    ) -> "Cosmology":
+    ) -> Cosmology:
         """From a cosmology of any kind or, without one, flat ΛCDM with these parameters."""
         if cosmology is None:
             return Cosmology(
@@ -86,7 +86,7 @@ class Cosmology:
             values["cosmology"] = f"{kind}({terms})"
         return values
 
-    def to_astropy(self) -> "FLRW":
+    def to_astropy(self) -> FLRW:
         """The same universe as one of astropy's."""
         from astropy import cosmology
 
@@ -123,7 +123,7 @@ class Cosmology:
         return values[node] + slopes[node] * (position - node)
 
 
-def _from_astropy(given: "FLRW | str") -> Cosmology:
+def _from_astropy(given: FLRW | str) -> Cosmology:
     from astropy import cosmology
 
     names = {name.lower(): name for name in cosmology.realizations.available}

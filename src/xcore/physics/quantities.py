@@ -22,7 +22,7 @@ def checked(kind: str, values: ArrayLike, name: str | None = None) -> Floats:
         if not str(getattr(values, "unit", None) or "dex").startswith("dex"):
             raise TypeError
         numbers = np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name or kind} is {values!r}: give {wanted}, as a number.") from None
     wrong = ~((numbers >= low) & (numbers <= high) | np.isinf(numbers) & kind.startswith("log"))
     if wrong.any():

@@ -103,7 +103,7 @@ def firm_range(estimate: Bands) -> tuple[float, float]:
     return float(values.min() - margin), float(values.max() + margin)
 
 
-def draw_bands(estimate: Bands, ax: "Axes | None" = None) -> "Axes":
+def draw_bands(estimate: Bands, ax: Axes | None = None) -> Axes:
     """A band along the last axis for each entry of the others, on one pair of axes."""
     ax = axes_or_new(ax)
     *labels, _ = map(axis_labels, estimate.axes)
@@ -119,7 +119,7 @@ def draw_bands(estimate: Bands, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def draw_draws(draws: Floats, name: str, status: str, ax: "Axes | None" = None) -> "Axes":
+def draw_draws(draws: Floats, name: str, status: str, ax: Axes | None = None) -> Axes:
     """The histogram of one number."""
     ax = axes_or_new(ax)
     ax.hist(draws, 30, density=True, color=BLUE, alpha=0.45 if status == "measured" else 0.15)

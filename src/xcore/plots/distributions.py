@@ -19,7 +19,7 @@ def log(density: Floats) -> Floats:
 
 
 def draw_band(
-    ax: "Axes", x: Floats, band: Floats, colour: Any = BLUE, label: str = "fit, with 90 % band"
+    ax: Axes, x: Floats, band: Floats, colour: Any = BLUE, label: str = "fit, with 90 % band"
 ) -> None:
     """The low edge, median and high edge of a density."""
     low, median, high = log(band)
@@ -27,7 +27,7 @@ def draw_band(
     ax.plot(x, median, color=colour, linewidth=1.4, label=label)
 
 
-def draw_histogram(ax: "Axes", values: Floats, total: int, label: str, **line: Any) -> None:
+def draw_histogram(ax: Axes, values: Floats, total: int, label: str, **line: Any) -> None:
     """Some of a ``total`` number of galaxies, as a density."""
     if len(values):
         edges = np.arange(np.floor(values.min()), values.max() + 0.25, 0.25)
@@ -35,15 +35,15 @@ def draw_histogram(ax: "Axes", values: Floats, total: int, label: str, **line: A
         ax.plot(edges.repeat(2), log(np.pad(density.repeat(2), 1)), label=label, **line)
 
 
-def shade_below(ax: "Axes", x: float, label: str) -> None:
+def shade_below(ax: Axes, x: float, label: str) -> None:
     ax.axvspan(-99, x, color=GREY, alpha=0.17, lw=0, label=label)
 
 
-def mark(ax: "Axes", x: float, label: str) -> None:
+def mark(ax: Axes, x: float, label: str) -> None:
     ax.plot([x, x], [-9, 0], "k:", linewidth=0.9, label=label)
 
 
-def draw_peak(ax: "Axes", log_lx: float, err_lo: float, err_hi: float, limit: float) -> None:
+def draw_peak(ax: Axes, log_lx: float, err_lo: float, err_hi: float, limit: float) -> None:
     """A peak or a limit on it, whichever is not NaN."""
     if np.isfinite(log_lx):
         ends = log_lx + np.array([-err_lo, 0, err_hi])
@@ -53,7 +53,7 @@ def draw_peak(ax: "Axes", log_lx: float, err_lo: float, err_hi: float, limit: fl
         ax.plot(ends, [0.35] * 2, "<-", color=ORANGE, markevery=[0], ms=4, label=label)
 
 
-def stamp(ax: "Axes", statuses: list[str]) -> None:
+def stamp(ax: Axes, statuses: list[str]) -> None:
     """Say across the panel why nothing in it may be quoted."""
     words = [s.replace("mixed", "too wide a sample").replace("_", " ").upper() for s in statuses]
     ax.text(0.5, 0.45, "\n".join(words), transform=ax.transAxes, ha="center", color=RED)

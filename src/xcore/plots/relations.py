@@ -23,7 +23,7 @@ def by_bin(table: Table, name: str) -> list[Table]:
     return list(table.group_by([f"{name}_min", f"{name}_max"]).groups) if len(table) else []
 
 
-def draw_peaks(ax: "Axes", rows: Table, x: str, colour: Any, label: str | None = None) -> None:
+def draw_peaks(ax: Axes, rows: Table, x: str, colour: Any, label: str | None = None) -> None:
     errors = [rows["err_lo"], rows["err_hi"]]
     ax.errorbar(
         rows[x], rows["log_lx_mode"], errors, fmt="o", ms=4, lw=1, color=colour, label=label
@@ -35,7 +35,7 @@ def masses(rows: Table) -> np.ndarray:
     return np.linspace(rows["log_mass"].min() - 0.12, rows["log_mass"].max() + 0.12, 30)
 
 
-def draw_main_sequence(peaks: Table, curves: Curves, ax: "Axes | None" = None) -> "Axes":
+def draw_main_sequence(peaks: Table, curves: Curves, ax: Axes | None = None) -> Axes:
     """Peaks against mass, by redshift. Triangles are upper limits."""
     ax = style.axes_or_new(ax)
     groups = by_bin(peaks[np.isin(peaks["status"], ["measured", "upper_limit"])], "z")
@@ -53,8 +53,8 @@ def draw_main_sequence(peaks: Table, curves: Curves, ax: "Axes | None" = None) -
 
 
 def draw_against(
-    name: str, predicted: Floats, log_lx: Floats, errors: Floats, ax: "Axes | None" = None
-) -> "Axes":
+    name: str, predicted: Floats, log_lx: Floats, errors: Floats, ax: Axes | None = None
+) -> Axes:
     """Each peak against what a fitted relation gives for it."""
     ax = style.axes_or_new(ax)
     ax.errorbar(predicted, log_lx, errors, fmt="o", ms=4, lw=1, color=BLUE)
@@ -63,7 +63,7 @@ def draw_against(
     return ax
 
 
-def draw_duty_cycles(table: Table, name: str, ax: "Axes | None" = None) -> "Axes":
+def draw_duty_cycles(table: Table, name: str, ax: Axes | None = None) -> Axes:
     """``duty`` or ``mean_lambda`` against redshift, by mass.
 
     Triangles are upper limits, and open circles are not ``measured``.
@@ -88,8 +88,8 @@ def draw_duty_cycles(table: Table, name: str, ax: "Axes | None" = None) -> "Axes
 
 
 def draw_overview(
-    abscissa: str, fitted: Floats, detections: Floats, ax: "Axes | None" = None
-) -> "Axes":
+    abscissa: str, fitted: Floats, detections: Floats, ax: Axes | None = None
+) -> Axes:
     """An unbinned fit: the relation at some of the galaxies, under the detected ones."""
     ax = style.axes_or_new(ax)
     x, z, log_lx = fitted

@@ -19,7 +19,7 @@ _LABELS = {
 }
 
 
-def draw_means(table: Table, labels: list[str], name: str, ax: "Axes | None" = None) -> "Axes":
+def draw_means(table: Table, labels: list[str], name: str, ax: Axes | None = None) -> Axes:
     """Each bin's mean with its 90 % interval, or its limit as a triangle."""
     ax, x = style.axes_or_new(ax), np.arange(len(table))
     sure, limited = (table["status"] == status for status in ("measured", "upper_limit"))
@@ -46,8 +46,8 @@ def draw_means(table: Table, labels: list[str], name: str, ax: "Axes | None" = N
 
 
 def draw_image(
-    counts: Floats, exposure: Floats, scale: float, radius: float, ax: "Axes | None" = None
-) -> "Axes":
+    counts: Floats, exposure: Floats, scale: float, radius: float, ax: Axes | None = None
+) -> Axes:
     """The counts, evened out to the mean exposure, with the aperture as a circle."""
     ax, half = style.axes_or_new(ax), scale * len(counts) / 2
     even = counts * exposure.mean() / np.where(exposure > 0, exposure, np.nan)
@@ -58,7 +58,7 @@ def draw_image(
     return ax
 
 
-def draw_profile(profile: Table, ax: "Axes | None" = None) -> "Axes":
+def draw_profile(profile: Table, ax: Axes | None = None) -> Axes:
     """The brightness in rings, under a point source that has the same counts in the aperture."""
     ax, edges = style.axes_or_new(ax), np.append(0, profile["r_max"])
     middle = (edges[1:] + edges[:-1]) / 2

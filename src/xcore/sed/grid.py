@@ -94,7 +94,7 @@ class TemplateGrid:
         return len(self.log_age) * len(self.log_tau) * len(self.a_v)
 
     @classmethod
-    def of(cls, source: "TemplateGrid | PathLike") -> "TemplateGrid":
+    def of(cls, source: TemplateGrid | PathLike) -> TemplateGrid:
         """A grid itself, the preset "a17" or "g17", or the grid in a FAST ``.fout`` header."""
         if isinstance(source, TemplateGrid):
             return source

@@ -62,7 +62,7 @@ class InfraredTemplate:
         return cls(curve, is_spectrum=False)
 
     def luminosity(
-        self, f24: ArrayLike, z: ArrayLike, cosmology: "CosmologyLike | None" = None
+        self, f24: ArrayLike, z: ArrayLike, cosmology: CosmologyLike | None = None
     ) -> Floats:
         """L_IR in L☉ from the MIPS flux in mJy; NaN at redshifts that the template does not reach.
 
@@ -135,7 +135,7 @@ class Ladder:
             return 1e-3 * photometry.scale
         try:
             return float(units.Unit(self.unit).to(units.mJy))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 f"The unit of the 24 µm fluxes is {self.unit!r}: give --f24-unit (in Python, unit) "
                 "as mJy, uJy, Jy, or catalog for that of the other bands."

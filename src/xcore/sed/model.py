@@ -66,7 +66,7 @@ class SedModel:
         agn: Sequence[CurveLike] | Curve | PathLike = (),
         agn_column: str | None = None,
         rest_filters: Sequence[Curve] = (bands.U, bands.V, bands.J),
-        cosmology: "CosmologyLike | None" = None,
+        cosmology: CosmologyLike | None = None,
     ) -> None:
         spectra = [agn] if isinstance(agn, str | os.PathLike | Curve) else agn
         if template_error is not None:

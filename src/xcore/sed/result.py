@@ -129,7 +129,7 @@ class SedFit(Result):
             row={name: values[row] for name, values in self.columns.items()},
         )
 
-    def plot(self, galaxy: int | str | None = None, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, galaxy: int | str | None = None, ax: Axes | None = None) -> Axes:
         """Draw SFR against mass, or `best_fit` for one id, and return the axes."""
         from xcore.plots.sed import draw_fit, draw_population
 

@@ -115,7 +115,7 @@ def xlf(
         run_xlf(analysis)
 
 
-def demo_accretion(given: Given, folder: "OutputFolder", within: str) -> None:
+def demo_accretion(given: Given, folder: OutputFolder, within: str) -> None:
     """Simulate four surveys in a subfolder, and analyse them with the truth overplotted."""
     from xcore.agn import read_surveys
     from xcore.cli.commands.agn_analysis import AgnAnalysis, run_accretion

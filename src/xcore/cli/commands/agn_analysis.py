@@ -24,7 +24,7 @@ from xcore.physics.cosmology import Cosmology
 from xcore.simulate.agn import Truth
 
 
-def run_xlf(analysis: "AgnAnalysis") -> None:
+def run_xlf(analysis: AgnAnalysis) -> None:
     fit, given = analysis.xlf(), analysis.given
     analysis.save(fit)
     parametric = analysis.parametric()
@@ -37,7 +37,7 @@ def run_xlf(analysis: "AgnAnalysis") -> None:
         say(f"Report: {analysis.published(page)}")
 
 
-def run_accretion(analysis: "AgnAnalysis", truth: Truth | None = None) -> None:
+def run_accretion(analysis: AgnAnalysis, truth: Truth | None = None) -> None:
     fit, out = analysis.accretion("mass_bins"), analysis.stage
     analysis.save(fit)
     for name, table in derived_tables(fit).items():

@@ -72,9 +72,7 @@ def stack(
     if exposure and len(exposure) != len(image or []):
         raise InputError("Give --exposure once for each --image, or not at all.")
     even: list[Any] = [1.0] * len(image or [])
-    pairs = (
-        list(zip(image, exposure or even, strict=True)) if image else stamps(files)
-    )
+    pairs = list(zip(image, exposure or even, strict=True)) if image else stamps(files)
     images, maps = _images(result, pairs)
     given["table"] = [*(path for path in table if not path.is_dir()), *files]
     notes = _notes(result, log_nh)
@@ -101,7 +99,7 @@ def stack(
 
 
 def _images(result: Any, pairs: list[Any]) -> tuple[dict[str, Any], list[Path]]:
-    """A stacked image of each of the first bins, by its file's name; and the files that were read."""
+    """A stacked image of each of the first bins, by its file's name; and the files read."""
     if not pairs:
         return {}, []
     import numpy as np
@@ -129,15 +127,15 @@ def _notes(result: Any, log_nh: float | None) -> list[str]:
 
     spectrum = result.galaxies.spectrum
     meaning = {
-        "lx": f"L_X is at rest-frame 2–10 keV, for Γ = {spectrum.photon_index:g} and no absorption.",
-        "flux": f"Fluxes are at {spectrum.band[0]:g}–{spectrum.band[1]:g} keV. L_X needs a column z.",
+        "lx": f"L_X is at rest-frame 2–10 keV, for Γ = {spectrum.photon_index:g} and no absorber.",
+        "flux": f"Fluxes are at {spectrum.band[0]:g}–{spectrum.band[1]:g} keV. L_X needs a z.",
         "rate": "A flux or a luminosity needs --ecf, which `xcore ecf` works out.",
     }[result.quantity]
     if log_nh is not None and result.quantity == "lx":
         meaning = f"L_X is intrinsic, at rest-frame 2–10 keV, for AGN behind log N_H = {log_nh:g}."
     return [
-        "Limits are at 95 %, and brackets hold 90 %. The mean is that of the summed counts, so deep "
-        "and near objects weigh the most. In the plain mean all weigh the same.",
+        "Limits are at 95 %, and brackets hold 90 %. The mean is that of the summed counts, so "
+        "deep and near objects weigh the most. In the plain mean all weigh the same.",
         meaning,
         sky_statement(result.galaxies),
     ]
@@ -167,7 +165,8 @@ def _say_rows(result: Any) -> None:
             say(f"{where}{row['reason']}.")
         if "hardness_status" in table.colnames and row["hardness_status"] == "measured":
             found = [
-                f"{label} {row[f'{stem}_50']:.2f} ({row[f'{stem}_05']:.2f} to {row[f'{stem}_95']:.2f})"
+                f"{label} {row[f'{stem}_50']:.2f} "
+                f"({row[f'{stem}_05']:.2f} to {row[f'{stem}_95']:.2f})"
                 for stem, label in (("hardness", "hardness"), ("log_nh", "log N_H"))
                 if row[f"{stem}_50"] == row[f"{stem}_50"]
             ]

@@ -64,7 +64,7 @@ def background_error(table: Columns, given: Any, *, measured: bool) -> float | N
     try:
         if 0 <= float(value) <= 0.5:
             return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(
         f"{table.origin}: background_err is {value!r}. Give a fraction from 0 to 0.5, as 0.02 for "

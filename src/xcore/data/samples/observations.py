@@ -51,7 +51,7 @@ class Observation:
     def usable(self) -> Booleans:
         return ~np.any(list(self.unusable.values()), axis=0)
 
-    def placed(self, rows: Integers, size: int) -> "Observation":
+    def placed(self, rows: Integers, size: int) -> Observation:
         """At these ``rows`` of a longer table."""
 
         def spread(values: np.ndarray, blank: Any) -> np.ndarray:

@@ -41,7 +41,7 @@ class AreaCurve(Result):
         """The log flux below which the area is zero."""
         return float(self.log_flux[max(int(np.argmax(self.area > 0)) - 1, 0)])
 
-    def above(self, log_flux: float) -> "AreaCurve":
+    def above(self, log_flux: float) -> AreaCurve:
         """The same curve, cut to zero below ``log_flux``."""
         kept = self.log_flux > log_flux
         return AreaCurve(
@@ -61,7 +61,7 @@ class AreaCurve(Result):
         columns = {"flux": 10**self.log_flux, "area": self.area}
         return Table(columns, units={"flux": FLUX_UNIT, "area": "deg2"})
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw log area against log flux."""
         from xcore.plots import style
 

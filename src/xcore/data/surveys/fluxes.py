@@ -53,7 +53,7 @@ class Fluxes:
         mean = self.background[rows, None] + self.counts_per_flux[rows, None] * flux
         return self.counts[rows, None] * np.log(mean) - mean
 
-    def as_counts(self) -> "Fluxes":
+    def as_counts(self) -> Fluxes:
         """With counts that give each flux and its error, but are no sharper than a grid resolves.
 
         A catalogue's error grows with its flux, so a normal one would put faint sources too low.

@@ -82,7 +82,7 @@ class BinnedFits(Result):
         """One row for each bin: its peak or, for λ, its duty cycle."""
         return self._table.copy()
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the peaks against mass or, for λ, the duty cycles against redshift."""
         from xcore.plots.relations import draw_duty_cycles, draw_main_sequence
 

@@ -151,7 +151,9 @@ def _interlopers(
     None is far brighter than the brightest aperture, since the sample would show it.
     """
     sky, crowding, faintest = photons.sky, photons.crowding, photons.faintest
-    assert sky is not None and crowding is not None and faintest is not None
+    assert sky is not None
+    assert crowding is not None
+    assert faintest is not None
     some, levels = slice(None, None, step := 1 + len(crowding) // 5000), sky.levels[1:]
     net = (photons.counts - photons.background).sum(axis=1)
     brightest = 2 * max(net.max(), 0) + 3 * np.sqrt(photons.background[some].sum(axis=1) + 1)

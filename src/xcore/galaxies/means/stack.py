@@ -58,7 +58,8 @@ class Stack(Result):
     def __repr__(self) -> str:
         if len(self.bins) > 1:
             return f"<{len(self.bins)} stacks of {len(self.galaxies):,} objects>"
-        return f"<Stack of {len(self.galaxies):,}: mean {self.quantity} {self.in_words(self._rows[0])}>"
+        mean = self.in_words(self._rows[0])
+        return f"<Stack of {len(self.galaxies):,}: mean {self.quantity} {mean}>"
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._table.colnames:
@@ -91,7 +92,7 @@ class Stack(Result):
         """A row for each bin and band, with its counts, rate and flux."""
         return self._tabulated(self._band_rows)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each bin's mean or limit, beside the plain mean and the stars' emission."""
         from xcore.plots.stacks import draw_means
 

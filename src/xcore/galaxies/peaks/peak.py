@@ -62,7 +62,7 @@ class Peak:
         return bool(abs(log_lx - self.log_lx) < max(3 * error, _BIAS))
 
     @classmethod
-    def from_modes(cls, modes: Floats) -> "Peak":
+    def from_modes(cls, modes: Floats) -> Peak:
         low, middle, high = np.percentile(modes, [15.87, 50, 84.13]).tolist()
         return cls(
             status="measured",

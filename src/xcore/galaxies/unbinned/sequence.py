@@ -95,7 +95,7 @@ class SequenceFit(Fit):
         covariance = np.cov(draws.T) + np.outer(self.systematic[:-1], self.systematic[:-1])
         return replace(self.form, values=tuple(draws.mean(axis=0).tolist()), covariance=covariance)
 
-    def ln_bayes_factor(self, other: "SequenceFit") -> float:
+    def ln_bayes_factor(self, other: SequenceFit) -> float:
         """ln Z less that of another fit to the same galaxies; NaN if either has problems."""
         if self.n_galaxies != other.n_galaxies:
             raise InputError("Evidences compare only between fits to the same galaxies.")
@@ -123,7 +123,7 @@ class SequenceFit(Fit):
         meta |= {"n_galaxies": self.n_galaxies, "ln_evidence": self.ln_evidence, "seed": self.seed}
         return Table(columns, meta={**meta, **self.assumptions})
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the relation at some of the galaxies, under those detected one by one."""
         from xcore.plots.relations import draw_overview
 

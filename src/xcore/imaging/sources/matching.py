@@ -76,7 +76,7 @@ class Matches(Result):
         """The ``table``."""
         return self.table
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the ``offsets``, which show whether the catalogues are aligned. Returns the axes."""
         from xcore.plots.sources import draw_offsets
 

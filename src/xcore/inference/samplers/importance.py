@@ -57,7 +57,7 @@ def importance_sample(
 
 def _refined(
     points: Floats, ln_weights: Floats, guess: Floats, count: int, rng: np.random.Generator
-) -> list["_Student"]:
+) -> list[_Student]:
     """A proposal of ``count`` equal parts, fitted to the draws with their heaviest weights cut.
 
     One part covers them all. The others start from heavy draws, where the last proposal was thin.
@@ -75,7 +75,7 @@ def _refined(
     return [whole, *parts[1:]]
 
 
-def _ln_densities(parts: list["_Student"], points: Floats) -> tuple[Floats, Floats]:
+def _ln_densities(parts: list[_Student], points: Floats) -> tuple[Floats, Floats]:
     """Of each part, and of their equal mixture."""
     each = np.array([part.ln_density(points) for part in parts])
     return each, np.logaddexp.reduce(each) - np.log(len(parts))
@@ -87,7 +87,7 @@ class _Student:
         self.degrees = max(_DEGREES, len(mean))
 
     @staticmethod
-    def fitted(points: Floats, ln_weights: Floats, guess: Floats, caution: float) -> "_Student":
+    def fitted(points: Floats, ln_weights: Floats, guess: Floats, caution: float) -> _Student:
         weights = np.exp(ln_weights - np.logaddexp.reduce(ln_weights))
         centre, effective = weights @ points, 1 / (weights**2).sum()
         spread = (points - centre).T * weights @ (points - centre)

@@ -108,7 +108,7 @@ def _sextractor(lines: list[str], row: str, expect: Collection[str]) -> list[Hea
         return []
     try:
         table = ascii.read([*above, row], format="sextractor", guess=False)
-    except (ValueError, LookupError):
+    except ValueError, LookupError:
         return []
     units = [str(column.unit) if column.unit else None for column in table.itercols()]
     return [Header(" ", -1, table.colnames, _known(table.colnames, expect), units=units)]

@@ -24,10 +24,10 @@ def units_row(line: str, heading: str, data: str, delimiter: str) -> list[Any] |
     given = [cell for cell in cells if cell not in BLANKS]
     known = [is_known(parse_unit(cell)) for cell in given]
     bracketed = [bool(_BRACKETED.fullmatch(cell)) for cell in given]
-    sure = is_comment(line) and any(map(and_, known, bracketed))
+    sure = is_comment(line) and any(map(and_, known, bracketed, strict=False))
     if not given or (count_numbers(cells) and not sure):
         return None
-    plain = all(map(or_, known, bracketed))
+    plain = all(map(or_, known, bracketed, strict=False))
     numeric = [bool(NUMBER.fullmatch(cell)) for cell in split(data, delimiter)]
     if len(cells) != len(numeric):
         spread = "  " in text.strip() and (plain or 2 * sum(known) >= len(known))

@@ -53,7 +53,7 @@ class Manifest:
         with replacing(path) as scratch:
             scratch.write_text(json.dumps(record, indent=1, sort_keys=True), encoding="utf-8")
 
-    def same_analysis(self, other: "Manifest", defaults: Mapping[str, Any]) -> bool:
+    def same_analysis(self, other: Manifest, defaults: Mapping[str, Any]) -> bool:
         """Whether both give the same numbers. An option that one lacks has its default."""
 
         def chosen(manifest: Manifest) -> list[Any]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from astropy.io import fits
@@ -19,7 +19,7 @@ from xcore.io.files import CREATOR, PathLike, origin_of, quietly, reading, repla
 from xcore.io.xray.pixels import PixelGrid
 
 #: A path, which may end in ``[EXTENSION]``, an image HDU, an open file, or an array.
-ImageLike: TypeAlias = (
+type ImageLike = (
     PathLike | fits.PrimaryHDU | fits.ImageHDU | fits.CompImageHDU | fits.HDUList | np.ndarray
 )
 

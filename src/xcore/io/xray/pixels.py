@@ -73,7 +73,7 @@ class PixelGrid:
         a, b, diagonal = self.steps(x, y)
         return np.sqrt((a * b) ** 2 - (diagonal**2 - a**2 - b**2) ** 2 / 4) / 3600**2
 
-    def offset_from(self, other: "PixelGrid") -> float:
+    def offset_from(self, other: PixelGrid) -> float:
         """The largest distance, in pixels, between the two grids' pixels of the same index."""
         x, y = self.landmarks()
         other_x, other_y = other.to_pixel(*self.to_sky(x, y))

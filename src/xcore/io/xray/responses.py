@@ -232,7 +232,7 @@ def _redistribution(hdu: fits.BinTableHDU, bounds: Columns, path: PathLike) -> R
     low, high = _bins(table)
     rising = np.argsort(low)
     groups = (table.column(name)[rising] for name in ("n_grp", "f_chan", "n_chan", "matrix"))
-    channels, chances = zip(*map(_unpacked, *groups), strict=True)
+    channels, chances = zip(*map(_unpacked, *groups, strict=False), strict=True)
     channel = np.concatenate(channels)
     # TLMIN of F_CHAN is the number that the matrix gives to the first channel.
     first = hdu.header.get(f"TLMIN{table.names.index(str(table.find('f_chan'))) + 1}")

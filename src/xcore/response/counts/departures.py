@@ -6,7 +6,7 @@ over all possible counts, so the model stays a probability, and is unbiased at t
 """
 
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from xcore.arrays import Floats
 from xcore.inference.priors import Prior
 from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.sky import RANGES, Sky
-
-AnyApertures = TypeVar("AnyApertures", bound=Apertures)
 
 _MOST_FIELDS = 6  # with a scale each; the rest of a sample's move as one
 _NEGLIGIBLE = 0.04  # of the counts' own variance
@@ -72,7 +70,7 @@ class Departures:
         prior = Prior.gaussian(np.linalg.solve(precision, -pull), precision)
         return cls(members, prior, np.vstack(slopes))
 
-    def applied(self, apertures: AnyApertures, ln_factors: Floats) -> tuple[AnyApertures, bool]:
+    def applied[A: Apertures](self, apertures: A, ln_factors: Floats) -> tuple[A, bool]:
         """With the backgrounds at the mean of these draws, and whether that is too far for D."""
         sky = apertures.sky
         assert sky is not None

@@ -18,7 +18,6 @@ from xcore.response.counts.blanks import (
     from_number_counts,
     uncertain_only,
 )
-from xcore.response.counts.departures import AnyApertures
 
 _MOST_FIELDS = 48  # with a scale each; the smaller ones share the last
 _UNOBSERVED = (0.0, 0.0, np.inf, 0.0)
@@ -69,7 +68,7 @@ def has_interlopers(galaxies: Galaxies) -> bool:
     )
 
 
-def on_the_sky(apertures: AnyApertures, galaxies: Galaxies) -> AnyApertures:
+def on_the_sky[A: Apertures](apertures: A, galaxies: Galaxies) -> A:
     """With the sky that the whole of their table shows, and the backgrounds scaled to it."""
     own, scales = sky_of(galaxies)
     return replace(apertures.with_backgrounds(scales) if "crowding" in own else apertures, **own)

@@ -146,7 +146,8 @@ class ResolvedApertures(Apertures):
 
         Their ``shares`` come from their log λ at the lowest mass. Any other mass shifts the values.
         """
-        assert self.mass_shares is not None and self.lowest_mass is not None
+        assert self.mass_shares is not None
+        assert self.lowest_mass is not None
         stride, masses = round((values[1] - values[0]) / GAIN_STEP), self.mass_shares.shape[1]
         shifted = values[0] + GAIN_STEP * np.arange(stride * (len(values) - 1) + masses)
         ends = self.rate.log_lx(shifted[[0, -1]] + _REACH, self.lowest_mass[0])

@@ -26,7 +26,7 @@ class Spread(NamedTuple):
     first: int
 
     @classmethod
-    def of(cls, logs: Floats, chances: Floats) -> "Spread":
+    def of(cls, logs: Floats, chances: Floats) -> Spread:
         """Each row's points, shared between the two nearest nodes so that their mean is kept."""
         points = logs / GAIN_STEP
         first = int(np.floor(points.min()))
@@ -40,10 +40,10 @@ class Spread(NamedTuple):
         return cls(shares.reshape(-1, size).astype(np.float32), first)
 
     @classmethod
-    def at(cls, logs: Floats) -> "Spread":
+    def at(cls, logs: Floats) -> Spread:
         return cls.of(logs[:, None], np.ones((len(logs), 1)))
 
-    def replacing(self, parts: Iterable[tuple[Integers, "Spread"]]) -> "Spread":
+    def replacing(self, parts: Iterable[tuple[Integers, Spread]]) -> Spread:
         """With some rows taken from other spreads."""
         if not (parts := list(parts)):
             return self
@@ -57,7 +57,7 @@ class Spread(NamedTuple):
             shares[:, part.first - first :][rows, : part.shares.shape[1]] = part.shares
         return Spread(shares, first)
 
-    def blurred(self, widths: Floats, offsets: list[tuple[Integers, "Spread"]]) -> "Spread":
+    def blurred(self, widths: Floats, offsets: list[tuple[Integers, Spread]]) -> Spread:
         """Convolved with normals of these widths, and in some rows with other spreads too."""
         if not (widths.any() or offsets):
             return self
@@ -71,7 +71,7 @@ class Spread(NamedTuple):
             spectrum *= np.fft.rfft(kernel.shares, size)
         return Spread(np.fft.irfft(spectrum, size).clip(min=0), self.first + kernel.first - margin)
 
-    def trimmed(self) -> "Spread":
+    def trimmed(self) -> Spread:
         shares = np.where(self.shares < _NEGLIGIBLE, 0, self.shares)
         low, high = np.flatnonzero(shares.any(axis=0))[[0, -1]]
         shares = shares[:, low : high + 1]

@@ -204,7 +204,7 @@ def _fold(survey: Survey, shifts: Floats, volumes: Floats, slabs: Integers, x: F
     area = survey.selection.step_means(log_flux)
     nodes, above = position.astype(int), volumes * (position % 1)
     bounds = np.searchsorted(slabs, np.arange(len(out) + 1))
-    for slab, shells in enumerate(map(slice, bounds[:-1], bounds[1:])):
+    for slab, shells in enumerate(map(slice, bounds[:-1], bounds[1:], strict=False)):
         first = nodes[shells].min()
         spread = np.append(np.bincount(nodes[shells] - first, volumes[shells] - above[shells]), 0)
         spread[1:] += np.bincount(nodes[shells] - first, above[shells])
