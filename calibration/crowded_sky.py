@@ -76,7 +76,7 @@ def _extracted(pointing, galaxies, seed, background, crowded, sources, blanks):
 
 def apertures(table, prefix=""):
     """Counts, background and exposure of a table's usable galaxies, or of one set of blanks."""
-    table = table[table[f"{prefix}exposure"] > 0 if prefix else table["flag"] == 0]
+    table = table[table[f"{prefix}exposure"] > 0 if prefix else np.isin(table["flag"], (0, 8))]
     if "background" in table.colnames:
         level = table[f"{prefix}background"]
     else:

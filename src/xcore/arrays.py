@@ -23,5 +23,5 @@ class DataFrame(Protocol):
 
 #: A table: a path, an astropy ``Table``, a DataFrame, a structured array or a dict of columns.
 type TableLike = (
-    str | PathLike[str] | "Table" | DataFrame | NDArray[np.void] | Mapping[str, ArrayLike]
+    str | PathLike[str] | Table | DataFrame | NDArray[np.void] | Mapping[str, ArrayLike]
 )

@@ -32,10 +32,9 @@ def catalog_of(count, pointing=POINTING):
 
 
 def pooled(table, name):
-    """A column of all the usable blanks."""
-    return np.hstack(
-        [table[f"blank{k}_{name}"][table[f"blank{k}_exposure"] > 0] for k in range(1, 5)]
-    )
+    """A column of all the blanks that would have no flag."""
+    clear = [(table[f"blank{k}_exposure"] > 0) & ~table[f"blank{k}_near"] for k in range(1, 5)]
+    return np.hstack([table[f"blank{k}_{name}"][rows] for k, rows in enumerate(clear, 1)])
 
 
 @pytest.mark.parametrize("mapped", [True, False])
@@ -53,7 +52,8 @@ def test_a_blank_is_what_one_more_galaxy_would_be(mapped):
         more = {"ra": np.r_[catalog["ra"], ra[row]], "dec": np.r_[catalog["dec"], dec[row]]}
         galaxy = xcore.extract(more, field, detections=sources, blanks=0)[-1]
         seen.add((int(galaxy["flag"]), bool(galaxy["detected"])))
-        if galaxy["flag"]:
+        assert table["blank1_near"][row] == (galaxy["flag"] == 8)
+        if galaxy["flag"] not in (0, 8):
             assert table["blank1_exposure"][row] == 0
         else:
             blank = [table[f"blank1_{name}"][row] for name in names]

@@ -12,7 +12,7 @@ from xcore.data.assumptions import Assumptions
 from xcore.data.counts import COUNT_COLUMNS, read_counts, recorded_spectrum
 from xcore.data.host_columns import GALAXY_SENTINELS, read_hosts
 from xcore.data.hosts import Hosts
-from xcore.data.samples.blanks import background_error, sky_columns
+from xcore.data.samples.blanks import background_error, flagged_rows, sky_columns
 from xcore.data.samples.checks import (
     refuse_repeats,
     refuse_respelled_fields,
@@ -246,7 +246,7 @@ def read_galaxies(
     assumptions: Assumptions | None = None,
     mass_maps: MassMaps | PathLike | None = None,
     use_flag: bool = True,
-    needs_hosts: bool = True,
+    to_stack: bool = False,
 ) -> Galaxies:
     """Read a table with one row per galaxy, detected or not.
 
@@ -279,9 +279,10 @@ def read_galaxies(
     mass_maps
         Joint maps of redshift and mass, matched by the column ``id``.
     use_flag
-        Leave out rows whose ``flag`` column is not 0, as `xcore extract` marks them.
-    needs_hosts
-        Leave out rows with no redshift or no mass, which only `stack` can use.
+        Leave out rows whose ``flag`` column is not 0, as `xcore extract` marks them. Those that
+        are only near another source stay, if blank positions show what such sources add.
+    to_stack
+        For `stack`: keep rows with no redshift or mass, and leave out those near another source.
 
     Returns
     -------
@@ -322,11 +323,11 @@ def read_galaxies(
     observations = [
         each._as_observation(*given)
         if isinstance(each, Galaxies)
-        else _observation(each, columns, use_flag, len(sources) > 1, *given)
+        else _observation(each, columns, use_flag, to_stack, len(sources) > 1, *given)
         for each, given in zip(sources, by_table, strict=True)
     ]
     if len(observations) == 1:
-        return _galaxies(observations[0].table, observations, stated, mass_maps, needs_hosts)
+        return _galaxies(observations[0].table, observations, stated, mass_maps, to_stack)
     if band is not None and len(set(map(str, one_each("band", band, len(sources))))) == 1:
         for each in observations:
             if recorded_spectrum(each.table).get("band", each.spectrum.band) != each.spectrum.band:
@@ -334,13 +335,14 @@ def read_galaxies(
                     f"{each.table.origin}: records another band than the one given for all the "
                     "tables. Give one band for each table, or none."
                 )
-    return _galaxies(*joined(observations), stated, mass_maps, needs_hosts)
+    return _galaxies(*joined(observations), stated, mass_maps, to_stack)
 
 
 def _observation(
     source: TableLike,
     columns: Mapping[str, str] | None,
     use_flag: bool,
+    to_stack: bool,
     one_of_several: bool,
     *given: Any,
 ) -> Observation:
@@ -350,9 +352,9 @@ def _observation(
         raise InputError(f"{table.origin}: has over {MAX_GALAXIES:,} rows; split it.")
     for name in table.aliases:
         table.column(name)
-    flagged = table.numbers("flag") != 0 if use_flag and "flag" in table else None
+    flagged, with_near = flagged_rows(table, with_near=not to_stack) if use_flag else (None, True)
     read = read_counts(table, ecf=ecf, eef=eef, skip=flagged)
-    counts: dict[str, Any] = vars(read) | sky_columns(table, read, flagged, ecf, eef)
+    counts: dict[str, Any] = vars(read) | sky_columns(table, read, flagged, with_near, ecf, eef)
     error = background_error(table, error, measured=bool(np.isfinite(read.background_ratio).any()))
     unusable = ({} if flagged is None else {"flag is not 0": flagged}) | counts.pop("unusable")
     refuse_repeats(table)
@@ -370,7 +372,7 @@ def _galaxies(
     observations: list[Observation],
     stated: Assumptions,
     mass_maps: MassMaps | PathLike | None,
-    needs_hosts: bool,
+    to_stack: bool,
 ) -> Galaxies:
     hosts = read_hosts(table, mass_maps, of="galaxies")
     known = {"z": hosts.adopted_z, "log_mass": hosts.adopted_log_mass}
@@ -383,7 +385,7 @@ def _galaxies(
         del whole["background_ratio"]
     if unwanted := [each.unwanted for each in observations if each.unwanted is not None]:
         unusable = {"not selected": reduce(np.logical_or, unwanted)} | unusable
-    if needs_hosts:
+    if not to_stack:
         unusable = unusable | {
             "blank z": np.isnan(known["z"]),
             "z is not above 0": known["z"] <= 0,

@@ -8,6 +8,7 @@ import numpy as np
 
 from xcore.arrays import Booleans, Floats, Integers
 from xcore.errors import InputError
+from xcore.data.samples import blanks
 from xcore.imaging.maps import Maps
 from xcore.imaging.psf import EXCLUSION, MAX_RADIUS
 from xcore.inference.executors import local_threads, run_jobs
@@ -29,7 +30,7 @@ class Flag(IntFlag):
     #: It holds a masked or NaN pixel.
     MASKED = 4
     #: It is close to a detection that is not its own.
-    NEAR_SOURCE = 8
+    NEAR_SOURCE = blanks.NEAR_SOURCE
     #: The map has no background there, or less of the annulus is left than the aperture's area.
     NO_BACKGROUND = 16
     #: It has no radius, or holds no pixel's centre.

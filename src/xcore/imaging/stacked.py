@@ -158,6 +158,7 @@ class _Sums:
         level, source = np.linalg.lstsq(
             parts @ np.c_[depth / depth.sum(), light / light.sum()], parts @ counts, rcond=None
         )[0]
+        source, level = (source, level) if source > 0 else (0.0, counts.sum())
         model = level * depth / depth.sum() + source * light / light.sum()
         depth = np.where(depth > 0, depth, np.nan)
         return Table(

@@ -13,11 +13,25 @@ from xcore.io.tables import Columns
 
 #: The fractional error of a ``background`` column's scale, unless the user gives one.
 BACKGROUND_ERR = 0.02
+#: The ``flag`` of a row that is close to a detection which is not its own, and otherwise usable.
+NEAR_SOURCE = 8
 _OWN = ("counts", "exposure", "background", "background_counts", "background_ratio")
 
 
+def flagged_rows(table: Columns, *, with_near: bool) -> tuple[Booleans | None, bool]:
+    """Those to leave out, and whether any that are near another source stay.
+
+    A bright galaxy is less often flagged so than a faint one, so leaving them out would favour AGN.
+    """
+    if "flag" not in table:
+        return None, True
+    flag = table.numbers("flag")
+    with_near = with_near and "blank1_near" in table and bool((flag == NEAR_SOURCE).any())
+    return (flag != 0) & ~((flag == NEAR_SOURCE) & with_near), with_near
+
+
 def sky_columns(
-    table: Columns, counts: Counts, skip: Booleans | None, ecf: float | None, eef: float | None
+    table: Columns, counts: Counts, skip: Booleans | None, with_near: bool, ecf: float | None, eef: float | None
 ) -> dict[str, Floats]:
     """Those that the table has, of:
 
@@ -29,7 +43,7 @@ def sky_columns(
     found = {}
     unused = np.any([*counts.unusable.values(), *([] if skip is None else [skip])], axis=0)
     names = takewhile(lambda name: f"{name}_counts" in table, (f"blank{k}" for k in count(1)))
-    if blanks := [_blank(table, name, unused, ecf, eef) for name in names]:
+    if blanks := [_blank(table, name, unused, with_near, ecf, eef) for name in names]:
         found["blank positions"] = np.stack(blanks, axis=1)
     # A radius in kpc or pixels is not one that gives an area on the sky.
     if "radius" in table and getattr(table.unit("radius"), "physical_type", "angle") == "angle":
@@ -42,12 +56,14 @@ def sky_columns(
 
 
 def _blank(
-    table: Columns, name: str, skip: Booleans, ecf: float | None, eef: float | None
+    table: Columns, name: str, skip: Booleans, with_near: bool, ecf: float | None, eef: float | None
 ) -> Floats:
     """A blank's columns mean what the galaxy's do, so they go through the same reader."""
     aliases = {**table.aliases, **{own: f"{name}_{own}" for own in _OWN}}
     if f"{name}_background_counts" in table:
         del aliases["background"]
+    if not with_near and f"{name}_near" in table:
+        skip = skip | (table.numbers(f"{name}_near") != 0)
     read = read_counts(replace(table, aliases=aliases), ecf=ecf, eef=eef, skip=skip)
     columns = [read.counts, read.background, read.background_ratio, read.counts_per_flux]
     values = np.column_stack(columns).astype(np.float32)

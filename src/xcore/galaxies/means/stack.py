@@ -233,7 +233,7 @@ def _read(objects: Any, options: dict[str, Any]) -> tuple[Galaxies, bool]:
             "CSTACK's files are in several bands. Give an ecf for each, softest first."
         )
     options = options | ({"ecf": _ANY_ECF} if all(lacking) else {})
-    return read_galaxies(tables, **options, needs_hosts=False), not all(lacking)
+    return read_galaxies(tables, **options, to_stack=True), not all(lacking)
 
 
 def _opened(source: Any, options: dict[str, Any]) -> Columns:

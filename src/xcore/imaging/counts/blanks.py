@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
-from xcore.imaging.apertures import default_annulus
+from xcore.imaging.apertures import Flag, default_annulus
 from xcore.imaging.counts.neighbours import Pairs
 from xcore.imaging.psf import Profile
 from xcore.inference.seeds import stream
@@ -35,6 +35,7 @@ _COLUMNS = {
     "background_counts": np.int64,
     "background_ratio": np.float32,
     "exposure": np.float32,
+    "near": np.bool_,
 }
 
 
@@ -140,12 +141,16 @@ class Places(NamedTuple):
 def blank_columns(
     found: dict[str, np.ndarray], distance: Floats, profile: Profile
 ) -> dict[str, np.ndarray]:
-    """The table's columns, from what `measure_copies` found. A flagged blank is empty."""
+    """The table's columns, from what `measure_copies` found. 
+
+    A flagged blank is empty, unless it is only ``near`` another source.
+    """
     if found["flag"].shape[1] == 1:
         return {}
     lit, columns = _lit(found, distance, profile), {}
+    found = found | {"near": found["flag"] == Flag.NEAR_SOURCE}
     for copy in range(1, found["flag"].shape[1]):
-        unusable = np.flatnonzero((found["flag"][:, copy] > 0) | lit)
+        unusable = np.flatnonzero((found["flag"][:, copy] > 0) & ~found["near"][:, copy] | lit)
         for name in filter(found.__contains__, _COLUMNS):
             values = columns[f"blank{copy}_{name}"] = found[name][:, copy].astype(_COLUMNS[name])
             values[unusable] = np.nan if name == "background_ratio" else 0

@@ -105,7 +105,8 @@ def extract(
         ``background_counts`` and ``background_ratio``), ``exposure`` (s), ``ecf``
         (erg cm⁻² per count), ``eef``, ``radius`` (arcsec), ``field``, ``flag`` (see `Flag`) and,
         with detections, ``detected``. Each blank adds its counts, background and exposure, as
-        ``blank1_counts`` and so on; its exposure is 0 if it would be flagged.
+        ``blank1_counts`` and so on; its exposure is 0 if it would be flagged, except that
+        ``blank1_near`` marks one that is only near another source.
         A column of the catalogue with such a name is kept as ``input_<name>``.
         A field whose files cannot be used is left out, unless no other can: the metadata's
         ``UNREAD`` says why, and those of its rows that no other covers get bit 128 in ``flag``.
