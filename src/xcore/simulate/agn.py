@@ -78,7 +78,7 @@ class MockField:
         background = self.background * _DEPTHS
         trial = np.arange(1, 10 * self.background + 30)[:, None]
         least = 1 + (false_probability(trial, background) >= DETECTION_THRESHOLD).sum(axis=0)
-        return self.exposure * _DEPTHS * _EEF / self.ecf, background, least
+        return self.exposure * _DEPTHS * _EEF / self.ecf, background, least.astype(float)
 
     def area_curve(self) -> AreaCurve:
         """Against true flux, as in Georgakakis et al. (2008)."""

@@ -162,9 +162,9 @@ def _posterior(samples: list[_Sample], widths: Floats, start: Floats) -> tuple[F
 
     point = climb(ln_posterior, derivatives, start, close=0.05).point
     covariance = np.linalg.inv(derivatives(point)[1])
-    _, scores, news = zip(*terms(point), strict=True)
+    _, by_sample, news = zip(*terms(point), strict=True)
     errors = [np.einsum("ic,icd->id", n, s.errors) for n, s in zip(news, samples, strict=True)]
-    scores = widths * np.vstack(scores)
+    scores = widths * np.vstack(by_sample)
     others = np.column_stack([np.vstack(errors) / np.sqrt(_SURFACES), scores[:, ~free]])
     pulls = -covariance @ (scores * free).T @ others
     pulls[~free, -1] = 1.0

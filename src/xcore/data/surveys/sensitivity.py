@@ -80,7 +80,7 @@ def selection_curve(
     """
     faintest = float(np.log10(fluxes.flux.min()))
     # The catalogue's own limit is about as far below its faintest source as the next ones above.
-    limit = 2 * faintest - np.log10(np.sort(fluxes.flux)[:3].max()) - 1e-3
+    limit = 2 * faintest - float(np.log10(np.sort(fluxes.flux)[:3].max())) - 1e-3
     if measured and limit > curve.faintest:
         # A curve that runs on below it would have its empty tail read as a lack of faint AGN.
         # Ending it there costs information at worst, and no accuracy.

@@ -69,7 +69,7 @@ def _ldde(
     z: Any,
 ) -> Any:
     first = np.log10(1 + z_c * 10 ** (alpha * np.minimum(log_lx - log_la, 0)))
-    second = np.maximum(first, np.log10(1 + 3.0 * 10 ** (-0.1 * np.minimum(log_lx - 45.67, 0))))
+    second = np.maximum(first, np.log10(1 + 3.0 * 10 ** (-0.1 * np.minimum(log_lx - 44, 0))))
     s, x = np.log10(1 + z), log_lx - log_l0
     rise = (p1 + beta * (log_lx - 44)) * np.minimum(s, first)
     decline = p2 * (np.clip(s, first, second) - first) - 6.2 * np.maximum(s - second, 0)
@@ -118,7 +118,7 @@ LADE = _relation(
 )
 
 #: Luminosity-dependent density evolution, with the form and values of Ueda et al. (2014). The
-#: second break (z = 3 at log L = 45.67) and the slope of −6.2 beyond it are fixed.
+#: second break (z = 3 at log L = 44) and the slope of −6.2 beyond it are fixed.
 LDDE = _relation(
     "LDDE",
     _ldde,

@@ -47,7 +47,8 @@ def sources(surveys: list[Survey], cosmology: Cosmology, *, masses: bool = False
 def area_curves(surveys: list[Survey]) -> Figure:
     figure, (ax,) = plain_panels(1, f"log 2–10 keV {FLUX}", LOG_AREA)
     for survey, (_, colour, _) in zip(surveys, _entries(surveys), strict=True):
-        log_flux, log_area = survey.area_curve.traced(np.log10(survey.fluxes.flux.max()) + 0.3)
+        brightest = float(np.log10(survey.fluxes.flux.max()))
+        log_flux, log_area = survey.area_curve.traced(brightest + 0.3)
         ax.plot(log_flux - band_shift(survey.spectrum, LUMINOSITY_BAND), log_area, color=colour)
     return with_legend(figure, _entries(surveys))
 

@@ -79,7 +79,8 @@ class Detections:
         fixed = self.values[:, cells + free :].sum(axis=1)
         expected = np.append(self.galaxies[:free], self.reach.sum(axis=0) / self.widths)
         whole = LinearLikelihood.from_weights(self.values @ placing, fixed, expected, threads)
-        return replace(whole, ln_scale=whole.ln_scale + self.ln_scale - self.galaxies[free:].sum())
+        ln_scale = whole.ln_scale + self.ln_scale - float(self.galaxies[free:].sum())
+        return replace(whole, ln_scale=ln_scale)
 
     def split(self, theta: Floats) -> tuple[Floats, Floats]:
         """Draws of θ as the cells' densities and every survey's amplitude."""
