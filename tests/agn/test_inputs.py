@@ -11,7 +11,7 @@ from xcore import InputError
 from xcore.agn import Assumptions
 from xcore.data.assumptions import read_mass_function
 from xcore.data.surveys.area import AreaCurve, read_area_curve
-from xcore.data.surveys.plausibility import doubtful_excess
+from xcore.data.surveys.catalogues.plausibility import doubtful_excess
 from xcore.io.mass_maps import MassMaps
 
 BAND = (0.5, 2.0)

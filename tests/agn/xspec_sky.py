@@ -41,7 +41,7 @@ def absorption(sky):
     return xcore.Absorption.from_function(density, sky.__name__)
 
 
-def simulated(seed, sky, band, *, model="scat", second=False, scale=1.0):
+def simulated(seed, sky, band, *, model="scat", second=False, **options):
     """Three fields of about 4,000 sources in all, selected in one band."""
     other = "hard" if band == "soft" else "soft"
     fields = [
@@ -56,6 +56,5 @@ def simulated(seed, sky, band, *, model="scat", second=False, scale=1.0):
             ("wide", 10, 1e4, 4, "xmm"),
         ]
     ]  # fmt: skip
-    return xcore.simulate_surveys(
-        seed, fields=fields, truth=XspecTruth(model=model), scale=scale, absorption=absorption(sky)
-    )
+    options.setdefault("truth", XspecTruth(model=model))
+    return xcore.simulate_surveys(seed, fields=fields, absorption=absorption(sky), **options)

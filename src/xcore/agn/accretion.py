@@ -4,24 +4,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from xcore.agn.derived import AccretionFit
-from xcore.agn.fitting import WithinCells, fit_cells, fitted_redshifts
+from xcore.agn.fitting import Options, WithinCells, default_redshifts, fit_cells, fitted_redshifts
 from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.config import SurveysLike, as_surveys
 from xcore.data.surveys.survey import Survey
 from xcore.errors import InputError
 from xcore.inference.model import Model
 from xcore.models.cells import CellPrior
-from xcore.physics.cells import LAMBDA_EDGES, MAX_Z, Z_EDGES, CellGrid, checked_edges, extended
+from xcore.physics.cells import LAMBDA_EDGES, MAX_Z, CellGrid, checked_edges, extended
 from xcore.response.sources.expected import Population
 
 
 def fit_accretion(
     surveys: SurveysLike,
     *,
-    z_bins: ArrayLike = Z_EDGES,
+    z_bins: ArrayLike | None = None,
     lambda_bins: ArrayLike = LAMBDA_EDGES,
     mass_bins: ArrayLike | None = None,
     within_cells: WithinCells = "smooth",
+    mass_trend: bool | None = None,
+    cosmic_variance: bool = True,
     assumptions: Assumptions | None = None,
     prior: CellPrior | type[Model] = "walk",
     seed: int = 0,
@@ -35,13 +37,19 @@ def fit_accretion(
     surveys
         A `Survey`, a list of them, or their TOML file.
     z_bins, lambda_bins
-        Edges of redshift and log λ; the paper's by default. What lies beyond them is fitted too,
-        on the paper's edges, because sources scatter across.
+        Edges of redshift and log λ; the paper's by default, with finer redshifts for a local
+        sample. What lies beyond them is fitted too, because sources scatter across.
     mass_bins
-        Edges of log M, for a separate P in each mass bin. By default one P holds for all masses.
+        Edges of log M, for a separate P in each bin, which is the mean over its galaxies. By
+        default P is that at log M = 10.5.
     within_cells
         ``"smooth"`` lets P slope in λ and redshift within each cell, and gives its mean over log λ
         and volume. ``"constant"`` is the paper's staircase, about 0.1 dex below a smooth P.
+    mass_trend
+        Whether P changes smoothly with mass, as it does unless the cells are constant. Without
+        that, one P holds for all the masses of a bin, as in the paper.
+    cosmic_variance
+        Whether the intervals include each field's.
     assumptions
         The cosmology, the mass function, the definition of λ, the normal galaxies and the
         absorption. By default λ is intrinsic, and P is that of Compton-thin AGN.
@@ -66,14 +74,14 @@ def fit_accretion(
     (3, 2, 2)
     """
     assumptions = Assumptions.of(assumptions)
-    masses = assumptions.mass_range
+    masses, listed = assumptions.mass_range, with_masses(as_surveys(surveys, assumptions))
+    z_bins = default_redshifts(listed) if z_bins is None else z_bins
     bins = CellGrid(
         quantity="log_lambda",
         edges=checked_edges("lambda_bins", lambda_bins, -12, 5),
         z_edges=checked_edges("z_bins", z_bins, 0, MAX_Z),
         mass_edges=checked_edges("mass_bins", masses if mass_bins is None else mass_bins, *masses),
     )
-    listed = with_masses(as_surveys(surveys, assumptions))
     grid = CellGrid(
         quantity="log_lambda",
         edges=extended(bins.edges, LAMBDA_EDGES),
@@ -82,8 +90,11 @@ def fit_accretion(
     )
     if grid.shape[2] < 2:
         raise InputError("lambda_bins makes one cell, in which P is fixed. Give more edges.")
-    population = Population(grid, assumptions)
-    return fit_cells(AccretionFit, listed, bins, population, within_cells, prior, seed, ess, jobs)
+    trend = within_cells == "smooth" if mass_trend is None else mass_trend
+    options = Options(within_cells, trend, cosmic_variance, seed, ess)
+    return fit_cells(
+        AccretionFit, listed, bins, Population(grid, assumptions), prior, options, jobs
+    )
 
 
 def with_masses(surveys: list[Survey]) -> list[Survey]:

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 
 from xcore.agn.cuts import incomplete
 from xcore.agn.survey_fit import SurveyFit
+from xcore.agn.within.by_mass import Basis, ByMass
+from xcore.agn.within.masses import PIVOT, Slices, sliced
 from xcore.answers.estimate import Estimate, bins_axis
 from xcore.answers.status import Doubt, free_of
 from xcore.arrays import Booleans, Floats
@@ -39,6 +41,7 @@ TOLERATED_ERROR = 0.25
 THICK_STEP = 0.25
 _MOST_DERIVED = 1200  # draws, evenly thinned, behind a derived quantity
 _TOLERATED_SHARE = 0.1  # of a derived number, that may come from cells that are not constrained
+_NEAR_EDGE = 0.25  # of a cell's volume
 _FEWEST_SOURCES, _WIDEST = 3.0, 1.0  # of a constrained cell: detections, and dex of its 90 % band
 
 
@@ -56,6 +59,11 @@ class CellFit(SurveyFit):
         mean, as [redshift, mass, fine cell]. Derived quantities follow this shape.
     detections : ndarray, shape grid.shape
         The sources that each cell supplies to all the surveys, on average.
+    fine_density, fine_detections, without_redshift : ndarray
+        On finer redshifts and slices of mass: the mean density in fine cells, the detections in
+        each cell, and for each survey the chance of lacking a redshift.
+    trends, mass_function_errors : ndarray
+        For each draw of P: the coefficients of its trend with mass, and the errors of ψ.
     integral_error
         The most that the integrals' Monte Carlo error moves any cell, in standard deviations.
     settings
@@ -69,14 +77,48 @@ class CellFit(SurveyFit):
     detections: Floats
     integral_error: float
     settings: dict[str, Any]
+    fine_density: Floats | None = None
+    fine_detections: Floats | None = None
+    without_redshift: Floats | None = None
+    trends: Floats | None = None
+    mass_function_errors: Floats | None = None
 
     symbol: ClassVar[str]
     unit: ClassVar[str]
 
     @cached_property
     def population(self) -> Population:
-        """On the ``fine_edges``."""
-        return Population(replace(self.grid, edges=self.fine_edges), self.assumptions)
+        """On the ``fine_edges``, and in slices of mass if P has a trend."""
+        grid = self.grid if self.trends is None else sliced(self.grid)
+        return Population(replace(grid, edges=self.fine_edges), self.assumptions)
+
+    @cached_property
+    def _by_mass(self) -> ByMass:
+        errors, seen = self.mass_function_errors, self.fine_detections
+        return ByMass(
+            Slices.of(self.grid, self.assumptions),
+            self.draws[self._thinned],
+            self.draws.mean(axis=0),
+            None if self.trends is None else self.trends[self._thinned],
+            None if errors is None else errors[self._thinned],
+            None if seen is None else np.tensordot(self._z_shares(0.0), seen, 1),
+        )
+
+    def _z_shares(self, beyond: float) -> Floats:
+        """As [bin, fine redshift]: how much of each lies ``beyond`` a share of the bin's volume."""
+        volume = self.assumptions.cosmology.comoving_volume
+        edges, fine = volume(self.grid.z_edges)[:, None], volume(self.grid.refined().z_edges)
+        nearest = edges[:-1] + beyond * np.diff(edges, axis=0)
+        return np.diff(fine.clip(nearest, edges[1:])) / np.diff(fine)
+
+    @property
+    def _near_edge(self) -> Booleans:
+        """Cells whose mean would rest on the evolution beyond where they are seen."""
+        if self.fine_detections is None:
+            return np.zeros(self.grid.shape, bool)
+        far = np.tensordot(self._z_shares(_NEAR_EDGE), self.fine_detections, 1)
+        firsts = np.searchsorted(sliced(self.grid).mass_edges, self.grid.mass_edges[:-1])
+        return np.add.reduceat(far, firsts, axis=1) < np.minimum(1, self.detections / 4)
 
     @property
     def mean_z(self) -> Floats:
@@ -96,6 +138,7 @@ class CellFit(SurveyFit):
             Doubt("not_converged", "its chains did not mix", unmixed.reshape(cut.shape)),
             Doubt("incomplete", "a catalogue is cut short of it", cut),
             Doubt("too_few", "it holds under three sources", self.detections < _FEWEST_SOURCES),
+            Doubt("extrapolated", "only its near edge is seen", self._near_edge),
             Doubt("unconstrained", "its 90 % interval is over 1 dex", high >= low * 10**_WIDEST),
         )
 
@@ -123,17 +166,22 @@ class CellFit(SurveyFit):
         if not (self.grid.with_mass or np.isin(edges.round(6), self.grid.edges.round(6)).all()):
             raise InputError(f"lx_bins must be among the fitted edges, {self.grid.edges.tolist()}.")
         responses = [self.population.mean_response(*pair) for pair in pairwise(edges)]
-        weights = self.population.by_bin(np.stack(responses, axis=3)) * np.diff(edges)
+        weights = self._over_hosts(np.stack(responses, axis=3)) * np.diff(edges)
         axis = bins_axis("log_lx", edges)
         thin = self._integral("density", "1 / Mpc3", weights, axis)
         if not with_thick:
             return thin
         parts = [
-            (log_lx, self.population.by_bin(response)[..., None] * inside)
+            (log_lx, self._over_hosts(response)[..., None] * inside)
             for inside, (low, high) in zip(np.eye(len(edges) - 1), pairwise(edges), strict=True)
             for log_lx, response in self._slices(low, high)
         ]
         return self._with_thick(thin, parts, axis)
+
+    def _over_hosts(self, weights: Floats) -> Floats:
+        """From [slab, mass bin of `population`, ...] to [redshift bin, node of mass, ...]."""
+        by_bin = np.tensordot(self._by_mass.of_slices, self.population.by_bin(weights), (1, 1))
+        return by_bin.swapaxes(0, 1)
 
     def _slices(self, low: float, high: float) -> Iterator[tuple[float, Floats]]:
         """The middle of each slice of a range of log L_X, and its AGN per unit density."""
@@ -142,13 +190,17 @@ class CellFit(SurveyFit):
             yield (below + above) / 2, self.population.mean_response(below, above) * (above - below)
 
     def _with_thick(
-        self, thin: Estimate, parts: Iterable[tuple[float, Floats]], axis: dict[str, Floats]
+        self,
+        thin: Estimate,
+        parts: Iterable[tuple[float, Floats]],
+        axis: dict[str, Floats],
+        of: Basis = "volume",
     ) -> Estimate:
         """An integral with its Compton-thick AGN, from its weights in slices of log L_X."""
         draws = thin.draws.copy()
         for log_lx, weights in parts:
             thick = self._shares(np.array(log_lx), self.mean_z, self._thinned)[..., THICK, None]
-            draws += thick * self._integral("", "", weights, axis).draws
+            draws += thick * self._integral("", "", weights, axis, of=of).draws
         return replace(thin, name=f"{thin.name}_with_thick", draws=draws)
 
     @property
@@ -165,22 +217,23 @@ class CellFit(SurveyFit):
         return replace(density, name=name, unit="1 / (dex Mpc3)", draws=per_dex)
 
     def _integral(
-        self, name: str, unit: str, weights: Floats, *axes: dict[str, Floats]
+        self, name: str, unit: str, weights: Floats, *axes: dict[str, Floats], of: Basis = "volume"
     ) -> Estimate:
         """Σ density × ``weights`` over the cells of each redshift bin.
 
-        ``weights`` broadcasts to [*profile.shape, ...], with a last axis for each of ``axes``,
-        or one.
+        ``weights`` broadcasts to [redshift, node of mass, fine cell, ...], with a last axis for
+        each of ``axes``, or one.
         """
         extra, z = weights.shape[-max(len(axes), 1) :], self.grid.slices(self.bins)[0]
-        cells = self.grid.shape[1] * self.grid.shape[2]
-        fine = np.broadcast_to(weights, self.profile.shape + extra)[z]
+        bins, draws, mean, within = self._by_mass.at_nodes(of)
+        profile, cells = self.profile[:, bins], len(bins) * self.grid.shape[2]
+        fine = np.broadcast_to(weights, profile.shape + extra)[z]
         owned = self.grid.cells_of(self.fine_edges) == np.arange(self.grid.shape[2])[:, None]
-        matrix = (owned * self.profile[z, :, None]) @ fine.reshape(*fine.shape[:3], -1)
+        matrix = (owned * profile[z, :, None]) @ fine.reshape(*fine.shape[:3], -1)
         matrix = matrix.reshape(len(matrix), cells, -1)
-        draws = self.draws[self._thinned, z].reshape(-1, len(matrix), cells)
-        mean = self.draws[:, z].mean(axis=0).reshape(-1, 1, cells)
-        total, firm = mean @ matrix, (mean * self.constrained[z].reshape(mean.shape)) @ matrix
+        draws, mean = draws[:, z].reshape(-1, len(matrix), cells), mean[z].reshape(-1, 1, cells)
+        firm = (self.constrained[:, bins] & within)[z].reshape(mean.shape)
+        total, firm = mean @ matrix, (mean * firm) @ matrix
         share = 1 - np.divide(firm, total, out=np.zeros_like(total), where=total > 0)
         values = (draws.swapaxes(0, 1) @ matrix).swapaxes(0, 1).reshape(*draws.shape[:2], *extra)
         axes = (bins_axis("z", self.bins.z_edges), *axes)
@@ -227,9 +280,11 @@ class CellFit(SurveyFit):
             "normal_galaxies": assumed.normal_galaxies,
             **self._absorption(),
             **self.settings,
+            **({"log_mass": PIVOT} if self.trends is not None and self.grid.shape[1] == 1 else {}),
             "sampler": str(self.diagnostics),
             "integral_error": round(self.integral_error, 4),
             "warnings": self.warnings,
+            **({"notes": self.notes} if self.notes else {}),
         }
 
     @property
@@ -267,6 +322,6 @@ def derived(
     name: str, unit: str, axes: tuple[Mapping[str, Floats], ...], draws: Floats, share: Floats
 ) -> Estimate:
     """Numbers of which this ``share`` comes from cells that are not constrained."""
-    reason = "over a tenth of it comes from cells that are not constrained"
+    reason = "over a tenth of it comes from cells, or masses, that are not constrained"
     doubt = Doubt("extrapolated", reason, share > _TOLERATED_SHARE)
     return Estimate(name, unit, axes, draws, (doubt,), unconstrained_share=share)

@@ -5,21 +5,30 @@ from typing import Any
 import numpy as np
 
 from xcore.agn.cuts import find_cuts
+from xcore.agn.within.smooth import field_variances
 from xcore.arrays import Floats
-from xcore.data.surveys.plausibility import doubtful_excess
+from xcore.data.surveys.catalogues.plausibility import doubtful_excess
 from xcore.data.surveys.survey import Survey
 from xcore.physics.instruments import curve_label
+from xcore.response.sources.detections import Detections
 from xcore.response.sources.expected import Population
 from xcore.response.sources.integrals import within_grid
 
+_SHOWN = 12  # outliers of one survey, in a message
+_MOST_OUTLIERS = 0.05  # of a survey; more suggest a wrong column
+
 
 def take_census(
-    surveys: list[Survey], population: Population, agn: Floats, galaxies: Floats, amplitudes: Floats
+    surveys: list[Survey], population: Population, sources: Detections, theta: Floats
 ) -> list[dict[str, Any]]:
-    """What went into the fit from each survey, and how many sources the fit expects there.
-
-    ``galaxies`` are the numbers at an amplitude of 1, and ``amplitudes`` are [draw, survey].
-    """
+    """What went into the fit from each survey, and how many sources the fit expects there."""
+    densities, amplitudes = sources.split(theta)
+    by_z = (sources.reach * densities.mean(axis=0)).reshape(len(surveys), *sources.grid.shape)
+    by_z = by_z.sum(axis=(2, 3))
+    scatter = np.sqrt((by_z**2 * field_variances(surveys, population)).sum(axis=1))
+    odd = np.zeros(sum(map(len, surveys)), bool)
+    odd[sources.sources] = sources.outlying(theta) > 0.5
+    outliers = np.split(odd, np.cumsum([len(survey) for survey in surveys])[:-1])
     return [
         {
             "survey": survey.name,
@@ -34,13 +43,23 @@ def take_census(
             "fitted": int(within_grid(survey, population).sum()),
             "expected": round(float(from_agn + published * amplitude.mean()), 1),
             "expected_galaxies": round(float(published * amplitude.mean()), 1),
+            "cosmic_scatter": round(float(clustering), 1),
+            "outliers": survey.rows[outlying].tolist(),
+            "under_curve": survey.under_curve,
+            "covers": [list(each) for each in survey.covers],
             "arf": curve_label(survey.spectrum.arf),
             **_doubts(survey),
             **_amplitude(amplitude),
             **find_cuts(survey, population.grid, population.assumptions),
         }
-        for survey, from_agn, published, amplitude in zip(
-            surveys, agn, galaxies, amplitudes.T, strict=True
+        for survey, from_agn, published, amplitude, clustering, outlying in zip(
+            surveys,
+            by_z.sum(axis=1),
+            sources.galaxies,
+            amplitudes.T,
+            scatter,
+            outliers,
+            strict=True,
         )
     ]
 
@@ -67,15 +86,46 @@ def census_rows(census: list[dict[str, Any]], names: list[str]) -> list[dict[str
     return rows
 
 
+def census_notes(census: list[dict[str, Any]]) -> list[str]:
+    """The sources that a fit set aside, and why."""
+    found = []
+    for row in census:
+        name = row["survey"]
+        if count := row.get("under_curve"):
+            found.append(
+                f"Survey {name!r}: {count:,} of its sources are fainter than its area curve "
+                "reaches, and were left out."
+            )
+        for other, lost, total in row.get("covers", ()):
+            fate = "Those were left out, with their share of its area"
+            found.append(
+                f"Survey {other!r} has {lost:,} of its {total:,} sources on the sky of {name!r}. "
+                f"{fate if any(each['survey'] == other for each in census) else 'It was left out'}."
+            )
+        if rows := row.get("outliers"):
+            shown = ", ".join(map(str, rows[:_SHOWN])) + ", …" * (len(rows) > _SHOWN)
+            found.append(
+                f"Survey {name!r}: the fit took these rows as spurious, or as having a wrong "
+                f"redshift or mass: {shown}."
+            )
+    return found
+
+
 def census_warnings(census: list[dict[str, Any]]) -> list[str]:
     """Surveys that disagree with the fit by more than chance and cosmic variance, or lost rows."""
     found = []
     for row in census:
         name, fitted, expected = row["survey"], row["fitted"], row["expected"]
-        if abs(fitted - expected) > max(4 * np.sqrt(expected + 1), 0.2 * expected):
+        variance = expected + 1 + row.get("cosmic_scatter", 0) ** 2
+        if abs(fitted - expected) > max(4 * np.sqrt(variance), 0.2 * expected):
             found.append(
                 f"Survey {name!r} has {fitted:,} sources where the fit expects {expected:,.0f}. "
                 "Check its band and area curve, and that its catalogue is complete."
+            )
+        if (odd := len(row.get("outliers", ()))) > max(3, _MOST_OUTLIERS * fitted):
+            found.append(
+                f"Survey {name!r} has {odd:,} sources that fit no population of AGN. Check its "
+                "columns of flux, redshift and mass."
             )
         if "over_sky" in row:
             found.append(

@@ -12,7 +12,7 @@ from xcore.errors import InputError
 from xcore.physics.cells import DOWNSIZING_EDGES
 from xcore.physics.obscuration import TABLE_LOG_LX
 from xcore.physics.quantities import checked
-from xcore.response.sources.expected import bolometric_slope
+from xcore.response.sources.expected import Population, bolometric_slope
 
 _PER_DEX = "1 / (dex Mpc3)"
 _STEP = 0.02  # dex, of the sums over luminosity, mass and λ
@@ -28,14 +28,19 @@ class AccretionFit(CellFit):
     KIND, symbol, unit = "accretion", "p", "1 / dex"
 
     def mean_lambda(self, log_lambda_min: float = -3.0, log_lambda_max: float = np.inf) -> Estimate:
-        """The mean λ of the galaxies between two limits (eq. 13, Fig. 10)."""
+        """The mean λ of the galaxies between two limits (eq. 13, Fig. 10).
+
+        With a trend and no bins of mass, it is that at log M = 10.5.
+        """
         checked("log_lambda", [log_lambda_min, log_lambda_max], "A limit")
         if not max(log_lambda_min, self.fine_edges[0]) < min(log_lambda_max, self.fine_edges[-1]):
             raise InputError("mean_lambda needs rising limits of log λ that overlap the grid.")
         edges = self.fine_edges.clip(log_lambda_min, log_lambda_max)
-        galaxies = self.population.galaxies
-        number = self._integral("", "", (galaxies * np.diff(edges))[..., None])
-        total = self._integral("", "", (galaxies * np.diff(10**edges) / np.log(10))[..., None])
+        galaxies = Population(self.grid, self.assumptions).galaxies
+        number, total = (
+            self._integral("", "", (galaxies * weights)[..., None], of="cells")
+            for weights in (np.diff(edges), np.diff(10**edges) / np.log(10))
+        )
         share = np.array([number.unconstrained_share, total.unconstrained_share]).max(axis=0)[:, 0]
         return derived("mean_lambda", "", number.axes, (total.draws / number.draws)[..., 0], share)
 
@@ -61,7 +66,8 @@ class AccretionFit(CellFit):
             weights = self._in_mass_bins(np.diff(edges)[:, None], masses)
         else:
             raise InputError("Give either limits of luminosity or a threshold in λ, not both.")
-        thin = self._integral("duty", "", weights, axis := {"log_mass": masses})
+        thin = self._integral("duty", "", weights, axis := {"log_mass": masses}, of="galaxy")
+        thin = replace(thin, draws=thin.draws.clip(max=1)) if self.trends is not None else thin
         if not with_thick:
             return thin
         log_lx = self.assumptions.accretion_rate.log_lx(
@@ -69,7 +75,7 @@ class AccretionFit(CellFit):
         )
         nearest = THICK_STEP * np.rint(log_lx.clip(*TABLE_LOG_LX[[0, -1]]) / THICK_STEP)
         parts = [(value, weights * (nearest == value)) for value in np.unique(nearest)]
-        return self._with_thick(thin, parts, axis)
+        return self._with_thick(thin, parts, axis, "galaxy")
 
     def host_mass_function(
         self,
@@ -93,7 +99,7 @@ class AccretionFit(CellFit):
             log_lambda = (edges[2:] + edges[1:-1]) / 2
         log_lambda = np.atleast_1d(checked("log_lambda", log_lambda))
         limits = rate.log_lambda(np.array([[log_lx_min], [log_lx_max]]), log_lambda)
-        hosts = self.population.by_bin(np.diff(self.population.galaxies_below(limits), axis=2))
+        hosts = self._over_hosts(np.diff(self.population.galaxies_below(limits), axis=2))
         inside = (edges[:-1, None] <= log_lambda) & (log_lambda < edges[1:, None])
         return self._integral("phi", _PER_DEX, hosts * inside, {"log_lambda": log_lambda})
 
@@ -102,6 +108,12 @@ class AccretionFit(CellFit):
         density = self.space_density(lx_bins)
         galaxies = self.population.galaxies.sum(axis=1)
         fraction = density.draws / galaxies[self.grid.slices(self.bins)[0]]
+        if (units := self.mass_function_errors) is not None:
+            # Most galaxies lie near the least mass.
+            errors = self._by_mass.slices.errors(
+                units[self._thinned], self.grid.mass_edges[:1] + 0.7
+            )
+            fraction *= np.exp(-errors[:, self.grid.slices(self.bins)[0]])
         return replace(density, name="duty", unit="", draws=fraction)
 
     def median_mass(self, lx_bins: ArrayLike = DOWNSIZING_EDGES) -> Estimate:
@@ -124,13 +136,15 @@ class AccretionFit(CellFit):
         """The mean L_X of the AGN in all galaxies, as [redshift, mass] (Fig. 18)."""
         masses = self._masses(log_mass)
         weights = self._in_mass_bins(self._cell_integrals(masses, growth=False), masses)
-        return self._integral("mean_lx", "erg / s", weights, {"log_mass": masses})
+        return self._integral("mean_lx", "erg / s", weights, {"log_mass": masses}, of="galaxy")
 
     def mean_growth_rate(self, log_mass: ArrayLike | None = None) -> Estimate:
         """The mean L_bol / (0.1 c²) of all galaxies, as [redshift, mass] (Fig. 19)."""
         masses = self._masses(log_mass)
         weights = self._in_mass_bins(self._cell_integrals(masses, growth=True), masses)
-        return self._integral("growth_rate", "solMass / yr", weights, {"log_mass": masses})
+        return self._integral(
+            "growth_rate", "solMass / yr", weights, {"log_mass": masses}, of="galaxy"
+        )
 
     def mass_luminosity_density(
         self, log_mass: ArrayLike | None = None, log_lx: ArrayLike | None = None
@@ -157,9 +171,8 @@ class AccretionFit(CellFit):
         return masses
 
     def _in_mass_bins(self, weights: Floats, masses: Floats) -> Floats:
-        """[cell, ..., mass] as [mass bin, cell, ..., mass], zero outside each mass's own bin."""
-        bins = np.searchsorted(self.grid.mass_edges[1:-1], masses, side="right")
-        return np.array([weights * (bins == index) for index in range(self.grid.shape[1])])
+        """[cell, ..., mass] as [node of mass, cell, ..., mass]."""
+        return np.array([weights * shares for shares in self._by_mass.of_masses(masses)])
 
     def _between(self, log_lx_min: float, log_lx_max: float, masses: Floats) -> Floats:
         _check_luminosities(log_lx_min, log_lx_max)

@@ -1,16 +1,19 @@
 """From surveys and a grid to the posterior of its cells."""
 
-from dataclasses import replace
-from typing import Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
 from xcore.agn.cells import TOLERATED_ERROR, CellFit
 from xcore.agn.census import take_census
 from xcore.agn.cuts import with_luminosity_cut
-from xcore.agn.obscured.tilts import Moves, Tilts
+from xcore.agn.obscured.tilts import Moves, Tilts, moved_parameters
 from xcore.agn.obscured.two_bands import fitted_tilts
-from xcore.agn.shapes import Shapes
+from xcore.agn.within.masses import Slices, mass_function_errors
+from xcore.agn.within.regression import DRAWS
+from xcore.agn.within.shapes import Nesting, Shapes
+from xcore.agn.within.smooth import Smooth
 from xcore.answers.fit import named_parameters
 from xcore.arrays import Floats
 from xcore.data.surveys.survey import Survey
@@ -28,9 +31,17 @@ from xcore.response.sources.expected import Population
 WithinCells = Literal["constant", "smooth"]
 
 MAX_CELLS = 1000
+_NEAR_EDGES = (0.02, 0.05, 0.1, 0.2)
 # For each source. Those of φ are cheaper, and at 256 their error would show in most fits.
 _POINTS = {"log_lambda": (256, 1024, 4096), "log_lx": (1024, 4096)}
 _ABSORBED_POINTS = _POINTS | {"log_lambda": (384, 1024, 4096)}
+
+
+def default_redshifts(surveys: list[Survey]) -> list[float]:
+    """The paper's edges. The first bin is divided while a third of all sources lie nearer."""
+    z = np.concatenate([survey.hosts.z.value for survey in surveys])
+    near = [edge for edge in _NEAR_EDGES if 3 * (z < edge).sum() > (z > 0).sum()]
+    return sorted([*Z_EDGES, *near])
 
 
 def fitted_redshifts(z_bins: Floats, surveys: list[Survey]) -> Floats:
@@ -56,30 +67,71 @@ def allowing_for_absorption(
     return surveys, replace(population, tilts=tilts.mean), tilts
 
 
-def cell_response(
-    surveys: list[Survey],
-    population: Population,
-    rng: np.random.Generator,
-    within_cells: WithinCells = "smooth",
-    points: int = 256,
-    jobs: int | None = None,
-) -> tuple[Detections, Floats, Floats, Floats]:
-    """The cells' response, and what their slopes give: `Shapes.uncertainty`, edges and profile."""
-    grid = population.grid
-    if within_cells == "constant":
-        flat = np.ones((1, grid.size)), grid.edges, np.ones(grid.shape)
-        return Detections.of(surveys, population, rng, points, jobs), *flat
-    if within_cells != "smooth":
-        raise InputError(f"within_cells is {within_cells!r}: choose 'constant' or 'smooth'.")
-    fine = replace(population, grid=grid.refined())
-    sources = Detections.of(surveys, fine, rng, points, jobs)
-    shapes = Shapes.fit(grid, fine, sources)
-    return (
-        sources.merged(grid, shapes.nesting.parents, shapes.relative),
-        shapes.uncertainty(sources.reach.sum(axis=0), rng),
-        fine.grid.edges,
-        shapes.profile(grid, fine.grid),
-    )
+@dataclass(frozen=True)
+class Options:
+    """Those that `fit_accretion` and `fit_xlf` share. A fit records them as its ``settings``."""
+
+    within_cells: WithinCells = "smooth"
+    mass_trend: bool = True
+    cosmic_variance: bool = True
+    seed: int = 0
+    ess: float = 400
+
+
+@dataclass(frozen=True, eq=False)
+class CellResponse:
+    """The ``sources`` in a grid's cells, and the ``smooth`` fit on finer ones that shaped them.
+
+    ``relative`` is each fine cell's density over its cell's mean. ``factors`` are [draw, cell]:
+    how each cell's mean changes with that draw of all that was fitted within it.
+    """
+
+    sources: Detections
+    smooth: Smooth
+    nesting: Nesting
+    relative: Floats
+    factors: Floats
+
+    @classmethod
+    def of(
+        cls,
+        surveys: list[Survey],
+        population: Population,
+        rng: np.random.Generator,
+        options: Options,
+        points: int = 256,
+        jobs: int | None = None,
+    ) -> Self:
+        grid, fine = population.grid, replace(population, grid=population.grid.refined())
+        how = {"trend": options.mass_trend, "clustered": options.cosmic_variance}
+        smooth, nesting = (
+            Smooth.fit(surveys, fine, rng, points, jobs, **how),
+            Nesting.of(grid, fine),
+        )
+        reach = smooth.sources.reach.sum(axis=0)
+        relative, factors = np.ones(fine.grid.size), np.ones(1)
+        if options.within_cells == "smooth":
+            shapes = Shapes.fit(nesting, smooth.sources, smooth.basis, smooth.whole)
+            relative, factors = shapes.relative, shapes.uncertainty(reach, rng)
+        within = (nesting.over_cell > 0) * (reach * relative + 1e-200)
+        factors = factors * within.sum(axis=1) / (within @ smooth.gains.T).T
+        merged = smooth.sources.merged(grid, nesting.parents, relative)
+        return cls(merged, smooth, nesting, relative, factors)
+
+    def within(self, density: Floats) -> dict[str, Any]:
+        """The fields of a `CellFit` that say how a mean ``density`` lies within its cells."""
+        grid, smooth, fine = self.sources.grid, self.smooth, self.smooth.sources.grid
+        means = (density[self.nesting.parents] * self.relative).reshape(fine.shape)
+        means = means[:, smooth.slices.bins] * smooth.by_mass
+        firsts = np.unique(grid.cells_of(fine.edges), return_index=True)[1]
+        seen = np.add.reduceat(means * smooth.reach, firsts, axis=2)
+        return {
+            "fine_edges": fine.edges,
+            "profile": self.nesting.profile(self.relative, grid, fine),
+            "fine_density": means.astype(np.float32),
+            "fine_detections": seen.astype(np.float32),
+            "without_redshift": smooth.without_redshift,
+        }
 
 
 def fit_cells[Kind: CellFit](
@@ -87,65 +139,72 @@ def fit_cells[Kind: CellFit](
     surveys: list[Survey],
     bins: CellGrid,
     population: Population,
-    within_cells: WithinCells,
     prior: CellPrior | type[Model],
-    seed: int,
-    ess: float,
+    options: Options,
     jobs: int | None,
 ) -> Kind:
     """Fit the population's grid, with more points if the integrals' error shows in the result."""
-    grid, assumptions = population.grid, population.assumptions
+    grid, assumptions, seed = population.grid, population.assumptions, options.seed
     if grid.size > MAX_CELLS:
         raise InputError(
             f"These bins make {grid.size:,} cells, with those that are fitted around them, and "
             f"the limit is {MAX_CELLS:,}. Use fewer bins."
         )
+    if options.within_cells not in get_args(WithinCells):
+        raise InputError(
+            f"within_cells is {options.within_cells!r}: choose 'constant' or 'smooth'."
+        )
     cells = free_cells(grid, prior) if isinstance(prior, str) else build(prior, grid)
     cells.check(grid.size)
     rng, name = stream(seed, grid.quantity), prior if isinstance(prior, str) else prior.__name__
-    threads, stretch = jobs or usable_cores(), STRETCH.get(name, STRETCH["walk"])
+    how: dict[str, Any] = {"ess": options.ess, "threads": jobs or usable_cores()}
+    how["stretch"] = STRETCH.get(name, STRETCH["walk"])
     with serial_blas():
         surveys, population, tilts = allowing_for_absorption(surveys, population, seed, jobs)
         for points in (_ABSORBED_POINTS if tilts else _POINTS)[grid.quantity]:
-            sources, factors, fine_edges, profile = cell_response(
-                surveys, population, rng, within_cells, points, jobs
-            )
-            model = joined(galaxy_amplitudes(sources.free), cells)
-            posterior = sample_posterior(
-                sources.likelihood(jobs), model, rng, ess=ess, threads=threads, stretch=stretch
-            )
+            response = CellResponse.of(surveys, population, rng, options, points, jobs)
+            model = joined(galaxy_amplitudes((sources := response.sources).free), cells)
+            posterior = sample_posterior(sources.likelihood(jobs), model, rng, **how)
             theta = model.theta(posterior.draws)
             error = float(sources.error_in_widths(theta[:: 1 + len(theta) // 2000]).max())
             if error <= TOLERATED_ERROR or not posterior.diagnostics.converged:
                 break
-    draws, amplitudes = sources.split(theta)
-    detections = sources.reach * draws.mean(axis=0)
+    draws = sources.split(theta)[0]
+    mean, picks = draws.mean(axis=0), rng.integers(DRAWS, size=len(draws))
+    detections = sources.reach.sum(axis=0) * mean
     # Where nothing is seen the slopes are not measured, and the prior alone sets the level.
-    seen = detections.sum(axis=0) >= 1
-    draws = draws * np.where(seen, factors, 1.0)[rng.integers(len(factors), size=len(draws))]
-    parameters, moves = posterior.draws[:, sources.free :], None
+    seen, trends = detections >= 1, response.smooth.trends
+    ln_factors, errors = np.log(response.factors) * seen, None
+    if grid.with_mass and assumptions.psi.uncertainty:
+        errors = mass_function_errors(grid.shape[0], rng)
+        ln_factors -= Slices.of(grid, assumptions).cell_errors(errors).repeat(grid.shape[2], 1)
+    changes, moves = ln_factors[picks], None
     if tilts:
-        moves = Moves.of(tilts, surveys, population, draws.mean(axis=0), len(draws), rng)
-        draws *= np.exp(moves.terms @ (moves.ln_factors * seen))
-        if not cells.compiled:
-            parameters = moves.of_parameters(cells, parameters, detections.sum(axis=0))
-    settings = {"within_cells": within_cells, "prior": name, "seed": seed, "ess": ess}
-    own = {} if cells.compiled else named_parameters(cells, parameters)
+        moves = Moves.of(tilts, surveys, population, mean, len(draws), rng)
+        changes += moves.terms @ (moves.ln_factors * seen)
+    own = {}
+    if not cells.compiled:
+        parameters = moved_parameters(
+            cells, posterior.draws[:, sources.free :], changes, detections
+        )
+        own = named_parameters(cells, parameters)
+    settings = {"prior": name, **asdict(options), "points": points}
+    if not grid.with_mass:
+        del settings["mass_trend"]
     return kind(
         **own,
+        **response.within(mean),
         tilts=moves.tilts if moves else None,
         two_band_sources=tilts.sources if tilts else None,
         bins=bins,
         grid=grid,
         assumptions=assumptions,
-        draws=draws.reshape(-1, *grid.shape),
-        fine_edges=fine_edges,
-        profile=profile,
-        detections=detections.sum(axis=0).reshape(grid.shape),
+        draws=(draws * np.exp(changes)).reshape(-1, *grid.shape),
+        trends=None if trends is None else trends[picks],
+        mass_function_errors=None if errors is None else errors[picks].astype(np.float32),
+        detections=detections.reshape(grid.shape),
         diagnostics=posterior.diagnostics,
-        census=take_census(
-            surveys, population, detections.sum(axis=1), sources.galaxies, amplitudes
-        ),
+        census=take_census(surveys, population, sources, theta),
         integral_error=error,
-        settings={**settings, "points": points},
+        settings=settings,
     )

@@ -4,7 +4,7 @@ from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.agn.cells import CellFit
-from xcore.agn.fitting import WithinCells, fit_cells, fitted_redshifts
+from xcore.agn.fitting import Options, WithinCells, default_redshifts, fit_cells, fitted_redshifts
 from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.config import SurveysLike, as_surveys
 from xcore.inference.model import Model
@@ -13,7 +13,6 @@ from xcore.physics.cells import (
     LX_EDGES,
     LX_RANGE,
     MAX_Z,
-    Z_EDGES,
     CellGrid,
     checked_edges,
     extended,
@@ -42,9 +41,10 @@ class LuminosityFit(CellFit):
 def fit_xlf(
     surveys: SurveysLike,
     *,
-    z_bins: ArrayLike = Z_EDGES,
+    z_bins: ArrayLike | None = None,
     lx_bins: ArrayLike = LX_EDGES,
     within_cells: WithinCells = "smooth",
+    cosmic_variance: bool = True,
     assumptions: Assumptions | None = None,
     prior: CellPrior | type[Model] = "walk",
     seed: int = 0,
@@ -74,14 +74,17 @@ def fit_xlf(
     >>> xcore.fit_xlf(surveys, z_bins=[0.5, 1, 2], lx_bins=[43, 44, 45]).density
     <Estimate of phi: 2 × 2 values, 4 constrained>
     """
+    listed, assumptions = as_surveys(surveys, assumptions), Assumptions.of(assumptions)
+    z_bins = default_redshifts(listed) if z_bins is None else z_bins
     z_edges = checked_edges("z_bins", z_bins, 0, MAX_Z)
     edges = checked_edges("lx_bins", lx_bins, *LX_RANGE)
     bins = CellGrid(quantity="log_lx", edges=edges, z_edges=z_edges)
-    listed, assumptions = as_surveys(surveys, assumptions), Assumptions.of(assumptions)
     grid = CellGrid(
         quantity="log_lx",
         edges=extended(edges, (*LX_EDGES, LX_RANGE[1])),
         z_edges=fitted_redshifts(z_edges, listed),
     )
-    population = Population(grid, assumptions)
-    return fit_cells(LuminosityFit, listed, bins, population, within_cells, prior, seed, ess, jobs)
+    options = Options(within_cells, False, cosmic_variance, seed, ess)
+    return fit_cells(
+        LuminosityFit, listed, bins, Population(grid, assumptions), prior, options, jobs
+    )

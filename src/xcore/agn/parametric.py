@@ -11,8 +11,11 @@ from xcore.agn.accretion import with_masses
 from xcore.agn.census import take_census
 from xcore.agn.cuts import cut_warnings
 from xcore.agn.fitting import allowing_for_absorption
-from xcore.agn.obscured.tilts import Moves, Tilts
+from xcore.agn.obscured.tilts import Moves, Tilts, moved_parameters
 from xcore.agn.survey_fit import SurveyFit
+from xcore.agn.within.masses import Slices, mass_function_errors
+from xcore.agn.within.regression import DRAWS
+from xcore.agn.within.smooth import Smooth
 from xcore.answers.estimate import Estimate
 from xcore.answers.status import Doubt, near_bounds
 from xcore.arrays import Booleans, Floats
@@ -30,7 +33,6 @@ from xcore.physics.cells import LAMBDA_EDGES, LX_RANGE, Z_EDGES, CellGrid, divid
 from xcore.physics.published.luminosity_functions import BROKEN_POWER_LAW, LADE, LDDE
 from xcore.physics.quantities import checked
 from xcore.physics.relations import Relation
-from xcore.response.sources.detections import Detections
 from xcore.response.sources.expected import Population
 
 if TYPE_CHECKING:
@@ -145,6 +147,8 @@ def fit_parametric(
     model: Relation | str = "lade",
     *,
     assumptions: Assumptions | None = None,
+    mass_trend: bool = True,
+    cosmic_variance: bool = True,
     seed: int = 0,
     sampler: Sampler | None = None,
     ess: float = 1000,
@@ -164,8 +168,8 @@ def fit_parametric(
         ``"ultranest"`` is the default if ``live_points`` is given. ``"hmc"`` gives no evidence.
     ess, live_points
         The effective sample size to run to, and UltraNest's live points: 200 unless given.
-    surveys, assumptions, seed, jobs
-        As in `fit_accretion`.
+    surveys, assumptions, mass_trend, cosmic_variance, seed, jobs
+        As in `fit_accretion`. With a trend, a law of λ is that at log M = 10.5.
 
     Returns
     -------
@@ -193,7 +197,10 @@ def fit_parametric(
         with_masses(listed)
     with serial_blas():
         listed, population, tilts = allowing_for_absorption(listed, population, seed, jobs)
-        sources = Detections.of(listed, population, rng, 1024, jobs)
+        smooth = Smooth.fit(
+            listed, population, rng, 1024, jobs, trend=mass_trend, clustered=cosmic_variance
+        )
+        sources = smooth.sources
         whole = joined(galaxy_amplitudes(sources.free), law)
         posterior = sample_posterior(
             sources.likelihood(jobs),
@@ -204,13 +211,10 @@ def fit_parametric(
             live_points=live_points,
             threads=jobs or usable_cores(),
         )
-    densities, amplitudes = sources.split(
-        whole.theta(posterior.draws[:: len(posterior.draws) // 200])
-    )
-    detections = sources.reach * densities.mean(axis=0)
-    draws, moves = posterior.draws[:, sources.free :], None
-    if tilts:
-        draws, moves = _moved(law, draws, detections.sum(axis=0), tilts, listed, population, rng)
+    theta = whole.theta(posterior.draws[:: len(posterior.draws) // 200])
+    detections = sources.reach.sum(axis=0) * sources.split(theta)[0].mean(axis=0)
+    draws = posterior.draws[:, sources.free :]
+    draws, moves = _moved(law, draws, detections, smooth.gains, tilts, listed, population, rng)
     return ParametricFit(
         name=relation.name,
         quantity=population.grid.quantity,
@@ -220,9 +224,7 @@ def fit_parametric(
         tilts=moves.tilts if moves else None,
         two_band_sources=tilts.sources if tilts else None,
         diagnostics=posterior.diagnostics,
-        census=take_census(
-            listed, population, detections.sum(axis=1), sources.galaxies, amplitudes
-        ),
+        census=take_census(listed, population, sources, theta),
         assumptions=assumptions,
         seed=seed,
     )
@@ -232,22 +234,32 @@ def _moved(
     law: Law,
     draws: Floats,
     detections: Floats,
-    tilts: Tilts,
+    gains: Floats,
+    tilts: Tilts | None,
     surveys: list[Survey],
     population: Population,
     rng: np.random.Generator,
-) -> tuple[Floats, Moves]:
-    """The draws under tilts of their own. Those act smoothly, so a few redshifts serve."""
+) -> tuple[Floats, Moves | None]:
+    """The draws under `Smooth.gains`, tilts and errors of ψ of their own. A few redshifts serve."""
     grid = population.grid
     firsts = np.arange(0, grid.shape[0], _SLICES)
     law = Law(law.relation, replace(grid, z_edges=grid.z_edges[np.append(firsts, -1)]))
     density = law.theta(draws[:50]).mean(axis=0).reshape(law.grid.shape) / grid.widths
     by_cell = np.add.reduceat(detections.reshape(grid.shape), firsts).ravel()
+    gained = np.add.reduceat((gains * detections).reshape(-1, *grid.shape), firsts, axis=1)
+    # A mean of logarithms would be biased where few sources make the gains scatter widely.
+    changes = 1 - (gained.reshape(DRAWS, -1) + 1e-200) / (by_cell + 1e-200)
+    if grid.with_mass:
+        units = mass_function_errors(len(firsts), rng)
+        slices = Slices.of(law.grid, population.assumptions)
+        changes -= slices.cell_errors(units).repeat(grid.shape[2], axis=1)
+    changes, moves = changes[rng.integers(DRAWS, size=len(draws))], None
     with serial_blas():
-        moves = Moves.of(
-            tilts, surveys, replace(population, grid=law.grid), density, len(draws), rng
-        )
-        return moves.of_parameters(law, draws, by_cell), moves
+        if tilts:
+            coarse = replace(population, grid=law.grid)
+            moves = Moves.of(tilts, surveys, coarse, density, len(draws), rng)
+            changes += moves.terms @ moves.ln_factors
+        return moved_parameters(law, draws, changes, by_cell), moves
 
 
 def _relation(model: Relation | str) -> Relation:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from xcore.agn.census import census_warnings
+from xcore.agn.census import census_notes, census_warnings
 from xcore.agn.cuts import cut_warnings
 from xcore.answers.estimate import Estimate
 from xcore.answers.fit import Fit
@@ -27,8 +27,8 @@ class SurveyFit(Fit):
     Attributes
     ----------
     census
-        For each survey: its sources of each kind, the number that the fit expects, and the 90 %
-        interval of its normal galaxies' amplitude.
+        For each survey: its sources of each kind, the number that the fit expects, the 90 %
+        interval of its normal galaxies' amplitude, and the rows of its ``outliers``.
     tilts
         With absorption: how each draw's shares of N_H differ from the prior's, as [draw, tilt].
     two_band_sources : ndarray, shape (2, sources), or None
@@ -50,6 +50,11 @@ class SurveyFit(Fit):
         count = 0 if self.two_band_sources is None else self.two_band_sources.shape[1]
         fitted = f" Its shares were fitted to {count:,} sources that have two bands."
         return self.assumptions.absorption.statement() + fitted * self.tilts_fitted
+
+    @property
+    def notes(self) -> list[str]:
+        """The sources that it set aside: under an area curve, in an overlap, or as outliers."""
+        return census_notes(self.census)
 
     def obscured_fraction(self, log_lx: ArrayLike, z: ArrayLike) -> Estimate:
         """The share of Compton-thin AGN that have log N_H above 22, as [redshift, luminosity].

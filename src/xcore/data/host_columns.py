@@ -18,7 +18,11 @@ from xcore.physics.accretion import MASS_RATIO
 from xcore.physics.cosmology import MAX_REDSHIFT
 
 HOST_COLUMNS: tuple[str, ...] = (
-    *(f"{name}{end}" for name in ("z", "log_mass") for end in ("", "_err", "_err_lo", "_err_hi")),
+    *(
+        f"{name}{end}"
+        for name in ("z", "z_phot", "log_mass")
+        for end in ("", "_err", "_err_lo", "_err_hi")
+    ),
     *("z_spec", "z_pdf", "z_grid", "z_prior", "z_samples", "log_mass_samples", "sample_prior"),
     *("log_bh_mass", "id"),
 )
@@ -46,7 +50,7 @@ def read_hosts(
     if not (maps is None or isinstance(maps, MassMaps)):
         maps = MassMaps.read(maps)
     reader = _Reader(table, galaxies=of == "galaxies")
-    if not (maps or reader.has("z_spec", "z_pdf", "z_samples")):
+    if not (maps or reader.has("z_spec", "z_phot", "z_pdf", "z_samples")):
         table.column("z")
     if reader.galaxies and not (maps or reader.has("log_mass_samples")):
         table.column("log_mass")
@@ -111,7 +115,7 @@ class _Reader:
 
     def redshift(self, name: str) -> Floats:
         values = self.numbers(name)
-        if name == "z_spec":  # EAZY and FAST catalogues write −1
+        if name != "z":  # EAZY and FAST catalogues write −1
             values = np.where(values <= 0 if self.galaxies else values == -1, np.nan, values)
         remedy = "Give redshifts, not velocities or distances."
         self.table.refuse(name, values > MAX_REDSHIFT, f"is above {MAX_REDSHIFT:g}", remedy)
@@ -169,6 +173,11 @@ class _Reader:
     def redshifts(self) -> tuple[Measured, Booleans]:
         """The redshifts, and which are spectroscopic."""
         z, spectroscopic = self.measured("z", self.redshift("z"))
+        if self.has("z_phot") and not (self.galaxies and self.has("z")):
+            errors = "z_phot" if self.has("z_phot_err", "z_phot_err_lo") else "z"
+            other = self.measured(errors, self.redshift("z_phot"))[0]
+            pairs = zip(vars(other).values(), vars(z).values(), strict=True)
+            z = Measured(*(np.where(np.isnan(z.value), *pair) for pair in pairs))
         if not self.has("z_spec"):
             return z, spectroscopic
         exact = self.redshift("z_spec")

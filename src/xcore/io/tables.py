@@ -39,6 +39,16 @@ class Columns:
     origin: str
     aliases: Mapping[str, str] = field(default_factory=dict)
     unread: Unread = field(default_factory=dict, repr=False)
+    chosen: np.ndarray | None = field(default=None, repr=False)
+
+    @property
+    def row_numbers(self) -> np.ndarray:
+        """Of each row in its file, from 1."""
+        return np.arange(1, len(self) + 1) if self.chosen is None else self.chosen
+
+    def among(self, rows: Booleans) -> Columns:
+        """Some rows of a table that has been read whole. They keep their numbers in messages."""
+        return replace(self, table=self.table[rows], chosen=self.row_numbers[rows])
 
     def __len__(self) -> int:
         return len(self.table)
@@ -176,7 +186,7 @@ class Columns:
             return
         rows = np.flatnonzero(bad)
         column = self.column(name)
-        shown = ", ".join(f"row {row + 1} ({column[row]})" for row in rows[:3])
+        shown = ", ".join(f"row {self.row_numbers[row]} ({column[row]})" for row in rows[:3])
         more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
         raise InputError(
             f"{self.origin}: column {self.find(name)!r} {problem} in {shown}{more}. {remedy}"

@@ -205,22 +205,23 @@ cdef class Model:
 
     A slab is a redshift range within one bin of the grid and one of the mass function. `blur`
     is None, or each cell's chance of holding λ, against the λ of a median black hole.
-    `absorber` is None if no AGN is absorbed.
+    `absorber` is None if no AGN is absorbed. `ln_agreement` is None, or a term of the flux's
+    ln likelihood against log flux.
     """
 
     cdef readonly bint with_mass, with_galaxies
     cdef double faintest, sequence_slope, sequence_width
     cdef const double[::1] slab_edges, mass_edges, cell_edges
     cdef const int[::1] slab_bins
-    cdef Lookup by_z, by_luminosity, ln_mass_function, ln_galaxies, ln_hosts, blur
+    cdef Lookup by_z, by_luminosity, ln_mass_function, ln_galaxies, ln_hosts, blur, ln_agreement
     cdef Absorber absorber
 
     def __init__(
         self, *, with_mass, faintest, blur, slab_edges, slab_bins, mass_edges, cell_edges, by_z,
         by_luminosity, ln_mass_function, ln_galaxies, ln_hosts, sequence_slope, sequence_width,
-        absorber,
+        absorber, ln_agreement,
     ):
-        self.absorber = absorber
+        self.absorber, self.ln_agreement = absorber, ln_agreement
         self.with_mass, self.faintest, self.blur = with_mass, faintest, blur
         self.slab_edges, self.slab_bins = slab_edges, slab_bins
         self.mass_edges, self.cell_edges = mass_edges, cell_edges
@@ -243,6 +244,7 @@ cdef struct Placed:
 cdef inline void place(Model model, Points* points, Placed* placed) noexcept nogil:
     """Find the luminosities, and weight the points by dV/dz."""
     cdef double ln_volume[LANES]
+    cdef double ln_agreement[LANES]
     cdef int lane
     keep_within(model.slab_edges, points.z, points.weight)
     locate(model.slab_edges, points.z, placed.slab)
@@ -253,6 +255,10 @@ cdef inline void place(Model model, Points* points, Placed* placed) noexcept nog
     for lane in range(LANES):
         placed.log_lx[lane] += points.log_flux[lane]
         points.ln_weight[lane] += ln_volume[lane]
+    if model.ln_agreement is not None:
+        look_up(model.ln_agreement, NULL, 0, points.log_flux, ln_agreement)
+        for lane in range(LANES):
+            points.ln_weight[lane] += ln_agreement[lane]
     if model.with_mass:
         keep_within(model.mass_edges, points.log_mass, points.weight)
         look_up(model.ln_mass_function, placed.slab, 0, points.log_mass, placed.ln_mass_function)

@@ -43,6 +43,7 @@ _DEPTHS = 10 ** -np.linspace(0.0, 0.6, 12)  # exposure of equal parts of a field
 _FAINTEST = 0.05  # of the deepest part's limit; the chance of a detection there is under 1e-3
 _EEF, _PHOTO_Z_ERROR = 0.7, 0.1
 _Z_GRID = np.linspace(0.0, 6.0, 301)
+_CORRELATION_LENGTH = 8.5  # Mpc
 _OUTLIERS = 0.05  # of tabulated redshifts, which scatter six times as far
 
 
@@ -104,10 +105,12 @@ class Truth:
 
     Unless ``smooth``, P is averaged within the paper's cells, which makes it a staircase. It is
     that of Compton-thin AGN, which are absorbed as the ``assumptions`` say: by default not at all.
+    It holds at log M = 10.5, and rises by ``mass_slope`` dex for each dex of mass.
     """
 
     relation: Relation = BROKEN_POWER_LAW
     smooth: bool = True
+    mass_slope: float = 0.0
     assumptions: Assumptions = field(default_factory=lambda: Assumptions(absorption="none"))
 
     def log_transmission(
@@ -118,6 +121,10 @@ class Truth:
         transmission = self.assumptions.absorption.transmission
         tables = (np.log10(transmission(each, axes[1], axes[0][:, None])) for each in spectra)
         return np.array([interpn(axes, table, (z, log_nh)) for table in tables])
+
+    def hosts(self, log_mass: Floats, z: ArrayLike) -> Floats:
+        """ψ, times the factor by which P at each mass exceeds the relation's."""
+        return self.assumptions.psi(log_mass, z) * 10 ** (self.mass_slope * (log_mass - 10.5))
 
     def cell_means(self, grid: CellGrid | None = None) -> Floats:
         """The relation's P, averaged by volume within each cell, as [redshift, λ]."""
@@ -140,10 +147,7 @@ class Truth:
         inside = (np.abs(log_lambda + 2) < 4) * bolometric_slope(self.assumptions, log_lx)
         means = []
         for z in grid.z_edges[:-1, None] + np.diff(grid.z_edges)[:, None] * steps:
-            phi = [
-                (self.density(log_lambda, at) * inside) @ self.assumptions.psi(log_mass, at)
-                for at in z
-            ]
+            phi = [(self.density(log_lambda, at) * inside) @ self.hosts(log_mass, at) for at in z]
             means.append(0.02 * np.average(phi, 0, cosmology.volume_element(z)).mean(axis=1))
         return np.array(means)
 
@@ -166,10 +170,14 @@ class MockSurveys:
     fields: Sequence[MockField]
     catalogues: list[Table]
     truth: Truth
+    area_flux: str | None = None
+
+    def _keys(self, field: MockField) -> dict[str, Any]:
+        return field.keys | ({"area_flux": self.area_flux} if self.area_flux else {})
 
     def surveys(self) -> list[Survey]:
         return [
-            read_survey(catalogue, field.area_curve(), name=field.name, **field.keys)
+            read_survey(catalogue, field.area_curve(), name=field.name, **self._keys(field))
             for field, catalogue in zip(self.fields, self.catalogues, strict=True)
         ]
 
@@ -182,7 +190,8 @@ class MockSurveys:
             field_.area_curve().write(Path(folder, f"{name}_area.ecsv"))
             keys = {"name": name, "sources": f"{name}.fits", "area_curve": f"{name}_area.ecsv"}
             lines = (
-                f"{key} = {json.dumps(value)}\n" for key, value in (keys | field_.keys).items()
+                f"{key} = {json.dumps(value)}\n"
+                for key, value in (keys | self._keys(field_)).items()
             )
             entries.append("".join(["[[survey]]\n", *lines]))
         path = Path(folder, "surveys.toml")
@@ -202,6 +211,7 @@ def simulate_surveys(
     no_redshift: float = 0.01,
     galaxies: ArrayLike = 1.0,
     absorption: AbsorptionLike | None = None,
+    clustered: bool = False,
 ) -> MockSurveys:
     """Simulate detected sources.
 
@@ -209,7 +219,7 @@ def simulate_surveys(
     dex; ``no_mass`` and ``no_redshift`` are the shares of sources that lack one, at random.
     ``galaxies`` multiplies the number of normal galaxies, in all the fields or in each.
     ``absorption``, such as ``"ueda14"``, replaces the truth's. By default no AGN is absorbed, so
-    give the fit ``assumptions=mock.truth.assumptions``.
+    give the fit ``assumptions=mock.truth.assumptions``. ``clustered`` adds cosmic variance.
 
     Returns
     -------
@@ -230,6 +240,8 @@ def simulate_surveys(
     catalogues = []
     for field_, amplitude in zip(fields, np.broadcast_to(galaxies, len(fields)), strict=True):
         sky = _Sky(field_, truth, rng)
+        if clustered:
+            sky.cluster()
         populations = [sky.agn()]
         if truth.assumptions.normal_galaxies != "none":
             populations.append(sky.galaxies(amplitude))
@@ -265,6 +277,18 @@ class _Sky:
         # The least luminosity that could be detected in each shell.
         self.limits = self.faintest - self._log_flux_per_luminosity(self.z_edges[:-1])
 
+    def cluster(self) -> None:
+        """Vary the density of each slab of 0.1 in redshift, by Limber's equation for a power law."""
+        edges = np.arange(0, Z_EDGES[-1] + 0.05, 0.1)
+        distances = self.assumed.cosmology.comoving_distance(edges)
+        sides = (distances[1:] + distances[:-1]) / 2 * np.deg2rad(np.sqrt(self.field.area))
+        # 3.68 r₀^1.8 r^−0.8 is the projected correlation, whose mean in a square is 2.3 times
+        # that at its side. No correlation is left beyond 60 Mpc.
+        projected = 3.68 * _CORRELATION_LENGTH**1.8 * 2.3 * sides**-0.8 / (1 + sides / 60) ** 1.2
+        variances = np.log1p(projected / np.diff(distances))
+        factors = self.rng.lognormal(-variances / 2, np.sqrt(variances))
+        self.volumes = self.volumes * factors[np.searchsorted(edges, self.z) - 1]
+
     def agn(self) -> dict[str, Floats]:
         rate, step = self.assumed.accretion_rate, 0.05
         log_lambda = np.arange(-6 + step / 2, LAMBDA_EDGES[-1], step)
@@ -272,7 +296,10 @@ class _Sky:
         # Only hosts above some mass can be detected at each redshift and λ.
         least = rate.log_lambda(self.limits[:, None], log_lambda + step + 4 * rate.scatter)
         first = np.searchsorted(self.masses + 0.0125, least)
-        heavier = np.pad(self.psi[:, ::-1].cumsum(axis=1)[:, ::-1] * 0.025, ((0, 0), (0, 1)))
+        heavier = np.pad(
+            self.truth.hosts(self.masses, self.z[:, None])[:, ::-1].cumsum(axis=1)[:, ::-1] * 0.025,
+            ((0, 0), (0, 1)),
+        )
         hosts = np.take_along_axis(heavier, first, axis=1)
         shell, cell = self._draw(self.volumes[:, None] * p * hosts)
         target, node = hosts[shell, cell] * self.rng.random(len(shell)), np.empty_like(shell)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from xcore.agn.obscured.tilts import Tilts
-from xcore.agn.shapes import fit_surface
+from xcore.agn.within.regression import fit_surface
 from xcore.arrays import Floats, Integers
 from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.survey import Survey

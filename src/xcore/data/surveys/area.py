@@ -1,13 +1,16 @@
 """Area curves: the solid angle within which a survey detects a source of each flux."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from astropy import units
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.arrays import Floats, TableLike
+from xcore.data.surveys.catalogues.editing import scaled
 from xcore.errors import InputError
 from xcore.io.result import Result
 from xcore.io.tables import Columns, read_table
@@ -82,17 +85,18 @@ class AreaCurve(Result):
         )
 
 
-def read_area_curve(source: TableLike) -> AreaCurve:
+def read_area_curve(source: TableLike, scale: Mapping[str, float] | None = None) -> AreaCurve:
     """Read and check a table of ``flux`` or ``log_flux`` (erg/cm²/s) and ``area`` (deg²).
 
     A table of two columns with other names, or with no header, is read in that order. Negative
-    fluxes are logarithms.
+    fluxes are logarithms. ``scale`` has factors on ``flux`` and ``area``.
     """
     if isinstance(source, AreaCurve):
         source = Table({"log_flux": source.log_flux, "area": source.area}, units={"area": "deg2"})
     table = _with_our_names(
         read_table(source, expect=(*_FLUX_NAMES, "area"), names=("flux", "area"))
     )
+    table = scaled(table, scale or {})
     log_flux, area = _log_fluxes(table), table.numbers("area", "deg2")
     name, unit = str(table.find("area")).lower(), table.unit("area")
     if "arcmin" in name and not unit:
@@ -116,20 +120,32 @@ def _with_our_names(table: Columns) -> Columns:
     flux = next((table.find(name) for name in _FLUX_NAMES if name in table), None)
     names = table.table.colnames
     aliases = {"flux": flux} if flux else {}
-    if len(names) == 2:
+    if table.aliases:
+        aliases |= table.aliases
+    elif len(names) == 2:
         aliases["flux"] = flux or names[0]
         aliases["area"] = names[1 - names.index(aliases["flux"])]
     elif not (flux and "area" in table):
         raise InputError(
             f"{table.origin}: an area curve needs columns 'flux' (or 'log_flux') and 'area'. Its "
-            f"columns are {', '.join(names[:40])}."
+            f"columns are {', '.join(names[:40])}. Name two of them with area_columns = "
+            '{ flux = "NAME", area = "NAME" }.'
         )
     return Columns(table.table, table.origin, aliases)
 
 
+def log_fluxes(table: Columns, name: str) -> Floats:
+    """A column of logarithms, in erg/cm²/s. Its unit may be that of the flux or of the logarithm."""
+    unit = table.unit(name)
+    unit = getattr(unit, "physical_unit", unit) or units.one
+    return table.numbers(name) + np.log10(
+        unit.to(FLUX_UNIT) if unit.is_equivalent(FLUX_UNIT) else 1
+    )
+
+
 def _log_fluxes(table: Columns) -> Floats:
-    values = table.numbers("flux")
-    if not (values < 0).all():
+    values = log_fluxes(table, "flux")
+    if not (table.numbers("flux") < 0).all():
         values = table.numbers("flux", FLUX_UNIT)
         with np.errstate(all="ignore"):
             values = np.where(values == 0, _PLAUSIBLE_LOG_FLUX[0], np.log10(values))

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from os.path import isfile
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from xcore.data.assumptions import Assumptions
+from xcore.data.surveys.overlaps import without_overlaps
 from xcore.data.surveys.survey import Survey, read_survey
 from xcore.errors import InputError
 from xcore.io.files import PathLike
@@ -23,21 +25,27 @@ _TEXT = ((str,), "text in quotes")
 _PATHS = ("sources", "area_curve", "mass_maps")
 _AREAS = ("arf", "second_arf")  # each a name, a curve or a path
 _KEYS = {
-    **dict.fromkeys(("name", "area_flux", *_PATHS, *_AREAS), _TEXT),
+    **dict.fromkeys(("name", "area_flux", "where", *_PATHS, *_AREAS), _TEXT),
     **dict.fromkeys(("photon_index", "ecf", "eef", "total_area", "complete_above"), _NUMBER),
     "band": ((list,), "two energies in keV, as [0.5, 7.0]"),
     "second_band": ((list,), "two energies in keV, as [2.0, 7.0]"),
     **dict.fromkeys(("second_ecf", "second_photon_index"), _NUMBER),
     "columns": ((dict,), 'a table of names, as { z = "redshift" }'),
+    "area_columns": ((dict,), 'a table of names, as { flux = "S", area = "deg2" }'),
+    "blank": ((dict,), 'a table of conditions, as { z = "z_flag < 0" }'),
+    **dict.fromkeys(("scale", "area_scale"), ((dict,), "a table of factors, as { flux = 1e-14 }")),
 }
-_ITEMS = {"band": _NUMBER[0], "second_band": _NUMBER[0], "columns": _TEXT[0]}
+_ITEMS = {
+    **dict.fromkeys(("band", "second_band", "scale", "area_scale"), _NUMBER[0]),
+    **dict.fromkeys(("columns", "area_columns", "blank"), _TEXT[0]),
+}
+_STARTER = "`xcore surveys CATALOGUE AREA_CURVE` drafts the TOML file from your tables."
 
 
 def read_surveys(path: PathLike, *, arf: PathLike | None = None) -> list[Survey]:
     """Read each ``[[survey]]`` of a TOML file, whose keys are the arguments of `read_survey`.
 
-    Paths are relative to the file. The surveys must not overlap on the sky. ``arf`` serves the
-    surveys that name none.
+    Paths are relative to the file. ``arf`` serves the surveys that name none.
 
     Returns
     -------
@@ -54,7 +62,7 @@ def read_surveys(path: PathLike, *, arf: PathLike | None = None) -> list[Survey]
         document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{path}: cannot be read as TOML: {cause}") from error
+        raise InputError(f"{path}: cannot be read as TOML: {cause}. {_STARTER}") from error
     entries = document.pop("survey", None)
     if document:
         raise InputError(
@@ -72,7 +80,11 @@ def read_surveys(path: PathLike, *, arf: PathLike | None = None) -> list[Survey]
             options.setdefault("arf", arf)
             surveys.append(read_survey(**options))
         except InputError as error:
-            raise InputError(f"{path}, survey {options['name']!r}: {error}") from error
+            # A survey's columns are named in its entry, and not by an option.
+            text = re.sub(
+                r"--column (\w+)=NAME .*", rf'columns = {{ \1 = "NAME" }}. {_STARTER}', str(error)
+            )
+            raise InputError(f"{path}, survey {options['name']!r}: {text}") from error
     return _distinct(surveys)
 
 
@@ -88,7 +100,7 @@ def _files(path: PathLike, entry: Mapping[str, Any]) -> dict[str, Path]:
 
 
 def as_surveys(surveys: SurveysLike, assumptions: Assumptions | None = None) -> list[Survey]:
-    """A list of surveys, with the photon index of ``assumptions`` if they have one."""
+    """A list of surveys that share no sky, with the photon index of ``assumptions``, if any."""
     assumptions = Assumptions.of(assumptions)
     given = read_surveys(surveys) if isinstance(surveys, str | os.PathLike) else surveys
     listed = list(given) if isinstance(given, Sequence) else [given]
@@ -97,7 +109,7 @@ def as_surveys(surveys: SurveysLike, assumptions: Assumptions | None = None) -> 
             "Give surveys from read_survey or read_surveys, or their TOML file. A table of "
             "galaxies, detected or not, is for fit_rates, fit_distribution or fit_bins."
         )
-    return _distinct([survey.assuming(assumptions) for survey in listed])
+    return without_overlaps(_distinct([survey.assuming(assumptions) for survey in listed]))
 
 
 def _distinct(surveys: list[Survey]) -> list[Survey]:

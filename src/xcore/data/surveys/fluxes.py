@@ -6,15 +6,17 @@ import numpy as np
 
 from xcore.arrays import Floats, Integers
 from xcore.data.counts import APETOOL, Counts, read_counts
-from xcore.data.surveys.area import FLUX_UNIT
+from xcore.data.surveys.area import FLUX_UNIT, log_fluxes
 from xcore.errors import InputError
 from xcore.io.tables import Columns
 
 FLUX_COLUMNS: tuple[str, ...] = ("flux", "log_flux", "flux_err")
 PLAUSIBLE_FLUX = (1e-20, 1e-7)  # Sco X-1 is near the upper end
-_SMALLEST_ERROR = 1e-6  # of the flux; a smaller one is taken as none
-_TYPICAL_BACKGROUND = 1.5  # in errors of the flux: about 0.6 for Chandra, and 2 for XMM
+_SMALLEST_ERROR = 1e-3  # of the flux; a smaller one is taken as none
+#: In errors of a faint source's flux: about 0.6 for Chandra, and 2 for XMM.
+TYPICAL_BACKGROUND = 1.5
 _SMOOTHING = 0.05  # the least fractional error that a grid of trial fluxes resolves
+_UNDETECTED = 'To skip the rows that this band did not detect, add where = "{}".'
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,6 +29,8 @@ class Fluxes:
         The measured flux, and its standard deviation; zero for an exact one.
     counts, background, background_ratio, counts_per_flux
         As in `xcore.data.counts.Counts`, or None for catalogue fluxes.
+    typical_background
+        For catalogue fluxes, the background as a flux, where the whole catalogue has shown it.
     column
         The column that messages about a source's flux name.
     """
@@ -38,6 +42,20 @@ class Fluxes:
     background: Floats | None = None
     background_ratio: Floats | None = None
     counts_per_flux: Floats | None = None
+    typical_background: float | None = None
+
+    def __getitem__(self, rows: Integers) -> Fluxes:
+        arrays = {name: a[rows] for name, a in vars(self).items() if isinstance(a, np.ndarray)}
+        return replace(self, **arrays)
+
+    @property
+    def background_flux(self) -> Floats:
+        """The flux that would give each source as many counts as its background does."""
+        if self.background is not None and self.counts_per_flux is not None:
+            return self.background / self.counts_per_flux
+        if self.typical_background is not None:
+            return np.full(len(self.flux), self.typical_background)
+        return TYPICAL_BACKGROUND * self.error - 2 * self.flux.clip(max=0)
 
     @property
     def kind(self) -> str:
@@ -53,17 +71,15 @@ class Fluxes:
         mean = self.background[rows, None] + self.counts_per_flux[rows, None] * flux
         return self.counts[rows, None] * np.log(mean) - mean
 
-    def as_counts(self) -> Fluxes:
-        """With counts that give each flux and its error, but are no sharper than a grid resolves.
+    def as_counts(self, sharpest: float = _SMOOTHING) -> Fluxes:
+        """With counts that give each flux and its error, which is at least ``sharpest`` of it.
 
         A catalogue's error grows with its flux, so a normal one would put faint sources too low.
         """
-        error = np.maximum(self.error, _SMOOTHING * self.flux)
-        if self.counts is None or self.background is None or self.counts_per_flux is None:
-            background = _TYPICAL_BACKGROUND * self.error - 2 * self.flux.clip(max=0)
+        error, background = np.maximum(self.error, sharpest * self.flux), self.background_flux
+        if self.counts_per_flux is None:
             gain = (self.flux + background) / error**2
         else:
-            background = self.background / self.counts_per_flux
             gain = self.counts_per_flux * ((self.error + 1e-99) / (error + 1e-99)) ** 2
         counts = (gain * (self.flux + background)).clip(min=0)
         return replace(self, counts=counts, background=gain * background, counts_per_flux=gain)
@@ -89,7 +105,7 @@ def _from_counts(table: Columns, column: str, ecf: float | None, eef: float | No
         column,
         read.counts <= read.background,
         "is no more than the background",
-        "List only the sources that were detected in this band, with their total counts.",
+        f"Give total counts. {_UNDETECTED.format('counts > background')}",
     )
     return fluxes
 
@@ -98,7 +114,8 @@ def counted_fluxes(table: Columns, read: Counts, column: str, remedy: str) -> Fl
     """Of counts that must all be usable."""
     for reason, rows in read.unusable.items():
         if rows.any():
-            raise InputError(f"{table.origin}: row {rows.argmax() + 1} has {reason}. {remedy}")
+            row = table.row_numbers[rows.argmax()]
+            raise InputError(f"{table.origin}: row {row} has {reason}. {remedy}")
     variance = read.counts + read.background / read.background_ratio
     return Fluxes(
         flux=(read.counts - read.background) / read.counts_per_flux,
@@ -113,14 +130,15 @@ def counted_fluxes(table: Columns, read: Counts, column: str, remedy: str) -> Fl
 
 def _from_catalogue(table: Columns, column: str) -> Fluxes:
     if column == "log_flux":
-        flux = 10 ** table.numbers(column).clip(max=100)
+        flux = 10 ** log_fluxes(table, column).clip(max=100)
     else:
         flux = table.numbers(column, FLUX_UNIT)
     table.refuse(
         column,
         ~((flux > PLAUSIBLE_FLUX[0]) & (flux < PLAUSIBLE_FLUX[1])),
         "is blank, or fainter or brighter than any X-ray source",
-        "List only the sources that were detected in this band, with fluxes in erg/cm²/s.",
+        "Give erg/cm²/s, or a factor such as scale = { flux = 1e-14 }. "
+        + _UNDETECTED.format(f"{column} > {-30 if column == 'log_flux' else 0}"),
     )
     if "flux_err" not in table:
         return Fluxes(flux=flux, error=np.zeros_like(flux), column=column)

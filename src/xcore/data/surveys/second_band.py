@@ -32,6 +32,9 @@ class SecondBand:
     fluxes: Fluxes
     limits: Floats
 
+    def __getitem__(self, rows: Integers) -> SecondBand:
+        return replace(self, fluxes=self.fluxes[rows], limits=self.limits[rows])
+
     def spectrum(self, first: Spectrum) -> Spectrum:
         """With the ``first`` band's photon index, unless it was given its own."""
         return (

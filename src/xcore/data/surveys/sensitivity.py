@@ -1,15 +1,27 @@
 """Area curves against true flux, worked out from the sources themselves."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from xcore.data.surveys.area import WHOLE_SKY, AreaCurve
-from xcore.data.surveys.fluxes import Fluxes
-from xcore.data.surveys.number_counts import sky_sources
+from xcore.arrays import Floats
+from xcore.data.surveys.area import AreaCurve
+from xcore.data.surveys.fluxes import TYPICAL_BACKGROUND, Fluxes
+from xcore.data.surveys.number_counts import band_shift, sky_sources
 from xcore.errors import InputError
 from xcore.physics.spectrum import Spectrum
 
 _FEWEST_COMPLETE = 20  # sources that fix the Euclidean normalisation, to 22 %
 _NARROWEST = 0.02  # fractional error that the convolution's grid resolves
+_TRIAL, _LEVELS = 0.005, (np.arange(8) + 0.5) / 8  # dex of that grid; quantiles of the errors
+_EUCLIDEAN = 3e-14  # erg/cm²/s at 0.5–2 keV; the counts flatten below it
+_DEEPEST = 0.2  # share of a field that is sensitive to most fluxes
+_BACKGROUND_WIDTH, _GAIN_SCATTER = 1.0, 0.5  # in ln: of the prior, and among a field's sources
+
+
+def is_euclidean(fluxes: Fluxes, spectrum: Spectrum) -> bool:
+    """Whether nine tenths of the sources are so bright that the number counts are Euclidean."""
+    return bool(np.quantile(fluxes.flux, 0.1) > _EUCLIDEAN * 10 ** band_shift(spectrum, (0.5, 2)))
 
 
 def euclidean_area_curve(
@@ -23,8 +35,6 @@ def euclidean_area_curve(
     """
     from scipy.optimize import isotonic_regression
 
-    if not 0 < total_area <= WHOLE_SKY:
-        raise InputError(f"total_area is {total_area}: give the survey's solid angle in deg².")
     if complete_above is None:
         complete_above = float(np.quantile(fluxes.flux, 0.9))
     if (fluxes.flux >= complete_above).sum() < _FEWEST_COMPLETE:
@@ -48,29 +58,6 @@ def euclidean_area_curve(
     return AreaCurve(log_flux, total_area * fraction)
 
 
-def _against_true_flux(curve: AreaCurve, fluxes: Fluxes, faintest: float) -> AreaCurve:
-    """Convolve a curve of measured flux with the errors that the catalogue has at each flux.
-
-    Without this, sources could scatter up from fluxes at which none are expected, and nothing
-    would limit the population there.
-    """
-    log_measured = np.log10(fluxes.flux)
-    ln_fraction = np.log(np.maximum(fluxes.error / fluxes.flux, _NARROWEST))
-    parts = np.array_split(np.argsort(log_measured), np.clip(len(ln_fraction) // 30, 1, 20))
-    nodes = [np.median(log_measured[part]) for part in parts]
-    levels = (np.arange(8) + 0.5) / 8
-    fractions = np.array([np.quantile(ln_fraction[part], levels) for part in parts]).T
-    top = max(curve.log_flux[np.argmax(curve.area >= 0.99 * curve.area[-1])], nodes[0]) + 1.0
-    log_flux, measured = np.arange(faintest, top, 0.02), np.arange(curve.faintest, top + 1, 0.005)
-    ratio = 10 ** (log_flux[:, None] - measured)
-    weights = curve.step_means(measured) * 0.005 * np.log(10) / np.sqrt(2 * np.pi) / len(levels)
-    area = np.zeros_like(log_flux)
-    for by_node in fractions:
-        fraction = np.exp(np.interp(measured, nodes, by_node))
-        area += np.exp(-0.5 * np.minimum(((1 - ratio) / fraction) ** 2, 1e3)) @ (weights / fraction)
-    return AreaCurve(log_flux, area)
-
-
 def selection_curve(
     curve: AreaCurve, fluxes: Fluxes, spectrum: Spectrum, measured: bool
 ) -> AreaCurve:
@@ -78,15 +65,86 @@ def selection_curve(
 
     It ends not far below the faintest source, since beyond lie only spurious detections.
     """
-    faintest = float(np.log10(fluxes.flux.min()))
-    # The catalogue's own limit is about as far below its faintest source as the next ones above.
-    limit = 2 * faintest - float(np.log10(np.sort(fluxes.flux)[:3].max())) - 1e-3
+    faintest, limit = float(np.log10(fluxes.flux.min())), _own_limit(fluxes)
     if measured and limit > curve.faintest:
         # A curve that runs on below it would have its empty tail read as a lack of faint AGN.
         # Ending it there costs information at worst, and no accuracy.
         cut = curve.above(limit)
         in_tail = sky_sources(curve, spectrum) / sky_sources(cut, spectrum) - 1
         curve = cut if len(fluxes.flux) * in_tail > 10 else curve
-    if measured and fluxes.error.any():
-        return _against_true_flux(curve, fluxes, faintest - 0.5)
-    return curve.above(max(curve.faintest, faintest - 1.0))
+    if not (measured and fluxes.error.any()):
+        return curve.above(max(curve.faintest, faintest - 1.0))
+    # Sources scatter up from fluxes at which the curve expects none.
+    log_flux, trials, chances = _scatter(curve, fluxes, faintest - 1.0, curve.faintest)
+    return AreaCurve(log_flux, chances @ curve.step_means(trials))
+
+
+def flux_agreement(curve: AreaCurve, fluxes: Fluxes) -> tuple[Floats, Floats]:
+    """Log fluxes, and the ln factor on the likelihood that makes it agree with a true-flux curve.
+
+    Summed over all that could have been catalogued, a likelihood must give the chance of being
+    detected. The limits on measured flux that come closest are fitted, and this is what is left.
+    """
+    from scipy.optimize import nnls
+
+    log_flux, trials, chances = _scatter(curve, fluxes, curve.log_flux[0], _own_limit(fluxes))
+    above = chances[:, ::-1].cumsum(axis=1)[:, ::-1][:, : -round(1 / _TRIAL) : 8]
+    area = curve(log_flux)
+    weights = 1 / (area + 0.03 * area.max())
+    implied = above @ nnls(above * weights[:, None], area * weights, maxiter=10_000)[0]
+    floor = 1e-9 * area.max()
+    return log_flux, np.log((area + 1e-3 * floor) / (implied + floor))
+
+
+def with_typical_background(fluxes: Fluxes, curve: AreaCurve) -> Fluxes:
+    """A catalogue's fluxes, knowing the background that explains how their errors grow.
+
+    A variance is in proportion to the flux plus the background. Faint sources are seen only in the
+    deepest parts of a field, so they are compared with the bright ones in those parts.
+    """
+    rows = np.flatnonzero(fluxes.error)
+    if fluxes.counts is not None or not len(rows):
+        return fluxes
+    rows = rows[np.argsort(fluxes.flux[rows])][:: 1 + len(rows) // 4000]
+    unit = np.median(fluxes.error[rows[: 1 + len(rows) // 3]])
+    trials, parts = TYPICAL_BACKGROUND * np.geomspace(1 / 16, 64, 31), min(len(rows) // 25, 12)
+    misfit = (np.log(trials / TYPICAL_BACKGROUND) / _BACKGROUND_WIDTH) ** 2
+    if parts > 1:
+        gains = []
+        for part in np.array_split(rows, parts):
+            share = np.mean(curve(np.log10(fluxes.flux[part]))) / curve.area.max()
+            each = (fluxes.flux[part] + unit * trials[:, None]) / fluxes.error[part] ** 2
+            gains.append(np.quantile(np.log(each), 1 - min(_DEEPEST / share, 0.9), axis=1))
+        misfit += np.var(gains, axis=0) * len(rows) / _GAIN_SCATTER**2
+    return replace(fluxes, typical_background=float(unit * trials[misfit.argmin()]))
+
+
+def _own_limit(fluxes: Fluxes) -> float:
+    """A catalogue ends about as far below its faintest source as the next ones lie above."""
+    logs = np.log10(np.sort(fluxes.flux)[:3])
+    return float(2 * logs[0] - logs[-1] - 1e-3)
+
+
+def _scatter(
+    curve: AreaCurve, fluxes: Fluxes, faintest: float, limit: float
+) -> tuple[Floats, Floats, Floats]:
+    """True log fluxes, measured ones above a ``limit``, and their chances as [true, measured].
+
+    The errors are those that the catalogue has at each measured flux.
+    """
+    log_measured = np.log10(fluxes.flux)
+    ln_fraction = np.log(np.maximum(fluxes.error / fluxes.flux, _NARROWEST))
+    parts = np.array_split(np.argsort(log_measured), np.clip(len(ln_fraction) // 30, 1, 20))
+    nodes = [np.median(log_measured[part]) for part in parts]
+    fractions = np.array([np.quantile(ln_fraction[part], _LEVELS) for part in parts]).T
+    top = max(curve.log_flux[np.argmax(curve.area >= 0.99 * curve.area[-1])], nodes[0]) + 1.0
+    log_flux, trials = np.arange(faintest, top, 0.02), np.arange(limit, top + 1, _TRIAL)
+    background, measured = np.median(fluxes.background_flux), 10**trials
+    ratio = (10 ** log_flux[:, None] + background) / (measured + background)
+    deviance, chances = ratio - 1 - np.log(ratio), np.zeros(ratio.shape)
+    for by_node in fractions:
+        fraction = np.exp(np.interp(trials, nodes, by_node))
+        counts = ((1 + background / measured) / fraction) ** 2
+        # Poisson's law, for any number of counts, by Stirling's series.
+        chances += np.exp(-np.minimum(counts * deviance, 500) - 1 / (12 * counts)) / fraction
+    return log_flux, trials, chances * _TRIAL * np.log(10) / np.sqrt(2 * np.pi) / len(_LEVELS)

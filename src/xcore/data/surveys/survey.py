@@ -7,19 +7,27 @@ from typing import Literal, Self
 
 import numpy as np
 
-from xcore.arrays import Floats, TableLike
+from xcore.arrays import Booleans, Floats, Integers, TableLike
 from xcore.data.areas import arf_curve
 from xcore.data.assumptions import Assumptions
 from xcore.data.counts import COUNT_COLUMNS, column_setting, recorded_curve
 from xcore.data.host_columns import HOST_COLUMNS, read_hosts
 from xcore.data.hosts import Hosts
-from xcore.data.surveys.area import AreaCurve, read_area_curve
+from xcore.data.surveys.area import WHOLE_SKY, AreaCurve, read_area_curve
+from xcore.data.surveys.catalogues.editing import blanked, filtered, scaled
+from xcore.data.surveys.catalogues.positions import optional_positions
 from xcore.data.surveys.fluxes import FLUX_COLUMNS, Fluxes, read_fluxes
 from xcore.data.surveys.number_counts import plausible_numbers
-from xcore.data.surveys.plausibility import check_fluxes, check_number
-from xcore.data.surveys.repeats import refuse_repeats
+from xcore.data.surveys.catalogues.plausibility import check_fluxes, check_number, within_curve
+from xcore.data.surveys.catalogues.repeats import refuse_repeats
 from xcore.data.surveys.second_band import SECOND_COLUMNS, SecondBand, read_second_band
-from xcore.data.surveys.sensitivity import euclidean_area_curve, selection_curve
+from xcore.data.surveys.sensitivity import (
+    euclidean_area_curve,
+    flux_agreement,
+    is_euclidean,
+    selection_curve,
+    with_typical_background,
+)
 from xcore.errors import InputError
 from xcore.io.files import PathLike
 from xcore.io.mass_maps import MassMaps
@@ -28,7 +36,8 @@ from xcore.physics.cosmology import Cosmology
 from xcore.physics.instruments import GENERIC, INSTRUMENTS, is_curve
 from xcore.physics.spectrum import Spectrum
 
-COLUMNS = (*COUNT_COLUMNS, *FLUX_COLUMNS, *HOST_COLUMNS, *SECOND_COLUMNS, "ra", "dec")
+COLUMNS = (*COUNT_COLUMNS, *FLUX_COLUMNS, *HOST_COLUMNS, *SECOND_COLUMNS, "ra", "dec", "magnitude")
+_FAINTEST_MAGNITUDE = 50  # catalogues write 99 for a host that was not seen
 MAX_SOURCES = 2_000_000
 
 
@@ -38,8 +47,10 @@ class Survey:
 
     Attributes
     ----------
+    rows, positions, magnitudes
+        Each source's row in its file, its (ra, dec), and its host's magnitude. NaN is none.
     area_curve
-        As it was given.
+        As it was given, less any overlap with a deeper survey.
     against_measured
         Whether ``area_curve`` is against measured flux.
     assumptions
@@ -48,6 +59,10 @@ class Survey:
         A second band that was measured at each source, if any.
     least_log_lx
         The observed luminosity below which the catalogue was found to be cut.
+    under_curve
+        The sources that were left out because the area curve is zero at their flux.
+    covers
+        For each survey that gave way to this one: its name, the sources lost, and its total.
     """
 
     name: str
@@ -55,17 +70,30 @@ class Survey:
     spectrum: Spectrum
     fluxes: Fluxes
     hosts: Hosts
+    rows: Integers
+    positions: Floats
+    magnitudes: Floats
     area_curve: AreaCurve
     against_measured: bool
     assumptions: Assumptions
     second: SecondBand | None = None
     least_log_lx: float = -np.inf
+    under_curve: int = 0
+    covers: tuple[tuple[str, int, int], ...] = ()
 
     def __len__(self) -> int:
         return len(self.fluxes.flux)
 
     def __repr__(self) -> str:
         return f"<Survey {self.name}: {len(self):,} sources, {self.area_curve.area[-1]:.4g} deg²>"
+
+    def among(self, kept: Booleans) -> Self:
+        """With only some of its sources."""
+        if kept.all():
+            return self
+        names = ("fluxes", "hosts", "rows", "positions", "magnitudes", "second")
+        parts = {name: part for name in names if (part := getattr(self, name)) is not None}
+        return replace(self, **{name: part[np.flatnonzero(kept)] for name, part in parts.items()})
 
     def assuming(self, assumptions: Assumptions) -> Self:
         """With the assumed photon index, which must agree with one that it was read with."""
@@ -84,6 +112,13 @@ class Survey:
         Its first node is the faintest true flux that any source may have.
         """
         return selection_curve(self.area_curve, self.fluxes, self.spectrum, self.against_measured)
+
+    @cached_property
+    def agreement(self) -> tuple[Floats, Floats] | None:
+        """The `flux_agreement` that catalogue errors need with a curve of true flux."""
+        if self.against_measured or self.fluxes.typical_background is None:
+            return None
+        return flux_agreement(self.selection, self.fluxes)
 
     @cached_property
     def sky_numbers(self) -> tuple[float, float]:
@@ -108,6 +143,11 @@ def read_survey(
     ecf: float | None = None,
     eef: float | None = None,
     columns: Mapping[str, str] | None = None,
+    where: str | None = None,
+    blank: Mapping[str, str] | None = None,
+    scale: Mapping[str, float] | None = None,
+    area_columns: Mapping[str, str] | None = None,
+    area_scale: Mapping[str, float] | None = None,
     mass_maps: MassMaps | PathLike | None = None,
     area_flux: Literal["true", "measured"] | None = None,
     total_area: float | None = None,
@@ -134,6 +174,13 @@ def read_survey(
         For counts: the flux per count rate, and the aperture's share of a source's counts.
     columns
         Our column names, and the table's for them.
+    where
+        The rows to keep, as ``"DET_ML > 10 and flux > 0"``. It is parsed, and never executed.
+    blank, scale
+        By column: the rows in which it has no value, as ``{"z": "z_flag < 0"}``, and a factor on
+        it, as ``{"flux": 1e-14}``.
+    area_columns, area_scale
+        The same as ``columns`` and ``scale``, for the curve's ``flux`` and ``area``.
     mass_maps
         Joint maps of redshift and mass, matched by the column ``id``.
     area_flux
@@ -141,7 +188,8 @@ def read_survey(
         et al. (2008), and ``"measured"`` for catalogue fluxes, as from a sensitivity map.
     total_area, complete_above
         In place of ``area_curve``, for a shallow survey: the deg² within which it detects every
-        source above a flux (erg/cm²/s). The curve then follows from Euclidean counts.
+        source above a flux (erg/cm²/s). The curve then follows from Euclidean counts. A deeper
+        survey keeps only the sources above that flux.
     arf
         The instrument's area, for absorbed AGN: an ARF file, ``"chandra"``, ``"xmm"``,
         ``"erosita"``, or the curve that `xcore ecf` prints. By default what the table records,
@@ -175,11 +223,12 @@ def read_survey(
     if area_flux not in (None, "true", "measured"):
         raise InputError(f"area_flux is {area_flux!r}: choose 'true' or 'measured'.")
     spectrum, stated = Spectrum(band=band), Assumptions(photon_index=photon_index)
-    table = read_table(sources, columns=columns, expect=COLUMNS)
+    table = filtered(read_table(sources, columns=columns, expect=COLUMNS), where)
     if len(table) > MAX_SOURCES:
         raise InputError(f"{table.origin}: has over {MAX_SOURCES:,} sources, which is the limit.")
     for ours in table.aliases:
         table.column(ours)
+    table = scaled(blanked(table, blank or {}), scale or {})
     if column_setting(table, "band", optional=True) not in (None, tuple(spectrum.band)):
         raise InputError(f"{table.origin}: column 'band' is not {band} keV. Correct one of them.")
     if photon_index is None:
@@ -192,31 +241,59 @@ def read_survey(
         second = read_second_band(table, spectrum, other, second_photon_index, second_ecf, eef)
     elif second_ecf or second_arf or second_photon_index or table.aliases.keys() & SECOND_COLUMNS:
         raise InputError(f"survey {name!r}: give second_band too, as two energies in keV.")
-    if total_area is not None and area_curve is None:
-        curve, area_flux = euclidean_area_curve(fluxes, total_area, complete_above), "true"
-    elif area_curve is not None and total_area is None and complete_above is None:
-        curve = read_area_curve(area_curve)
+    if area_curve is not None and total_area is None and complete_above is None:
+        if area_columns:
+            area_curve = read_table(area_curve, columns=area_columns)
+        curve = read_area_curve(area_curve, area_scale)
+        check_fluxes(table, fluxes, curve)
+    elif total_area is not None and area_curve is None:
+        curve, area_flux = _curve_from_area(fluxes, spectrum, total_area, complete_above)
     else:
         raise InputError(
             f"survey {name!r}: give either area_curve, or total_area (and complete_above) for a "
             "curve from Euclidean counts."
         )
-    measured = area_flux == "measured" or (area_flux is None and fluxes.counts is None)
-    check_fluxes(table, fluxes, curve, measured)
-    survey = Survey(
+    magnitudes = np.broadcast_to(np.nan, len(table))
+    if "magnitude" in table:
+        magnitudes = table.numbers("magnitude")
+        magnitudes[~((magnitudes > 0) & (magnitudes < _FAINTEST_MAGNITUDE))] = np.nan
+    whole = Survey(
         name=name,
         origin=table.origin,
         spectrum=spectrum,
         fluxes=fluxes,
         hosts=read_hosts(table, mass_maps),
+        rows=table.row_numbers,
+        positions=optional_positions(table),
+        magnitudes=magnitudes,
         area_curve=curve,
-        against_measured=measured,
+        against_measured=area_flux == "measured" or (area_flux is None and fluxes.counts is None),
         assumptions=stated,
         second=second,
     ).assuming(stated)
-    refuse_repeats(table, fluxes, survey.hosts)
-    check_number(table, curve, survey.sky_numbers)
+    refuse_repeats(table, fluxes, whole.hosts, whole.positions)
+    survey = whole.among(within_curve(fluxes, curve))
+    fluxes = with_typical_background(survey.fluxes, curve)
+    survey = replace(survey, fluxes=fluxes, under_curve=len(whole) - len(survey))
+    check_number(table, len(survey), curve, survey.sky_numbers)
     return survey
+
+
+def _curve_from_area(
+    fluxes: Fluxes, spectrum: Spectrum, total_area: float, complete_above: float | None
+) -> tuple[AreaCurve, Literal["true", "measured"]]:
+    """From Euclidean counts, or for a deeper survey flat above the flux at which it is complete."""
+    if not 0 < total_area <= WHOLE_SKY:
+        raise InputError(f"total_area is {total_area}: give the survey's solid angle in deg².")
+    if is_euclidean(fluxes, spectrum):
+        return euclidean_area_curve(fluxes, total_area, complete_above), "true"
+    if complete_above is None or not 0 < complete_above <= fluxes.flux.max():
+        raise InputError(
+            "total_area needs Euclidean number counts, and these sources are too faint for that. "
+            "Give an area_curve. Or give complete_above, the flux above which the whole area is "
+            "sensitive, and only the brighter sources will be used."
+        )
+    return AreaCurve(np.log10(complete_above) + np.arange(2), np.full(2, total_area)), "measured"
 
 
 def _second_spectrum(band: tuple[float, float], arf: PathLike | None, first: PathLike) -> Spectrum:

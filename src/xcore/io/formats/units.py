@@ -23,6 +23,7 @@ def parse_unit(text: str) -> units.UnitBase:
     """The unit, or an `UnrecognizedUnit`. ``log(Msun)`` and ``log Msun`` are ``dex(Msun)``."""
     text = re.sub(r"^\[(.*)\]$|^\((.*)\)$", r"\1\2", text.strip())
     text = re.sub(r"^log(?:10)?(?:\s*\((.+)\)|\s*\[(.+)\]|\s+(.+))$", r"dex(\1\2\3)", text)
+    text = re.sub(r"^x(?=10)|[{}]", "", text)
     text = _SQUARED.sub(r"\g<1>2", text)
     text = re.sub(r"[A-Za-z_]+", lambda word: _SPELLINGS.get(word[0].lower(), word[0]), text)
     with warnings.catch_warnings():

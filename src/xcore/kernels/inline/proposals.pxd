@@ -18,8 +18,8 @@ cdef struct Normal:
 
 
 cdef struct Flux:
-    # `observed` is Poisson or of unit variance, in units of 10^log_unit erg/cm²/s.
-    double poisson, observed, background, background_ratio, log_unit, centre, scale
+    # `observed` is Poisson, and a count is a flux of 10^log_unit erg/cm²/s.
+    double observed, background, background_ratio, log_unit, centre, scale
 
 
 cdef struct Source:
@@ -87,7 +87,7 @@ cdef inline void draw_background(
 cdef inline void draw_flux(
     const Flux* flux, const_doubles u, const_doubles u_background, double faintest, Points* points
 ) noexcept nogil:
-    """Eqs. 1 and 2, or a normal error."""
+    """Eqs. 1 and 2."""
     cdef double signal[LANES]
     cdef double background[LANES]
     cdef double observed = flux.observed, log_unit = flux.log_unit, mean
@@ -99,10 +99,6 @@ cdef inline void draw_flux(
     draw_logistic(u, flux.centre, flux.scale, faintest, 0, points.log_flux, points.weight)
     for lane in range(LANES):
         signal[lane] = vector_exp(2.302585092994046 * (points.log_flux[lane] - log_unit))
-    if not flux.poisson:
-        for lane in range(LANES):
-            points.ln_weight[lane] -= 0.5 * (signal[lane] - observed) * (signal[lane] - observed)
-        return
     draw_background(flux, u_background, background, points)
     for lane in range(LANES):
         mean = signal[lane] + background[lane]

@@ -1,6 +1,6 @@
 """Galaxy stellar mass functions ψ(M, z), for a Chabrier IMF."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Self
 
@@ -26,6 +26,8 @@ class MassFunction:
     ----------
     z_edges, log_mass : ndarray, shapes (bins + 1,) and (nodes,)
     log_density : ndarray, shape (bins, nodes)
+    uncertainty
+        A factor on its `errors`. 0 takes it as exact.
 
     Examples
     --------
@@ -38,6 +40,7 @@ class MassFunction:
     z_edges: Floats
     log_mass: Floats
     log_density: Floats
+    uncertainty: float = 1.0
 
     def __post_init__(self) -> None:
         for field in ("z_edges", "log_mass", "log_density"):
@@ -73,6 +76,18 @@ class MassFunction:
         node = np.minimum(position.astype(int), nodes[-2])
         below, above = self.log_density[row, node], self.log_density[row, node + 1]
         return np.exp(_LN10 * (below + (above - below) * (position - node)))
+
+    def errors(self, log_mass: ArrayLike, z: ArrayLike) -> Floats:
+        """Standard errors of ln ψ along a last axis: of its level, low-mass slope and mass scale.
+
+        They are about as large as the published functions' differences. The level's grows fast
+        beyond the last redshift.
+        """
+        log_mass, z = np.broadcast_arrays(np.asarray(log_mass, float), np.asarray(z, float))
+        level = 0.05 + 0.015 * z + 0.3 * (z - self.z_edges[-1]).clip(min=0)
+        slope = (0.04 + 0.03 * z) * (log_mass - 10.5).clip(max=0)
+        fall = np.log10(self(log_mass - 0.05, z) / self(log_mass + 0.05, z)).clip(max=0.6) / 0.1
+        return self.uncertainty * _LN10 * np.stack([level, slope, (0.04 + 0.01 * z) * fall], -1)
 
     def __repr__(self) -> str:
         return f"<MassFunction {self.name}: z = {self.z_edges[0]:g} to {self.z_edges[-1]:g}>"
@@ -118,6 +133,7 @@ _PUBLISHED = {
     ),
 }
 PUBLISHED = tuple(_PUBLISHED)
+_MUZZIN_LIMITS = np.array([8.37, 8.92, 9.48, 10.03, 10.54, 10.76, 10.94]) - 0.04
 
 
 @lru_cache(maxsize=16)
@@ -128,6 +144,8 @@ def published_mass_function(
 
     They were measured for H0 = 70 and Ωm = 0.3. In another cosmology, each redshift bin's masses
     scale as D_L² at its middle, and its densities inversely as its volume.
+
+    Muzzin's slopes do not hold below its limits of completeness, so there it takes Weaver's shape.
     """
     if name not in _PUBLISHED:
         raise InputError(f"mass_function is {name!r}: choose one of {', '.join(PUBLISHED)}.")
@@ -135,4 +153,10 @@ def published_mass_function(
     middles, both = (edges[1:] + edges[:-1]) / 2, (cosmology, _AS_PUBLISHED)
     rows[:, 0] += 2 * np.log10(np.divide(*(c.luminosity_distance(middles) for c in both)))
     rows[:, [1, 3]] /= np.divide(*(np.diff(c.comoving_volume(edges)) for c in both))[:, None]
-    return MassFunction.from_schechter(name, edges, rows)
+    function = MassFunction.from_schechter(name, edges, rows)
+    if name != "muzzin13":
+        return function
+    held = np.maximum(_LOG_MASS, _MUZZIN_LIMITS[:, None])
+    deeper, z = published_mass_function("weaver23", cosmology), middles[:, None]
+    density = function(held, z) * (deeper(_LOG_MASS, z) / deeper(held, z))
+    return replace(function, log_density=np.log10(density))

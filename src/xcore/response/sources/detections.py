@@ -4,21 +4,24 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array, hstack
 
-from xcore.arrays import Floats
+from xcore.arrays import Floats, Integers
 from xcore.data.surveys.survey import Survey
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.physics.cells import CellGrid
 from xcore.response.sources.expected import Population
 from xcore.response.sources.integrals import integrate
+from xcore.response.sources.outliers import OUTLIER_SHARE, outlier_terms
 
 _AUDITED = 2048  # sources, evenly chosen, on which the integrals' error is measured
 
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    """The response of the sources to the density in each cell, and to each survey's galaxies.
+    """The response of the sources to the density in each cell, and to what is no AGN.
+
+    After the cells come a column for the outliers, and one for each survey's normal galaxies.
 
     Attributes
     ----------
@@ -27,7 +30,10 @@ class Detections:
     reach, galaxies
         Detections per unit density as [survey, cell], and normal galaxies by survey.
     free
-        How many surveys' galaxies have an amplitude in θ: all or none.
+        How many amplitudes θ starts with: the outliers', then all the surveys' galaxies' or none.
+    sources, kinds
+        Each row's place in the catalogues, counted through one after another; and twice its
+        survey's index, plus 1 if it has no redshift.
     """
 
     grid: CellGrid
@@ -37,6 +43,8 @@ class Detections:
     reach: Floats
     galaxies: Floats
     free: int
+    sources: Integers
+    kinds: Integers
 
     @classmethod
     def of(
@@ -49,9 +57,57 @@ class Detections:
     ) -> Self:
         """Do all the integrals, with this many ``points`` for each source."""
         rows = integrate(surveys, population, rng, points=points, jobs=jobs)
-        matrices = rows.means(), rows.noise(), float(np.log(rows.scales).sum())
-        free = len(surveys) * population.assumptions.fits_galaxies
-        return cls(population.grid, *matrices, *population.expected(surveys), free)
+        grid, size = population.grid, population.grid.size
+        outliers = np.concatenate([outlier_terms(survey, grid) for survey in surveys])[rows.sources]
+        scales = np.maximum(rows.scales, outliers)
+        rescaling = diags_array((rows.scales / scales).astype(np.float32))
+        column = csr_array((outliers / scales).astype(np.float32)[:, None])
+        values, noise = (
+            hstack([(scaled := rescaling @ matrix)[:, :size], own, scaled[:, size:]], "csr")
+            for matrix, own in ((rows.means(), column), (rows.noise(), 0 * column))
+        )
+        kinds = np.concatenate([2 * i + np.isnan(s.hosts.z.value) for i, s in enumerate(surveys)])
+        return cls(
+            grid,
+            values,
+            noise,
+            float(np.log(scales).sum()),
+            *population.expected(surveys),
+            1 + len(surveys) * population.assumptions.fits_galaxies,
+            rows.sources,
+            kinds[rows.sources],
+        )
+
+    @property
+    def further(self) -> Floats:
+        """The outliers and each survey's galaxies that are expected at an amplitude of 1."""
+        return np.append(OUTLIER_SHARE * len(self.sources), self.galaxies)
+
+    def redshift_factors(self, chances: Floats) -> Floats:
+        """As [kind, column], from the ``chances`` [survey, *grid.shape] of lacking a redshift.
+
+        Normal galaxies are near and bright, and so have the least chance.
+        """
+        count = len(self.galaxies)
+        cells = np.broadcast_to(chances, (count, *self.grid.shape)).reshape(count, -1)
+        rows = np.bincount(self.kinds, minlength=2 * count).reshape(-1, 2)
+        overall = rows[:, 1:] / rows.sum(axis=1, keepdims=True).clip(min=1)
+        lacking = np.hstack([cells, overall, cells.min(axis=1, keepdims=True).repeat(count, 1)])
+        return np.stack([1 - lacking, lacking], axis=1).reshape(2 * count, -1)
+
+    def lacking_redshifts(self, chances: Floats) -> Self:
+        """With each row weighted by its chance of having a redshift, or of lacking one."""
+        factors, matrices = self.redshift_factors(chances).astype(np.float32), {}
+        for name in ("values", "noise"):
+            matrices[name] = matrix = getattr(self, name).copy()
+            matrix.data *= factors[np.repeat(self.kinds, np.diff(matrix.indptr)), matrix.indices]
+        return replace(self, **matrices)
+
+    def outlying(self, theta: Floats) -> Floats:
+        """Each row's probability of being an outlier, over some draws of θ."""
+        draws = self.by_column(theta[:: 1 + len(theta) // 16]).T
+        own = self.values[:, [self.grid.size]].toarray() * draws[self.grid.size]
+        return (own / (self.values @ draws)).mean(axis=1)
 
     @property
     def widths(self) -> Floats:
@@ -59,8 +115,8 @@ class Detections:
 
     def merged(self, grid: CellGrid, parents: np.ndarray, relative: Floats) -> Self:
         """On a coarser ``grid``: our cells have ``relative`` times their ``parents``' density."""
-        columns = np.append(parents, grid.size + np.arange(len(self.galaxies))).astype(np.intc)
-        values = np.append(relative, np.ones(len(self.galaxies))).astype(np.float32)
+        columns = np.append(parents, grid.size + np.arange(len(self.further))).astype(np.intc)
+        values = np.append(relative, np.ones(len(self.further))).astype(np.float32)
         merger = csr_array((values, columns, np.arange(len(columns) + 1, dtype=np.intc)))
         reach = self.reach @ merger[: self.grid.size, : grid.size]
         return replace(
@@ -77,23 +133,28 @@ class Detections:
         places = np.arange(cells + free), np.roll(np.arange(cells + free), -free)
         placing = csr_array((factors, places), (self.values.shape[1], cells + free))
         fixed = self.values[:, cells + free :].sum(axis=1)
-        expected = np.append(self.galaxies[:free], self.reach.sum(axis=0) / self.widths)
+        expected = np.append(self.further[:free], self.reach.sum(axis=0) / self.widths)
         whole = LinearLikelihood.from_weights(self.values @ placing, fixed, expected, threads)
-        ln_scale = whole.ln_scale + self.ln_scale - float(self.galaxies[free:].sum())
+        ln_scale = whole.ln_scale + self.ln_scale - float(self.further[free:].sum())
         return replace(whole, ln_scale=ln_scale)
 
     def split(self, theta: Floats) -> tuple[Floats, Floats]:
         """Draws of θ as the cells' densities and every survey's amplitude."""
-        amplitudes = np.ones((len(theta), len(self.galaxies)))
+        columns = self.by_column(theta)
+        return columns[:, : self.grid.size], columns[:, self.grid.size + 1 :]
+
+    def by_column(self, theta: Floats) -> Floats:
+        """Draws of θ as the factors on the columns of ``values``."""
+        amplitudes = np.ones((len(theta), len(self.further)))
         amplitudes[:, : self.free] = theta[:, : self.free]
-        return theta[:, self.free :] / self.widths, amplitudes
+        return np.hstack([theta[:, self.free :] / self.widths, amplitudes])
 
     def error_in_widths(self, theta: Floats) -> Floats:
         """How far the Monte Carlo error moves each ln density, in posterior standard deviations.
 
         An error δ in the score moves the mean by Cov δ, and the sources' errors are independent.
         """
-        draws = np.hstack(self.split(theta))
+        draws = self.by_column(theta)
         centre = draws.mean(axis=0)
         rows = slice(None, None, 1 + self.values.shape[0] // _AUDITED)
         terms, noise = (matrix[rows].toarray() * centre for matrix in (self.values, self.noise))

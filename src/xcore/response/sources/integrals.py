@@ -80,7 +80,7 @@ def integrate(
     if points < 1 or points % (REPLICATES * _accretion.BATCH):
         raise InputError(f"points is {points}: give a multiple of {REPLICATES * _accretion.BATCH}.")
     tasks = _tasks(surveys, population, rng, points)
-    pieces = run_jobs(lambda task: task.run(population), tasks, jobs=jobs)
+    pieces = run_jobs(_Batch.run, tasks, jobs=jobs)
     lengths, columns, replicates, scales, sources = map(np.concatenate, zip(*pieces, strict=True))
     starts = np.append(0, lengths.cumsum()).astype(np.intc)
     shape = (len(lengths), population.grid.size + len(surveys))
@@ -104,14 +104,13 @@ class _Batch:
     nodes: Floats
     rng: np.random.Generator
 
-    def run(self, population: Population) -> tuple[np.ndarray, ...]:
+    def run(self) -> tuple[np.ndarray, ...]:
         rows = self.group.rows[self.members]
         shifts = self.rng.random((len(rows), REPLICATES, _accretion.DIMENSIONS))
         tables = self._tabulated(self.group.redshifts), self._tabulated(self.group.masses)
         entries = _accretion.integrate(
             self.model, self.sources[rows], *tables, self.nodes, shifts, self.column + 1
         )
-        self.refuse(entries[0] == 0, population)
         return *entries, self.first + rows
 
     def _tabulated(self, cells: Cells | None) -> _accretion.Tabulated | None:
@@ -120,18 +119,6 @@ class _Batch:
         shared = cells.low.strides[0] == 0
         low = cells.low[: len(self.members)] if shared else cells.low[self.members]
         return _accretion.Tabulated(cells.probability[self.members], low, cells.width)
-
-    def refuse(self, empty: Booleans, population: Population) -> None:
-        if not empty.any():
-            return
-        row, grid = self.group.rows[self.members[empty.argmax()]], population.grid
-        log_lx = self.survey.log_lx(population.assumptions.cosmology)[row]
-        mass = f", log M = {self.survey.hosts.log_mass.value[row]:.2f}" if grid.with_mass else ""
-        raise InputError(
-            f"{self.survey.origin}: the source in row {row + 1} (log L_X = {log_lx:.2f}{mass}) is "
-            f"brighter or fainter than any cell of the grid, {grid.quantity} = {grid.edges[0]:g} "
-            f"to {grid.edges[-1]:g}. Check its flux, redshift and mass, or widen the bins."
-        )
 
 
 def _tasks(

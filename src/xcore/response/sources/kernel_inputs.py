@@ -27,6 +27,7 @@ def kernel_models(surveys: list[Survey], population: Population) -> list[_accret
     return [
         _accretion.Model(
             faintest=s.selection.log_flux[0],
+            ln_agreement=s.agreement and _accretion.Lookup(*s.agreement),
             by_z=_by_redshift(s, population),
             absorber=population.absorber and population.absorber.compiled(s.spectrum),
             **tables,
@@ -155,8 +156,6 @@ def _flux_fields(survey: Survey) -> list[Any]:
     centre = np.log10(fluxes.flux) - fraction**2 / _LN10
     centre = np.where(fraction > 0, np.maximum(centre, faintest), centre)
     proposal = [centre, _LOGISTIC * fraction * (1 + fraction) / _LN10]
-    if fluxes.counts_per_flux is None:
-        unit = np.where(fluxes.error > 0, fluxes.error, 1.0)
-        return [0.0, fluxes.flux / unit, 0.0, np.inf, np.log10(unit), *proposal]
-    log_unit = -np.log10(fluxes.counts_per_flux)
-    return [1.0, fluxes.counts, fluxes.background, fluxes.background_ratio, log_unit, *proposal]
+    read = fluxes if fluxes.counts is not None else fluxes.as_counts(sharpest=1e-3)
+    ratio = np.inf if read.background_ratio is None else read.background_ratio
+    return [read.counts, read.background, ratio, -np.log10(read.counts_per_flux), *proposal]

@@ -1,17 +1,15 @@
 """Noticing sources that a catalogue lists more than once."""
 
-from contextlib import suppress
-
 import numpy as np
 
+from xcore.arrays import Floats
 from xcore.data.hosts import Hosts
 from xcore.data.repeats import beyond_chance, blank, labels
 from xcore.data.surveys.fluxes import Fluxes
-from xcore.errors import InputError
 from xcore.io.tables import Columns
 
 
-def refuse_repeats(table: Columns, fluxes: Fluxes, hosts: Hosts) -> None:
+def refuse_repeats(table: Columns, fluxes: Fluxes, hosts: Hosts, positions: Floats) -> None:
     """Refuse rows that share a flux and an id, a position or a host, more often than by chance.
 
     Rounded values do coincide in a large table, and ids may start afresh in each field.
@@ -20,9 +18,10 @@ def refuse_repeats(table: Columns, fluxes: Fluxes, hosts: Hosts) -> None:
         return
     measured = labels(fluxes.flux, fluxes.error)
     identities = {"redshift and mass": [hosts.z.value, np.nan_to_num(hosts.log_mass.value)]}
-    for what, names in (("id", ["id"]), ("position", ["ra", "dec"])):
-        with suppress(InputError):
-            identities[what] = [table.column(name) for name in names]
+    if "id" in table:
+        # Names are cut from positions, so two sources may share one.
+        identities["id"] = [table.column("id"), *np.nan_to_num(positions).T]
+    identities["position"] = list(positions.T)
     for what, columns in identities.items():
         given = ~np.any([blank(column) for column in columns], axis=0)
         repeated = np.zeros(len(table), bool)

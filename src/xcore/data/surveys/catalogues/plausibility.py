@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from xcore.arrays import Booleans
 from xcore.data.surveys.area import AreaCurve
 from xcore.data.surveys.fluxes import Fluxes
 from xcore.errors import InputError
 from xcore.io.tables import Columns
 
+_FEW = 0.02  # of the sources
 _SHALLOWEST = 50.0  # times the flux at half the area; a curve in W/m² is 1,000 times too deep
 # Times more and fewer sources than the sky's. A simulation or a rare class of AGN may well be ten
 # times off, and so only a slip of units is refused.
@@ -15,15 +17,25 @@ _DOUBTED = (3.0, 3.0)
 _AS_A_SHARE = (8.0, 20.0)  # for a curve without a unit that rises to 1 or 100
 
 
-def check_fluxes(table: Columns, fluxes: Fluxes, curve: AreaCurve, measured: bool) -> None:
+def within_curve(fluxes: Fluxes, curve: AreaCurve) -> Booleans:
+    """The sources of the sample that the curve describes, allowing for their rounding."""
+    return curve(np.log10(1.001 * fluxes.flux)) > 0
+
+
+def _if_many(rows: Booleans) -> Booleans:
+    """A few odd sources are no sign of a wrong curve."""
+    return rows & (rows.sum() > min(max(2, _FEW * len(rows)), len(rows) / 2))
+
+
+def check_fluxes(table: Columns, fluxes: Fluxes, curve: AreaCurve) -> None:
     """Refuse fluxes that the area curve could not have given."""
-    slack = 1e-3 * fluxes.flux if measured else np.maximum(3 * fluxes.error, 1e-3 * fluxes.flux)
     remedy = "Check that the fluxes and the area curve are in erg/cm²/s in the same band."
     table.refuse(
         fluxes.column,
-        curve(np.log10(fluxes.flux + slack)) == 0,
+        _if_many(curve(np.log10(2 * fluxes.flux + 3 * fluxes.error)) == 0)
+        | ~within_curve(fluxes, curve).any(),
         f"is fainter than the survey can detect (no area below {10**curve.faintest:.3g})",
-        f"{remedy} Leave out sources that were not detected in this band.",
+        f"{remedy} To skip the rows that this band did not detect, give a 'where'.",
     )
     half = curve.log_flux[np.argmax(curve.area >= curve.area.max() / 2)]
     reached = len(table) >= 20  # so many sources reach down to a survey's limit
@@ -38,15 +50,15 @@ def check_fluxes(table: Columns, fluxes: Fluxes, curve: AreaCurve, measured: boo
     level = curve(max(end - 0.1, curve.log_flux[0])) >= 0.97 * curve.area[-1]
     table.refuse(
         fluxes.column,
-        np.log10(fluxes.flux) > end + (2.0 if level else 0.01),
+        _if_many(np.log10(fluxes.flux) > end + (2.0 if level else 0.01)),
         f"is brighter than the area curve reaches ({10**end:.3g})",
         f"{remedy} If they are, extend the curve to brighter fluxes.",
     )
 
 
-def check_number(table: Columns, curve: AreaCurve, sky: tuple[float, float]) -> None:
+def check_number(table: Columns, count: int, curve: AreaCurve, sky: tuple[float, float]) -> None:
     """Refuse an area that is far from what the number of sources needs, given the ``sky``'s."""
-    count, area = len(table), curve.area.max()
+    area = curve.area.max()
     like_a_share = not curve.unit_given and np.isclose(area, [1, 100], rtol=0.02).any()
     factor = _excess(count, sky, _AS_A_SHARE if like_a_share else _REFUSED)
     if factor == 1:

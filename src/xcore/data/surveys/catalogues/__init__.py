@@ -1,0 +1,1 @@
+"""Catalogues as they are published: choosing their rows, and checking them."""
