@@ -78,7 +78,24 @@ def absorbed_galaxies(
     density = 10 ** (-0.45 * nodes) / (1 + 10 ** (1.6 * (nodes + 0.5)))
     log_lambda = rng.choice(nodes, count, p=density / density.sum()) + 0.01 * rng.random(count)
     log_lambda[rng.random(count) > active] = -12
-    log_lx = log_lambda + log_mass + np.log10(EDDINGTON)
+    options = {"model": model, "instrument": instrument, "index_scatter": index_scatter}
+    return observed(table, log_lambda, log_mass, z, sky, rng, **options)
+
+
+def observed(
+    table,
+    log_lambda,
+    log_mass,
+    z,
+    sky,
+    rng,
+    *,
+    model="scat",
+    instrument="acis_cdfs",
+    index_scatter=0.0,
+):
+    """The soft and the hard counts of galaxies that truly have these values."""
+    count, log_lx = len(table), log_lambda + log_mass + np.log10(EDDINGTON)
     log_nh = drawn_log_nh(sky, log_lx, z, rng)
     index = rng.normal(1.9, index_scatter, count).clip(1.7, 2.1)
     host = 10 ** rng.normal(MAIN_SEQUENCE_A17(log_mass=log_mass, z=z), 0.3)

@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+from absorbed_sky import drawn_log_nh, rates, thin
 from crowded_sky import TELESCOPES, crowded_galaxies
 
 import xcore
@@ -13,16 +14,24 @@ from xcore.simulate.galaxies import PowerLawAgn, observe
 def with_interlopers(tables, seed, per_aperture=0.3, blanks=4):
     """Each aperture, and its new blanks, gains a Poisson number of unrelated sources.
 
-    They follow N(> S) ∝ S^−0.9 above 10⁻¹⁶·⁵, and 0.4 dex of scatter in colour between the tables.
+    They follow N(> S) ∝ S^−0.9 above 10⁻¹⁶·⁵. Between a soft and a hard table,
+    they have the colours of absorbed AGN at z = 0.5 to 2.
     """
     rng, size = np.random.default_rng([seed, 16]), len(tables[0])
     tables = [table.copy() for table in tables]
     for prefix in ["", *(f"blank{k + 1}_" for k in range(blanks))]:
         rows = np.repeat(np.arange(size), rng.poisson(per_aperture, size))
         flux = (10**-16.5 * rng.random(len(rows)) ** (-1 / 0.9)).clip(max=1e-12)
-        for index, table in enumerate(tables):
-            flux = flux * 10 ** (index * rng.normal(0.3, 0.4, len(rows)))
-            light = np.bincount(rows, flux, size) * table["exposure"] * table["eef"] / table["ecf"]
+        z, index = rng.uniform(0.5, 2, len(rows)), rng.normal(1.9, 0.15, len(rows)).clip(1.7, 2.1)
+        spectra = index, drawn_log_nh(thin, 0 * z, z, rng), z
+        soft, hard = (
+            10 ** rates("scat", f"acis_cdfs_{band}")(spectra) for band in ("soft", "hard")
+        )
+        for table, share in zip(tables, (soft, hard), strict=False):
+            share = 2 * share / (soft + hard) if tables[1:] else 1.0
+            light = (
+                np.bincount(rows, flux * share, size) * table["exposure"] * table["eef"] / 6.5e-12
+            )
             if prefix:
                 table[f"{prefix}counts"] = rng.poisson(table["background"])
                 table[f"{prefix}background"] = table["background"]

@@ -29,6 +29,7 @@ LAYERS = [
     {"cli"},
     {"reports"},
     {"simulate", "results"},
+    {"population"},
     {"galaxies", "agn", "imaging", "sed"},
     {"response", "models", "answers"},
     {"data"},

@@ -59,6 +59,8 @@ from .physics.obscuration import Absorption as Absorption
 from .physics.published.mass_functions import MassFunction as MassFunction
 from .physics.relations import Relation as Relation
 from .physics.spectrum import Spectrum as Spectrum
+from .population.fitting import fit_population as fit_population
+from .population.result import PopulationFit as PopulationFit
 from .results import read_result as read_result
 from .sed.fit import fit_seds as fit_seds
 from .sed.grid import TemplateGrid as TemplateGrid

@@ -11,8 +11,17 @@ from xcore.galaxies.rates import RateFit
 from xcore.galaxies.unbinned.sequence import SequenceFit
 from xcore.io.files import PathLike
 from xcore.io.store import Stored
+from xcore.population.result import PopulationFit
 
-AnyFit = DistributionFit | RateFit | SequenceFit | AccretionFit | LuminosityFit | ParametricFit
+AnyFit = (
+    DistributionFit
+    | RateFit
+    | SequenceFit
+    | PopulationFit
+    | AccretionFit
+    | LuminosityFit
+    | ParametricFit
+)
 
 
 def read_result(path: PathLike) -> AnyFit:

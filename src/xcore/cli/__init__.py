@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from xcore import __version__, instruction_set
-from xcore.cli.commands import agn, demo, ecf, fit, images, join, sed, sequence, stack
+from xcore.cli.commands import agn, demo, ecf, fit, images, join, population, sed, sequence, stack
 from xcore.cli.failures import explained, out_of_memory
 from xcore.errors import InputError
 
@@ -41,6 +41,7 @@ app.command()(demo.demo)
 app.command()(fit.fit)
 app.command()(sequence.sequence)
 app.command()(stack.stack)
+app.command()(population.population)
 
 # X-ray selected AGN
 app.command()(agn.accretion)

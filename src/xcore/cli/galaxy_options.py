@@ -117,3 +117,9 @@ def say_parameters(title: str, table: Any) -> None:
         for row in table
     ]
     say(f"{title}: {', '.join(terms)}")
+
+
+def percent(low: float, middle: float, high: float) -> str:
+    """A share, and its interval in brackets."""
+    digits = 1 if middle > 0.03 else 2 if middle > 0.001 else 3
+    return f"{100 * middle:.{digits}f} ({100 * low:.{digits}f}–{100 * high:.{digits}f})"

@@ -6,15 +6,24 @@ import numpy as np
 from scipy.special import logsumexp
 
 from xcore.arrays import Floats
-from xcore.galaxies.obscured import Obscuration, by_class
+from xcore.data.galaxies import Galaxies
+from xcore.data.samples.blanks import NEAR_SOURCE
 from xcore.physics.columns import OBSCURED, THICK
 from xcore.physics.components import Grid
 from xcore.response.counts.absorber import SEPARATE
 from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.resolved import NARROW_VARIANCE, ResolvedApertures, narrow_shares
 
-_DRAWS = 64
+#: Of the population, that each posterior is averaged over.
+DRAWS = 64
 _CHUNK = 4096
+
+
+def without_neighbours(galaxies: Galaxies) -> Galaxies:
+    """Blanks allow for other sources' light only on average, which is not enough for one galaxy."""
+    if "blank1_near" not in galaxies:
+        return galaxies
+    return galaxies.without(galaxies["flag"] == NEAR_SOURCE, "near another source")
 
 
 def galaxy_posteriors(
@@ -22,7 +31,7 @@ def galaxy_posteriors(
 ) -> Floats:
     """The mean and standard deviation of each log value, and its chance of a component that peaks
     above ``threshold``, as three rows."""
-    draws = weights[:: max(1, len(weights) // _DRAWS)]
+    draws = weights[:: max(1, len(weights) // DRAWS)]
     chunks = (apertures[start : start + _CHUNK] for start in range(0, len(apertures), _CHUNK))
     return np.hstack([_posteriors(chunk, grid, draws, threshold) for chunk in chunks])
 
@@ -55,17 +64,14 @@ def _posteriors(apertures: Apertures, grid: Grid, draws: Floats, threshold: floa
 def absorbed_posteriors(
     apertures: ResolvedApertures,
     grid: Grid,
-    weights: Floats,
-    obscuration: Obscuration,
+    theta: Floats,
     threshold: float,
 ) -> dict[str, Floats]:
     """Likewise, by name, with each galaxy's intrinsic log L_X and its chance of being obscured.
 
     Like the fit's other numbers, they take a galaxy's AGN to be Compton-thin. ``p_thick`` is the
-    chance that it is not, which rests on the prior.
+    chance that it is not, which rests on the prior. ``theta`` is [draw, component, class].
     """
-    some = slice(None, None, max(1, len(weights) // _DRAWS))
-    theta = by_class(weights[some], obscuration.shares(some))
     nodes, shares = narrow_shares(grid.log_scales, grid.alpha)
     draws = theta.swapaxes(1, 2).reshape(len(theta), -1)
 

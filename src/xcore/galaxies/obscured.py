@@ -1,18 +1,20 @@
 """How a sample's AGN are shared among the classes of N_H, and how that is fitted or allowed for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from xcore.arrays import Floats
+from xcore.data.assumptions import Assumptions
 from xcore.inference.model import Model, Split
 from xcore.inference.posterior import Posterior
 from xcore.inference.priors import Prior
 from xcore.physics import columns
 from xcore.physics.columns import THICK, TILT_WIDTHS
-from xcore.physics.components import STEP, Grid
+from xcore.physics.components import Grid
+from xcore.physics.spectrum import Spectrum
 from xcore.response.counts.resolved import ResolvedApertures
 
 _GALAXIES = 200  # evenly chosen by redshift and mass, over which the prior is averaged
@@ -43,7 +45,7 @@ class Obscuration:
         absorption, (log_lx, z) = apertures.assumptions.absorption, _typical(apertures, grid)
         prior = columns.by_class(absorption.shares(log_lx, z).mean(axis=0)).clip(min=1e-9)
         design = columns.tilt_design(log_lx, z).mean(axis=0)
-        fitted = absorption.uncertainty > 0 and _has_two_bands(apertures)
+        fitted = absorption.uncertainty > 0 and has_two_bands(apertures)
         return cls(prior, design, np.empty((0, len(TILT_WIDTHS))), fitted)
 
     def shares(self, draws: slice | np.ndarray = slice(None)) -> Floats:
@@ -77,11 +79,9 @@ class Obscuration:
         tilts = apertures.assumptions.absorption.uncertainty * columns.drawn_tilts(_TILTS, rng)
         shares = columns.tilted(self.prior, self.design, np.vstack([0 * tilts[:1], tilts]))
         shares /= shares.sum(axis=2, keepdims=True)
-        dimming, mean = _dimming(apertures, grid), theta.mean(axis=0).clip(min=1e-30)
-        moved = np.tile(mean, (len(shares), 1))
-        for _ in range(_ROUNDS):
-            seen = (moved[..., None] * shares).reshape(len(shares), -1) @ dimming
-            moved *= seen[0] / seen
+        assumed, mean = apertures.assumptions, theta.mean(axis=0).clip(min=1e-30)
+        log_lx, z = (each[::10] for each in _typical(apertures, grid))
+        moved = same_when_dimmed(mean, shares, dimming(assumed, assumed.spectra, grid, log_lx, z))
         chosen = rng.permutation(np.arange(len(theta)) % _TILTS)
         theta = theta * (moved[1:] / mean)[chosen]
         # The fainter half of the galaxies, which the counts do not place, make up the difference.
@@ -161,7 +161,8 @@ def _with_sink(thin: Floats) -> Floats:
     return thin.clip(min=0)
 
 
-def _has_two_bands(apertures: ResolvedApertures) -> bool:
+def has_two_bands(apertures: ResolvedApertures) -> bool:
+    """Whether some galaxy was observed in two that do not overlap."""
     if apertures.observations is None:
         return False
     low, high = np.array([spectrum.band for spectrum in apertures.assumptions.spectra]).T
@@ -179,15 +180,29 @@ def _typical(apertures: ResolvedApertures, grid: Grid) -> tuple[Floats, Floats]:
     return apertures.rate.log_lx(grid.log_peaks - grid.skew, log_mass), z[rows, None]
 
 
-def _dimming(apertures: ResolvedApertures, grid: Grid) -> Floats:
-    """The chance that an AGN of each component and class looks like each component."""
-    assumed, size = apertures.assumptions, len(grid.log_scales)
-    log_lx, z = (each[::10] for each in _typical(apertures, grid))
-    logs = np.mean([assumed.absorption.log_transmissions(s, z) for s in assumed.spectra], axis=0)
+def same_when_dimmed(theta: Floats, shares: Floats, chances: Floats) -> Floats:
+    """For each row of ``shares``, the weights that look as ``theta`` does under the first row."""
+    moved = np.tile(theta, (len(shares), 1))
+    for _ in range(_ROUNDS):
+        seen = (moved[..., None] * shares).reshape(len(shares), -1) @ chances
+        moved *= seen[0] / seen
+    return moved
+
+
+def dimming(
+    assumed: Assumptions, spectra: Sequence[Spectrum], grid: Grid, log_lx: Floats, z: Floats
+) -> Floats:
+    """The chance that an AGN of each component and class looks like each component.
+
+    It is the mean over some galaxies, which are given as `_typical` gives them.
+    """
+    size, rate = len(grid.log_scales), assumed.accretion_rate
+    logs = np.mean([assumed.absorption.log_transmissions(s, z) for s in spectra], axis=0)
     logs -= logs[..., :1]
-    steps = apertures.rate.log_bolometric(log_lx[..., None] + logs)
-    steps -= apertures.rate.log_bolometric(log_lx)[..., None]
-    place = (np.arange(size)[:, None] + steps / STEP).clip(0, size - 1 - 1e-9)
+    steps = rate.log_bolometric(log_lx[..., None] + logs)
+    steps -= rate.log_bolometric(log_lx)[..., None]
+    place = np.interp(grid.log_scales[:, None] + steps, grid.log_scales, np.arange(size))
+    place = place.clip(max=size - 1 - 1e-9)
     shares = assumed.absorption.shares(log_lx, z) + 1e-12
     rows = np.arange(size)[:, None] * (THICK + 1) + columns.CLASSES
     cells, cell_count = (rows * size + place.astype(int)).ravel(), size * size * (THICK + 1)

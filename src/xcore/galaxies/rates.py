@@ -16,10 +16,10 @@ from xcore.data.absorption import AbsorptionLike
 from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import GalaxiesLike, as_galaxies
 from xcore.errors import InputError
-from xcore.galaxies.individuals import absorbed_posteriors
+from xcore.galaxies.individuals import DRAWS, absorbed_posteriors
 from xcore.galaxies.means.rates import mean_draws
 from xcore.galaxies.mixture import Method, MixtureFit, summing_to_one
-from xcore.galaxies.obscured import Obscuration, sample_absorbed
+from xcore.galaxies.obscured import Obscuration, by_class, sample_absorbed
 from xcore.galaxies.peaks.median import MedianProfile, cautious
 from xcore.inference.executors import serial_blas
 from xcore.inference.model import Model
@@ -164,9 +164,9 @@ class RateFit(MixtureFit):
     def _galaxy_posteriors(self, threshold: float) -> tuple[Floats, Floats, Floats, dict]:
         if self.obscuration is None or not isinstance(self.apertures, ResolvedApertures):
             return super()._galaxy_posteriors(threshold)
-        found = absorbed_posteriors(
-            self.apertures, self.grid, self.draws, self.obscuration, threshold
-        )
+        some = slice(None, None, max(1, len(self.draws) // DRAWS))
+        theta = by_class(self.draws[some], self.obscuration.shares(some))
+        found = absorbed_posteriors(self.apertures, self.grid, theta, threshold)
         return found.pop("log_lambda"), found.pop("log_lambda_err"), found.pop("p_agn"), found
 
     def to_stored(self, **replaced: Any) -> Stored:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -67,22 +68,86 @@ class LinearLikelihood:
 
         Each column D of ``slopes``, of either sign, is a further component that adds D (θ − 1).
         """
-        count = 0 if slopes is None else slopes.shape[1]
-        # They are stored beside the faintest components, which few rows are without.
-        order, none = np.roll(np.arange(size + count), count), np.full(_CHUNK, -np.inf)
-        parts = [(slice(i, min(i + _SLAB, rows)), order) for i in range(0, rows, _SLAB)]
+        parts = [(slice(i, min(i + _SLAB, rows)), np.arange(size)) for i in range(0, rows, _SLAB)]
+        none = np.full(_CHUNK, -np.inf)
+        return cls._sloped(
+            lambda part: (ln_weights(part), none), parts, np.zeros(size), threads, slopes
+        )
+
+    @classmethod
+    def from_groups(
+        cls,
+        ln_weights: Callable[[Integers], Floats],
+        groups: Sequence[Integers],
+        width: int,
+        threads: int | None = 1,
+        slopes: Floats | None = None,
+        others: Self | None = None,
+    ) -> Self:
+        """A mixture for each group of rows, over ``width`` components of its own.
+
+        The components of ``others``, whose rows are added, come next, and those of ``slopes`` last.
+        """
+        padded = [np.append(rows, np.full(-len(rows) % LANES, -1)) for rows in groups]
+        order, ends = np.concatenate(padded), np.cumsum([0, *map(len, padded)]).tolist()
+        parts = [
+            (slice(start, min(start + _SLAB, last)), group * width + np.arange(width))
+            for group, (first, last) in enumerate(pairwise(ends))
+            for start in range(first, last, _SLAB)
+        ]
+
+        def make(part: slice) -> tuple[Floats, Floats]:
+            real, logs = order[part] >= 0, np.full((part.stop - part.start, width), -np.inf)
+            logs[real] = ln_weights(order[part][real])
+            return logs, np.where(real, -np.inf, 0.0)
+
+        size = width * len(groups)
+        expected = np.append(np.zeros(size), others.expected if others else ())
+        slopes = None if slopes is None else slopes[order] * (order >= 0)[:, None]
+        whole = cls._sloped(make, parts, expected, threads, slopes)
+        if others is None:
+            return whole
+        moved = [
+            panel._replace(
+                components=panel.components + size, first=panel.first + len(order) // LANES
+            )
+            for panel in others.panels
+        ]
+        return replace(
+            whole,
+            panels=whole.panels + moved,
+            rows=whole.rows + others.rows,
+            ln_scale=whole.ln_scale + others.ln_scale,
+        )
+
+    @classmethod
+    def _sloped(
+        cls,
+        make: Callable[[slice], tuple[Floats, Floats]],
+        parts: Sequence[tuple[slice, Integers]],
+        expected: Floats,
+        threads: int | None,
+        slopes: Floats | None,
+    ) -> Self:
         if slopes is None:
-            return cls._pack(lambda part, _: (ln_weights(part), none), parts, 0.0 * order, threads)
+            return cls._pack(lambda part, _: make(part), parts, expected, threads)
+        rows, count = slopes.shape
         signed = np.zeros((-(-rows // LANES) * LANES, count + 1), np.float32)
         signed[:rows, :-1], signed[:rows, -1] = slopes, -slopes.sum(axis=1)
 
         def sizes(part: slice, _: Integers) -> tuple[Floats, Floats]:
+            ln_weights, ln_offsets = make(part)
             with np.errstate(divide="ignore"):
                 logs = np.log(np.abs(signed[part]), dtype=float)
-            return np.hstack([logs[:, :-1], ln_weights(part)]), logs[:, -1].copy()
+            return np.hstack([logs[:, :-1], ln_weights]), np.maximum(
+                logs[:, -1], ln_offsets[: len(logs)]
+            )
 
-        whole = cls._pack(sizes, parts, 0.0 * order, threads)
-        signs = np.copysign(np.float32(1), signed).reshape(-1, LANES, count + 1).swapaxes(1, 2)
+        # They are stored beside the faintest components, which few rows are without.
+        further = len(expected) + np.arange(count)
+        parts = [(part, np.append(further, components)) for part, components in parts]
+        whole = cls._pack(sizes, parts, np.append(expected, np.zeros(count)), threads)
+        signs = np.where(signed < 0, np.float32(-1), 1).reshape(-1, LANES, count + 1).swapaxes(1, 2)
         for panel in whole.panels:
             panel.weights[:, :count] *= signs[panel.blocks, :-1]
             panel.offsets[:] *= signs[panel.blocks, -1]

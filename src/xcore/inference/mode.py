@@ -92,7 +92,7 @@ def find_modes(
             centre = model.theta(parameters)[0]
             latest[:] = [Compressed.keeping(exact, likelihood, model, centre)]
         density = latest[0].density
-        if not model.compiled:
+        if model.fisher and not model.compiled:
             density = density.twin(Tangent(model, parameters[0]))
         # Exact rows are in single precision, and need the longer nudge.
         return differences(density, point, blocks, 1e-3 if latest[0].exact_rows else 1e-5)

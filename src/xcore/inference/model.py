@@ -56,6 +56,8 @@ class Model(ABC):
     compiled = False
     #: How far the searches start from ``start``, in each coordinate.
     reach: Floats | float = 1.0
+    #: Whether the mode is sought by Fisher's curvature, which takes the whole `jacobian`.
+    fisher = True
     #: For compiled code: the tables of a `Split`.
     split: tuple[Floats, Floats] | None = None
 
@@ -145,22 +147,29 @@ class Split(Model):
 
 
 class Extended(Model):
-    """Another model, and further components whose ln θ have a normal prior."""
+    """Another model, and further components whose parameters are their ln θ."""
 
     def __init__(self, own: Model, further: Prior) -> None:
         self.own, self.prior = own, Prior.joining(own.prior, further)
         self.searches, self.compiled, self.split = own.searches, own.compiled, own.split
+        self.fisher = own.fisher
         self.start = self.prior.parameters(np.append(own.first_point(), np.zeros(further.size)))
         self.reach = 1.0 * (np.arange(self.prior.dimension) < own.prior.dimension)
 
     def theta(self, parameters: Floats) -> Floats:
         size = self.own.prior.size
-        return np.hstack([self.own.theta(parameters[:, :size]), np.exp(parameters[:, size:])])
+        return np.concatenate(
+            [self.own.theta(parameters[:, :size]), _held(parameters[:, size:])], 1
+        )
 
     def pull_back(self, parameters: Floats, by_theta: Floats) -> Floats:
-        own, further = np.split(parameters, [self.own.prior.size])
-        by_own, by_further = np.split(by_theta, [-len(further)])
-        return np.append(self.own.pull_back(own, by_own), by_further * np.exp(further))
+        end = self.own.prior.size - len(parameters)
+        by_own = self.own.pull_back(parameters[:end], by_theta[:end])
+        return np.concatenate([by_own, by_theta[end:] * _held(parameters[end:])])
+
+
+def _held(logs: Floats) -> Floats:
+    return np.exp(np.minimum(logs, 50.0))  # a trajectory that diverges must not overflow
 
 
 class Tangent(Model):

@@ -158,7 +158,7 @@ cdef class Resolver:
 
     cdef Py_ssize_t list_cases(
         self, const double[:, :, ::1] data, Py_ssize_t row, double host, double variance,
-        double crowding, int level,
+        double crowding, double colouring, int level,
     ) noexcept nogil:
         """Set `cases`, the parts of the host's range and the interlopers that the counts can tell.
 
@@ -193,6 +193,7 @@ cdef class Resolver:
         ln_best = self.unlit(data, row, whole, haze) if state < states else 0
         for index in range(state, states):
             chance = crowding * self.odds[index] / total
+            chance *= colouring if self.levels[index] >= bright / 4 else 1
             light = Light(self.levels[index], 0)
             ln_chance = log(chance) + self.unlit(data, row, whole, light)
             ln_best = max(ln_best, ln_chance)
@@ -229,7 +230,7 @@ cdef class Resolver:
 
     cdef void resolve(
         self, const double[:, :, ::1] data, Py_ssize_t row, double host, double variance,
-        double crowding, int level, int slot, int offset,
+        double crowding, double colouring, int level, int slot, int offset,
     ) noexcept nogil:
         """Set `by_class` for one galaxy."""
         cdef Py_ssize_t index, node, final = 0, seen = 0, width = self.shares.shape[2]
@@ -256,7 +257,7 @@ cdef class Resolver:
         cdef Case case
         # With one observation the cases can be summed first, and absorbed once.
         fill(summed, own.first, own.last, 0)
-        for node in range(self.list_cases(data, row, host, variance, crowding, level)):
+        for node in range(self.list_cases(data, row, host, variance, crowding, colouring, level)):
             case = self.cases[node]
             for index in range(final + 1):
                 part = &data[row, index, 0]
@@ -284,17 +285,17 @@ cdef class Resolver:
         """Each galaxy's weights as [galaxy, class, node of the fitted quantity].
 
         `data` is [galaxy, observation, (counts, background, its rate, gain, share of the host,
-        faintest interloper, its shape)]. `hosts` has each one's median counts, their ln variance
-        and its crowding, and `keys` the row of `host_nodes`, the redshift's slot and the place of
-        the first luminosity in `shares`.
+        faintest interloper, its shape)]. `hosts` has each one's median counts, their ln variance,
+        its crowding and its colouring, and `keys` the row of `host_nodes`, the redshift's slot and
+        the place of the first luminosity in `shares`.
         """
         cdef Py_ssize_t row, kind, i, true = self.factors.shape[0]
         cdef double* blurred = &self.work[1, 0]
         with nogil:
             for row in range(data.shape[0]):
                 self.resolve(
-                    data, row, hosts[row, 0], hosts[row, 1], hosts[row, 2], keys[row, 0],
-                    keys[row, 1], keys[row, 2],
+                    data, row, hosts[row, 0], hosts[row, 1], hosts[row, 2], hosts[row, 3],
+                    keys[row, 0], keys[row, 1], keys[row, 2],
                 )
                 for kind in range(out.shape[1]):
                     correlate(gain_shares, row, &self.by_class[kind, 0], true, blurred)

@@ -11,6 +11,7 @@ _KINDS = {
     "log_lx": (20.0, 60.0, "log10 of a luminosity in erg/s, such as 42"),
     "log_lambda": (-30.0, 8.0, "log10 of an accretion rate λ, such as -2"),
     "lambda": (1e-30, 20.0, "an accretion rate λ itself, such as 0.01"),
+    "log_mass": (5.0, 14.0, "log10 of a stellar mass in solar masses, such as 10.5"),
     "z": (0.0, 20.0, "a redshift, such as 1"),
 }
 

@@ -26,6 +26,9 @@ _VALUES = {
     "log_lambda": f"median {LOG_LAMBDA}",
     "mean_lambda": r"log $\langle\lambda\rangle$",
     "mean_lx": r"log $\langle L_\mathrm{X}\rangle$ [erg s$^{-1}$]",
+    "bhar": r"log BHAR [$M_\odot$ yr$^{-1}$]",
+    "bhar_over_sfr": "log BHAR / SFR",
+    "bhar_density": r"log accretion [$M_\odot$ yr$^{-1}$ Mpc$^{-3}$]",
     "growth_rate": r"log $\langle dm/dt\rangle$ [$M_\odot$ yr$^{-1}$]",
 }
 _MOST_ENTRIES = 24  # of a legend

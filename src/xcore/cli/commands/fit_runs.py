@@ -151,16 +151,11 @@ def _results(fit: Any, row: Any, luminosity: bool) -> list[str]:
     if luminosity and fit.peak().level > 41:  # on a peak's faint side the share comes out low
         return [str(fit.peak()), "–"]
     if luminosity:
-        return [str(fit.peak()), _share(*fit.fraction_above(41).band)]
-    results = [_share(row["duty_05"], row["duty_50"], row["duty_95"]), row["status"]]
+        return [str(fit.peak()), galaxy.percent(*fit.fraction_above(41).band)]
+    results = [galaxy.percent(row["duty_05"], row["duty_50"], row["duty_95"]), row["status"]]
     if row["status"] == "upper_limit":
         results[0] = f"< {100 * row['duty_limit']:.2g}"
     if "obscured_50" in row.colnames:
-        obscured = _share(row["obscured_05"], row["obscured_50"], row["obscured_95"])
+        obscured = galaxy.percent(row["obscured_05"], row["obscured_50"], row["obscured_95"])
         results.append(obscured if row["obscured_status"] == "measured" else "–")
     return results
-
-
-def _share(low: float, middle: float, high: float) -> str:
-    digits = 1 if middle > 0.03 else 2 if middle > 0.001 else 3
-    return f"{100 * middle:.{digits}f} ({100 * low:.{digits}f}–{100 * high:.{digits}f})"

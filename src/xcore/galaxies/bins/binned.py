@@ -12,11 +12,11 @@ from xcore.arrays import Integers
 from xcore.data.absorption import AbsorptionLike
 from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import Galaxies, GalaxiesLike, as_galaxies
-from xcore.data.samples.blanks import NEAR_SOURCE
 from xcore.errors import InputError
 from xcore.galaxies.bins.edges import Bin, Edges, split, with_defaults
 from xcore.galaxies.bins.summaries import at_effective, summary_table
 from xcore.galaxies.distribution import DistributionFit
+from xcore.galaxies.individuals import without_neighbours
 from xcore.galaxies.mixture import Method, MixtureFit
 from xcore.galaxies.peaks.jackknife import jackknife_parts
 from xcore.galaxies.peaks.peak import FEWEST_GALAXIES
@@ -102,8 +102,9 @@ class BinnedFits(Result):
             if "id" in sample:
                 table.add_column(sample.table.column("id")[sample.rows], name="id", index=0)
             table.add_column(sample.rows + 1, name="row", index=0)
-            if "blank1_near" in sample:  # the blanks allow for neighbours, but only on average
-                table.remove_rows(np.flatnonzero(sample["flag"] == NEAR_SOURCE))
+            table.remove_rows(
+                np.flatnonzero(~np.isin(sample.rows, without_neighbours(sample).rows))
+            )
         joined = vstack(tables)
         joined.sort("row")
         return joined

@@ -21,8 +21,8 @@ _SKIES = 3000  # that are drawn, where there are interlopers
 class Photons(NamedTuple):
     """Apertures as [object, observation], with 0 where there was none.
 
-    ``background`` is unbiased, and ``rate`` is infinite where it is known. ``field``, ``crowding``
-    and ``faintest`` are as in `Apertures`.
+    ``background`` is unbiased, and ``rate`` is infinite where it is known. The
+    rest are as in `Apertures`.
     """
 
     counts: Floats
@@ -32,6 +32,7 @@ class Photons(NamedTuple):
     field: np.ndarray | None = None
     crowding: Floats | None = None
     faintest: Floats | None = None
+    colouring: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -88,7 +88,7 @@ class Chains:
         The metric is the geometric mean of the draws' covariance and the inverse covariance of
         their gradients. For a normal posterior that is exact from few draws.
         """
-        points = draws.reshape(-1, draws.shape[-1])
+        points = np.ascontiguousarray(draws).reshape(-1, draws.shape[-1])
         gradients, widest = self.target.density.evaluate(points)[1], 1.0
         for index, (block, root) in enumerate(zip(self.blocks, self.roots, strict=True)):
             spread = _shrunk_covariance(points[:, block] @ self.inverses[index].T)

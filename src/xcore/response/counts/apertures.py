@@ -66,6 +66,8 @@ class Apertures:
     crowding, faintest
         Where there are interlopers: the factor on their rates, and the counts that the faintest
         gives in each observation.
+    colouring
+        With two bands, how much likelier an interloper of these counts is for their colour.
     """
 
     counts: Floats
@@ -81,6 +83,7 @@ class Apertures:
     field: Integers | None = None
     crowding: Floats | None = None
     faintest: Floats | None = None
+    colouring: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.counts)

@@ -14,6 +14,7 @@ from xcore.inference.executors import serial_blas
 from xcore.inference.mode import climb, short_step
 from xcore.inference.priors import Prior
 from xcore.physics.spectrum import Spectrum
+from xcore.response.counts.colours import Lit, colour_factors
 from xcore.response.counts.sky import KNOWN, RANGES, Sky
 
 _FAINTEST = 0.4  # of the noise; anything fainter is as smooth as the background
@@ -43,13 +44,14 @@ class Positions(NamedTuple):
 
 
 class Calibrated(NamedTuple):
-    """A `Sky`, and what it gives each galaxy: the factors of its backgrounds, its crowding, and the
-    counts of its faintest interloper."""
+    """A `Sky`, and what it gives each galaxy: the factors of its backgrounds, its crowding, the
+    counts of its faintest interloper, and its `colour_factors`."""
 
     sky: Sky
     scales: Floats | None = None
     crowding: Floats | None = None
     faintest: Floats | None = None
+    colouring: Floats | None = None
 
 
 def uncertain_only(errors: Floats) -> Sky:
@@ -99,7 +101,13 @@ def from_blanks(
     precision = model.projection().T @ information @ model.projection()
     precision += np.diag(np.append(model.widths, np.ones(RANGES)) ** -2.0)
     sky = replace(sky, source="blanks", blanks=len(blanks.field), precision=precision)
-    return Calibrated(sky, scales, crowding, faintest)
+    softest = min(spectrum.band for spectrum in spectra)
+    hard, colouring = np.array([spectrum.band[0] >= softest[1] for spectrum in spectra]), None
+    if hard.any():
+        with serial_blas():
+            lit = (model.lit(point, each) for each in (model.cells, galaxies))
+            colouring = colour_factors(sky, hard, next(lit), model.numbers, next(lit))
+    return Calibrated(sky, scales, crowding, faintest, colouring)
 
 
 def _colours(spectra: tuple[Spectrum, ...]) -> Floats:
@@ -178,6 +186,11 @@ class _BlankModel:
             np.exp(by_band[positions.field] + by_band[-3] * designs[:, 1:]),
             positions.per_flux * self.fluxes * np.exp(by_band[-2]),
         )
+
+    def lit(self, point: Floats, positions: Positions) -> Lit:
+        _, crowding, scales, faintest = self.parts(point, positions, self.designs(positions))
+        mean = positions.background * scales
+        return Lit(positions.counts, mean, mean * scales / positions.rate, faintest, crowding)
 
     def prior(self) -> Prior:
         """The rates fall about as the number counts do, from a level that only the blanks set."""

@@ -17,6 +17,7 @@ from xcore.response.counts.resolved import ResolvedApertures, summed
 from xcore.response.counts.uncertain import Spread, is_exact, redshift_spread, with_mass_errors
 
 _LARGEST_MASS_ERROR = 3.0  # dex
+_LARGEST_HOST_ERROR = 0.5  # dex; no galaxy strays further than the spread of all their SFRs
 
 
 def sequence_luminosities(galaxies: Galaxies) -> Floats:
@@ -51,6 +52,15 @@ def host_luminosities(galaxies: Galaxies) -> Floats:
     return values
 
 
+def host_scatters(galaxies: Galaxies, hosts: Hosts) -> Floats:
+    """In dex: the relation's own, and what the errors of its SFR, or else its mass, add."""
+    errors = MAIN_SEQUENCE_A17["b"] * (hosts.log_mass.below + hosts.log_mass.above) / 2
+    if "log_sfr" in galaxies and "log_sfr_err" in galaxies:
+        known = np.isfinite(galaxies["log_sfr"]) & (galaxies["log_sfr_err"] >= 0)
+        errors = np.where(known, LX_SFR_A17[4]["B"] * galaxies["log_sfr_err"], errors)
+    return np.hypot(galaxies.assumptions.host.scatter, errors.clip(max=_LARGEST_HOST_ERROR))
+
+
 def luminosity_apertures(galaxies: Galaxies) -> Apertures:
     """For fits in L_X."""
     hosts, spread = galaxies.hosts, None
@@ -69,7 +79,7 @@ def rate_apertures(galaxies: Galaxies) -> Apertures:
     rate, per_luminosity, spread = assumed.accretion_rate, galaxies.counts_per_luminosity(), None
     own: dict[str, Any] = {
         "host": per_luminosity * 10 ** host_luminosities(galaxies),
-        "host_scatter": np.full(len(hosts), float(assumed.host.scatter)),
+        "host_scatter": host_scatters(galaxies, hosts),
     }
     resolved = assumed.absorption or len(assumed.spectra) > 1 or has_interlopers(galaxies)
     resolved = resolved or rate.scatter > 0 or not is_exact(hosts, with_mass=True)

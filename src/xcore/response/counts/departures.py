@@ -13,6 +13,7 @@ import numpy as np
 from xcore.arrays import Floats
 from xcore.inference.priors import Prior
 from xcore.response.counts.apertures import Apertures
+from xcore.response.counts.colours import clear_states
 from xcore.response.counts.sky import RANGES, Sky
 
 _MOST_FIELDS = 6  # with a scale each; the rest of a sample's move as one
@@ -101,8 +102,9 @@ def _backgrounds(apertures: Apertures, sky: Sky) -> Floats:
     return np.array([np.bincount(field, each, len(sky.offsets)) for each in means], float).T
 
 
-def _states(apertures: Apertures, sky: Sky, signal: Floats) -> tuple[Floats, Floats]:
-    """The probability of each state with the counts, and its derivatives in the ln scales."""
+def _states(apertures: Apertures, sky: Sky, signal: Floats) -> tuple[Floats, Floats, Floats]:
+    """The probability of each state with the counts, its derivatives in the ln scales, and the
+    signal with the host's."""
     counts, background, rate, share = np.moveaxis(apertures.by_observation(), 2, 0)
     variance = signal**2 / 3
     if apertures.host is not None and apertures.host_scatter is not None:
@@ -115,24 +117,28 @@ def _states(apertures: Apertures, sky: Sky, signal: Floats) -> tuple[Floats, Flo
     chances = np.exp(ln_chances.clip(min=-70))
     if apertures.crowding is not None:
         chances *= sky.chances(apertures.crowding)
-    return chances, next(derivatives) * background[:, None]
+    if apertures.crowding is not None and apertures.colouring is not None:
+        chances *= apertures.colouring[:, None] ** clear_states(sky, counts, background, faintest)
+    return chances, next(derivatives) * background[:, None], signal
 
 
 def _slopes(apertures: Apertures, sky: Sky, signal: Floats, members: Floats) -> Floats:
-    chances, by_scale = _states(apertures, sky, signal)
+    chances, by_scale, signal = _states(apertures, sky, signal)
     by_field = members[:-RANGES].reshape(*sky.offsets.shape, -1)[apertures.field]
     slopes = np.einsum("io,iom->im", np.einsum("ik,iko->io", chances, by_scale), by_field)
     if apertures.crowding is not None:
         by_rate = chances - sky.chances(apertures.crowding) * chances.sum(axis=1, keepdims=True)
         slopes += by_rate[:, 1:] @ members[-RANGES:][sky.ranges]
-    return slopes.astype(np.float32)
+    # A galaxy that should outshine the sky says nothing of it, and may be unlike the typical one.
+    fading = 1 + (signal**2 / (6 * (apertures.background_variance + 0.3))) ** 2
+    return (slopes / fading[:, None]).astype(np.float32)
 
 
 def _typical_signal(apertures: Apertures, sky: Sky) -> Floats:
     """That of the one value of the fitted quantity which suits most of the galaxies best."""
     some = apertures[:: 1 + len(apertures) // 300]
     reach = np.median(some.value_of(np.sqrt(some.background_variance + 0.3)))
-    values = reach * 10 ** np.arange(-1.5, 1.3, 0.15)
+    values = reach * 10 ** np.append([-4, -3, -2], np.arange(-1.5, 1.3, 0.15))
     repeated = some[np.tile(np.arange(len(some)), len(values))]
     alone = replace(sky, rates=sky.rates[:0])
     signals = repeated.signal(np.repeat(values, len(some)))

@@ -12,7 +12,7 @@ from xcore.response.counts.apertures import Apertures
 def suitable_grid(apertures: Apertures, default: tuple[float, float], alpha: float) -> Grid:
     """``default``, extended up to the brightest source and down to what the data can see."""
     low, high = default
-    brightest = _least_brightness(apertures).max()
+    brightest = least_brightness(apertures).max()
     if brightest > alpha * 10**high:
         high = np.log10(brightest)
     sigmas = significance(apertures, alpha * 10**low)
@@ -27,7 +27,7 @@ def suitable_grid(apertures: Apertures, default: tuple[float, float], alpha: flo
 
 def check_holds(grid: Grid, apertures: Apertures) -> None:
     """Refuse a source above the highest component, and a sample far under the lowest."""
-    least = _least_brightness(apertures)
+    least = least_brightness(apertures)
     above = gammaincc(grid.alpha, least.clip(min=0) / 10 ** grid.log_scales[-1]) < 1e-6
     if above.any():
         raise InputError(
@@ -44,7 +44,7 @@ def check_holds(grid: Grid, apertures: Apertures) -> None:
         )
 
 
-def _least_brightness(apertures: Apertures) -> Floats:
+def least_brightness(apertures: Apertures) -> Floats:
     """The luminosity that each source has at least, at about 3σ; not positive for most."""
     noise = np.sqrt(apertures.counts + apertures.background_variance)
     net = apertures.counts - apertures.background - 2 * noise - 3

@@ -83,6 +83,8 @@ def sky_of(galaxies: Galaxies) -> tuple[dict[str, Any], Floats]:
     if found.scales is None or found.crowding is None or found.faintest is None:
         return own, np.ones((1, 1))
     own |= {"crowding": found.crowding[places], "faintest": found.faintest[places]}
+    if found.colouring is not None:
+        own["colouring"] = found.colouring[places]
     return own, found.scales[places]
 
 

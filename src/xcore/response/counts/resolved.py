@@ -190,7 +190,7 @@ class ResolvedApertures(Apertures):
         mean = level * np.where(known, 1.0, rng.gamma(shape) / shape) + share * signal[:, None]
         mean += self._drawn_interlopers(rng)
         observations[..., 0] = rng.poisson(mean.clip(max=MAX_COUNTS))
-        return replace(self, observations=observations, counts=observations[..., 0].sum(axis=1))
+        return replace(self, **summed(observations), colouring=None)
 
     def _interlopers(self) -> dict[str, Any]:
         if self.sky is None:
@@ -204,8 +204,9 @@ class ResolvedApertures(Apertures):
         faintest = 0 * share if self.faintest is None else self.faintest
         shapes = np.broadcast_to(self.sky.shapes if self.sky else 1.0, share.shape)
         data = np.dstack([parts[..., :3], share * gain[:, None], share, faintest, shapes])
-        hosts, keys = np.zeros((len(self), 3)), np.zeros((len(self), 3), np.intc)
+        hosts, keys = np.zeros((len(self), 4)), np.zeros((len(self), 3), np.intc)
         hosts[:, 2] = 0.0 if self.crowding is None else self.crowding
+        hosts[:, 3] = 1.0 if self.colouring is None else self.colouring
         if self.host is not None and self.host_scatter is not None:
             hosts[:, 0], hosts[:, 1] = self.host, (_LN10 * self.host_scatter) ** 2
             tail = self.host * (100**self.host_scatter - 1) * (1 + hosts[:, 1])

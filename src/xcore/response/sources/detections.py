@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, hstack
+from scipy.sparse import block_array, csr_array, diags_array, eye_array, hstack
 
 from xcore.arrays import Floats, Integers
 from xcore.data.surveys.survey import Survey
@@ -123,10 +123,13 @@ class Detections:
             self, grid=grid, values=self.values @ merger, noise=self.noise @ merger, reach=reach
         )
 
-    def likelihood(self, threads: int | None = 1) -> LinearLikelihood:
+    def likelihood(
+        self, threads: int | None = 1, mapping: csr_array | None = None
+    ) -> LinearLikelihood:
         """Of θ: the free amplitudes, and then each cell's density times its width.
 
-        Galaxies are nearby, so in this order each source's components stay close together.
+        Galaxies are nearby, so in this order each source's components stay close together. With a
+        ``mapping`` to those products from other components, θ is those, and then the amplitudes.
         """
         cells, free = self.grid.size, self.free
         factors = np.append(1 / self.widths, np.ones(free)).astype(np.float32)
@@ -134,6 +137,9 @@ class Detections:
         placing = csr_array((factors, places), (self.values.shape[1], cells + free))
         fixed = self.values[:, cells + free :].sum(axis=1)
         expected = np.append(self.further[:free], self.reach.sum(axis=0) / self.widths)
+        if mapping is not None:
+            onto = block_array([[None, eye_array(free)], [mapping, None]], format="csr")
+            placing, expected = placing @ onto, expected @ onto
         whole = LinearLikelihood.from_weights(self.values @ placing, fixed, expected, threads)
         ln_scale = whole.ln_scale + self.ln_scale - float(self.further[free:].sum())
         return replace(whole, ln_scale=ln_scale)

@@ -1,0 +1,1 @@
+"""One smooth model of accretion across mass, redshift and kind of galaxy."""

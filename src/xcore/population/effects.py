@@ -1,0 +1,87 @@
+"""The columns, besides mass and redshift, that accretion may depend on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from xcore.arrays import Floats, Integers
+from xcore.data.galaxies import Galaxies
+from xcore.errors import InputError
+
+_MOST_CLASSES = 12
+_FEW_VALUES = 3  # a numeric column with no more is one of classes
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A column of classes, or of numbers.
+
+    Attributes
+    ----------
+    levels
+        Its classes, the commonest first; or its median, and its 16th and 84th percentiles.
+    limits
+        Of numbers: the range that the galaxies span, within which it acts.
+    """
+
+    column: str
+    levels: tuple[str, ...] | tuple[float, ...]
+    limits: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, galaxies: Galaxies, column: str) -> tuple[Self, Galaxies]:
+        """The effect, and the galaxies that have a value in its column."""
+        if column in ("z", "log_mass"):
+            raise InputError(f"The model already depends on {column}: leave it out of `by`.")
+        if column == "sfr_offset" or galaxies.table.column(column).dtype.kind in "iuf":
+            galaxies = galaxies.having(column).require_some()
+            values = galaxies[column]
+            if len(np.unique(values)) > _FEW_VALUES:
+                points = np.quantile(values, [0.5, 0.16, 0.84, 0.005, 0.995]).tolist()
+                if points[2] > points[1]:
+                    levels = tuple(float(f"{x:.4g}") for x in points[:3])
+                    return cls(column, levels, tuple(points[3:])), galaxies
+        galaxies = galaxies.without(galaxies.text(column) == "", f"blank {column}").require_some()
+        names, numbers = np.unique(galaxies.text(column), return_counts=True)
+        if not 2 <= len(names) <= _MOST_CLASSES:
+            raise InputError(
+                f"{galaxies.table.origin}: column {column!r} has {len(names):,} distinct values. "
+                f"Give one with 2 to {_MOST_CLASSES} classes, or with numbers that vary."
+            )
+        return cls(column, tuple(names[np.argsort(-numbers, kind="stable")].tolist())), galaxies
+
+    @property
+    def kinds(self) -> tuple[bool, ...]:
+        """As `Surface.effects` has them: a trend and its curvature, or each class but the first."""
+        return (True, False) if self.limits else (True,) * (len(self.levels) - 1)
+
+    def values(self, galaxies: Galaxies) -> np.ndarray:
+        return galaxies[self.column] if self.limits else galaxies.text(self.column)
+
+    def places(self, labels: ArrayLike) -> Integers:
+        """Which of the classes each label is."""
+        found = np.asarray(labels).astype(str)[..., None] == np.array(self.levels)
+        if not found.any(axis=-1).all():
+            raise InputError(f"{self.column} must be one of {', '.join(map(str, self.levels))}.")
+        return found.argmax(axis=-1)
+
+    def scaled(self, values: ArrayLike) -> Floats:
+        """Numbers in standard deviations from their median."""
+        middle, low, high = map(float, self.levels)
+        inside = np.clip(np.asarray(values, float), self.limits[0], self.limits[1])
+        return (2 * (inside - middle) / (high - low)).clip(-4, 4)
+
+    def functions(self, values: ArrayLike) -> Floats:
+        """Of each galaxy, as [galaxy, function]."""
+        if not self.limits:
+            return np.eye(len(self.levels))[self.places(values), 1:]
+        return np.column_stack([x := self.scaled(values), x**2 / 2])
+
+
+def effect_functions(effects: Sequence[Effect], values: Sequence[ArrayLike], count: int) -> Floats:
+    """Those of all the effects, side by side."""
+    columns = (effect.functions(each) for effect, each in zip(effects, values, strict=True))
+    return np.hstack([np.empty((count, 0)), *columns])

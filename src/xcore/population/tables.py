@@ -1,0 +1,97 @@
+"""The tables that sum up a fitted population."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+
+from xcore.answers.estimate import LEVELS, Estimate
+from xcore.arrays import Floats
+from xcore.physics.accretion import DUTY_THRESHOLD
+from xcore.physics.published.mass_functions import MassFunction
+from xcore.population.values import SurfaceFit
+
+_REDSHIFTS = np.array([0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 8])
+_MOST_ROWS = 3000
+
+
+def on_a_grid(fit: Any) -> Table:
+    """``population.ecsv``. ``constrained`` is the duty cycle's; the others have a status each."""
+    (light, heavy), (near, far) = fit.surface.mass_range, fit.surface.z_range
+    redshifts = _REDSHIFTS[(near - 0.03 <= _REDSHIFTS) & (far + 0.05 * (1 + far) >= _REDSHIFTS)]
+    levels = [sorted(e.levels) if e.limits else e.levels for e in fit.by]
+    step = (
+        0.25
+        if np.prod([*map(len, levels), len(redshifts), 4 * (heavy - light)]) < _MOST_ROWS
+        else 0.5
+    )
+    masses = step * np.arange(np.round(light / step), np.round(heavy / step) + 1)
+    names = ["log_mass", "z", *(effect.column for effect in fit.by)]
+    table = Table(rows=list(product(masses, redshifts, *levels)), names=names)
+    places = table["log_mass"].value, table["z"].value, {n: table[n].value for n in names[2:]}
+    estimates = [fit.duty_cycle(*places), fit.mean_rate(*places), fit.growth_rate(*places)]
+    estimates += [fit.obscured_fraction(*places)] if fit.assumptions.absorption else []
+    for each in estimates:
+        for level, values in zip(LEVELS, each.band, strict=True):
+            table[f"{each.name}_{level}"] = values
+            table[f"{each.name}_{level}"].unit = each.unit
+    table.update(
+        {f"obscured_{level}": np.full(len(table), np.nan) for level in LEVELS if not estimates[3:]}
+    )
+    table["constrained"], table["status"] = estimates[0].constrained, estimates[0].status
+    table.update({f"{each.name}_status": each.status for each in estimates[2:]})
+    table.meta = {**fit.assumptions, "seed": fit.seed, "left_out": fit.left_out}
+    return table
+
+
+def effects(fit: SurfaceFit) -> Table:
+    """``effects.ecsv``. A ratio is of the numbers of AGN, were all the galaxies of that level.
+
+    They are those at whose mass and redshift both levels occur, since only they can show it.
+    """
+    log_mass, z, _ = fit.census.places()
+    numbers = fit.census.local(fit.by, log_mass, z)[0]
+    above, rows = fit.surface.grid.shares_above(np.log10(DUTY_THRESHOLD)), []
+    classed = [effect for effect in fit.by if not effect.limits]
+
+    def duty(log_mass: Any, z: Any, functions: Any, _: slice) -> Any:
+        return fit.thin(log_mass, z, functions, fit.some_draws)[..., 1:] @ above[1:]
+
+    for effect in fit.by:
+        duties = [
+            fit.summed(duty, log_mass, z, {effect.column: np.full(len(z), level)})[0]
+            for level in effect.levels
+        ]
+        counts = np.tile(numbers.sum(axis=0), (len(duties), 1))
+        if not effect.limits:
+            counts = np.eye(len(duties))[fit.census.kinds[:, classed.index(effect)]].T @ numbers
+        for level, own, count in zip(effect.levels, duties, counts, strict=True):
+            shared = count * counts[0] / (count + counts[0] + 1e-9) + 1e-9
+            ratio = Estimate("ratio", None, (), own @ shared / (duties[0] @ shared))
+            wide = ratio.band[2] > 7 * ratio.band[0]  # as the prior nearly is
+            status = fit.doubts[0].status if fit.doubts else "unconstrained" if wide else "measured"
+            rows.append((effect.column, str(level), *ratio.band, status))
+    names = ["column", "level", *(f"ratio_{level}" for level in LEVELS), "status"]
+    return Table(rows=rows or None, names=names, dtype=[str, str, float, float, float, str])
+
+
+def landmarks(fit: SurfaceFit) -> tuple[Floats, Floats]:
+    """Up to five round masses and redshifts that span the data."""
+    masses = np.arange(*np.ceil(np.multiply(fit.surface.mass_range, 2) + [-0.1, 0.1]) / 2, 0.5)
+    inside = (fit.surface.z_range[0] <= _REDSHIFTS) & (fit.surface.z_range[1] >= _REDSHIFTS)
+    redshifts = _REDSHIFTS[inside] if inside.any() else np.mean(fit.surface.z_range, keepdims=True)
+    return masses[-5:], redshifts[
+        np.unique(np.linspace(0, len(redshifts) - 1, 5).round().astype(int))
+    ]
+
+
+def cosmic_totals(fit: Any, mass_function: MassFunction) -> dict[str, Table]:
+    """The luminosity function and the accretion history, by the names of their files."""
+    redshifts = landmarks(fit)[1]
+    phi = fit.luminosity_function(np.arange(42.0, 45.6, 0.5), redshifts[:, None], mass_function)
+    tables = {"xlf": phi.to_table()}
+    tables["accretion_history"] = fit.accretion_history(redshifts, mass_function).to_table()
+    for table in tables.values():
+        table.meta = {**fit.assumptions, "mass_function": mass_function.name}
+    return tables

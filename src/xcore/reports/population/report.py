@@ -1,0 +1,65 @@
+"""The report of `xcore population`."""
+
+from collections.abc import Mapping
+
+from astropy.table import Table
+
+from xcore.data.galaxies import Galaxies
+from xcore.plots import style
+from xcore.population.result import PopulationFit
+from xcore.reports.galaxies.report import add_sky, left_out_facts
+from xcore.reports.galaxies.sequences import predictive_check
+from xcore.reports.page import Report
+from xcore.reports.population import figures
+
+_MOST_ROWS = 200
+
+
+def add_population(
+    report: Report,
+    fit: PopulationFit,
+    tables: Mapping[str, Table],
+    galaxies: Galaxies | None,
+    published: Table | None = None,
+) -> None:
+    """``published`` is another's p(log λ), in the layout of ``p_lambda.dat``."""
+    for problem in fit.problems:
+        report.warning(f"This is not a measurement: {problem}.")
+    report.heading("Across mass and redshift")
+    report.paragraph(
+        "The duty cycle is the fraction of galaxies with λ > 0.01. Quote only what is solid in the "
+        f"figures, or constrained in the tables. {fit.assumptions.absorption.statement()}"
+    )
+    report.figure(
+        "maps", figures.maps(fit), "Medians. The plane is blank where they are not constrained."
+    )
+    fit.plot(ax := style.single((5.0, 3.6)))
+    report.figure(
+        "duty_cycles", ax.figure, "Medians and 90 % bands, which are faint where not constrained."
+    )
+    caption = "The distribution of accretion rates." + " Dashed lines are the table given." * bool(
+        published
+    )
+    report.figure("distributions", figures.distributions(fit, published), caption)
+    if fit.by:
+        report.heading("At the same mass and redshift")
+        caption = "Medians and 90 % intervals. Each column's first level is its reference."
+        report.figure("effects", figures.effects(tables["effects"]), caption)
+        report.table(tables["effects"], caption)
+    report.heading("Over the mass function")
+    report.table(tables["accretion_history"], "The black holes' accretion, in M☉/yr/Mpc³.")
+    report.heading("Checks, sample and assumptions")
+    if fit.check:
+        caption = (
+            f"The galaxies' counts against replicas from the fit: p = {fit.check.p_value:.2f}, where "
+            "0.02 is the least possible."
+        )
+        report.figure("predictive_check", predictive_check(fit.check), caption)
+    facts = {"data": repr(fit).strip("<>"), **left_out_facts(fit.left_out), **fit.assumptions}
+    report.facts(
+        facts | {f"bend with {name}": f"{size:.2f}" for name, size in fit.smoothness.items()}
+    )
+    if len(grid := tables["population"]) <= _MOST_ROWS:
+        report.table(grid, "The grid of population.ecsv.")
+    if galaxies:
+        add_sky(report, galaxies)
