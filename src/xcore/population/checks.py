@@ -11,7 +11,7 @@ from xcore.physics.columns import EDGES
 from xcore.population.result import PopulationFit
 from xcore.response.counts.apertures import Apertures
 
-_MOST = 30_000  # galaxies, evenly chosen
+_MOST = 12_000  # galaxies, evenly chosen
 
 
 def checked_counts(

@@ -38,7 +38,7 @@ from xcore.response.counts.resolved import ResolvedApertures
 FEWEST_GALAXIES = 200
 _SINK, _FAINTEST = -7.4, -5.0  # log scales: of the galaxies with no AGN, and of the first with one
 _TOP = (0.2, 3.0)  # between which the brightest source sets that of the last
-_MOST_CELLS = {1: 200, 3: 130}  # by the number of classes of N_H
+_MOST_CELLS = {1: 200, 3: 100}  # by the number of classes of N_H
 _STRETCH = 0.75  # the posterior is nearly normal, and longer trajectories would mirror its draws
 
 

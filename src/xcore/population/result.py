@@ -172,7 +172,7 @@ class PopulationFit(SurfaceFit):
         at, _, shape = self.places(None, log_lx=log_lx, z=z)
         rate, nudge = self.assumptions.accretion_rate, 0.01
 
-        def parts(place: Floats, log_mass: Floats) -> Floats:
+        def parts(place: int, log_mass: Floats) -> Floats:
             ends = (rate.log_lambda(at["log_lx"][place] + d, log_mass) for d in (-nudge, nudge))
             return np.subtract(*(self._blurred_above(end) for end in ends)) / (2 * nudge)
 
@@ -189,7 +189,7 @@ class PopulationFit(SurfaceFit):
         """The black holes' accretion in M☉/yr/Mpc³, summed over a mass function."""
         at, _, shape = self.places(None, z=z)
 
-        def parts(_: Floats, log_mass: Floats) -> Floats:
+        def parts(_: int, log_mass: Floats) -> Floats:
             return self._growth(log_mass, efficiency, bolometric)
 
         return self._over_masses(
@@ -339,17 +339,20 @@ class PopulationFit(SurfaceFit):
         masses = np.arange(
             assumed.mass_range[0] + _MASS_STEP / 2, assumed.mass_range[1], _MASS_STEP
         )
-        place, log_mass = (
-            np.repeat(np.arange(len(at["z"])), len(masses)),
-            np.tile(masses, len(at["z"])),
-        )
-        numbers = _MASS_STEP * assumed.psi(log_mass, at["z"][place])
-        draws, covered = self._sum(
-            parts(place, log_mass) * numbers[:, None], log_mass, at["z"][place], {}
-        )
-        draws = draws.reshape(len(draws), -1, len(masses))
+        redshifts, which = np.unique(at["z"], return_inverse=True)
+        draws = np.empty((len(self.some_draws), len(which), len(masses)))
+        covered = np.empty(draws.shape[1:], bool)
+
+        def of(log_mass: Floats, z: Floats, effects: Floats, _: slice) -> Floats:
+            return self.thin(log_mass, z, effects, self.some_draws)[..., 1:]
+
+        for index, z in enumerate(redshifts):
+            shares, covered[which == index] = self.summed(of, masses, z + 0 * masses, {})
+            shares *= _MASS_STEP * assumed.psi(masses, z)[:, None]
+            for place in np.flatnonzero(which == index):
+                draws[:, place] = np.vecdot(shares, parts(place, masses)[:, 1:])
         typical = np.median(draws, axis=0)
-        known = (typical * covered.reshape(typical.shape)).sum(axis=1) > 0.75 * typical.sum(axis=1)
+        known = (typical * covered).sum(axis=1) > 0.75 * typical.sum(axis=1)
         return self.estimate(name, draws.sum(axis=2), known, at, shape, unit)
 
     def _named_draws(self) -> dict[str, Floats]:

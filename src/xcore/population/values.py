@@ -23,10 +23,10 @@ from xcore.population.effects import Effect, effect_functions
 #: Values of the fit's further columns, by name.
 By = Mapping[str, ArrayLike] | None
 
-_DRAWS = 600
+_DRAWS = 400
 _FEWEST_GALAXIES, _FEWEST_SOURCES = 20, 3  # nearby, for the data to speak of a place
 _WIDEST = 10.0  # of the ratio of a 90 % interval's ends
-_CHUNK = 32
+_CHUNK = 64
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -35,7 +35,7 @@ def distributions(fit: PopulationFit, published: Table | None = None) -> Figure:
     figure, axes = style.panels(
         masses.size * redshifts.size, columns=len(redshifts), size=(1.7, 1.35)
     )
-    figure.set_layout_engine("none")
+    figure.set_layout_engine(None)
     figure.subplots_adjust(
         0.8 / figure.get_figwidth(), 0.6 / figure.get_figheight(), 0.99, 0.99, 0, 0
     )
