@@ -323,7 +323,7 @@ def _mapped[Outcome](
 
 def _alike_together(matrix: csr_array) -> Integers:
     """An order of the rows: by their number of entries roughly, then by where those lie."""
-    columns, starts = np.append(matrix.indices, 0), matrix.indptr
+    columns, starts = np.pad(matrix.indices, (0, 1)), matrix.indptr
     width = np.log2(np.diff(starts).clip(min=1)) // 2
     first, last = columns[starts[:-1]], columns[starts[1:] - 1]
     return np.lexsort((first + last, first // 4, last // 4, width))

@@ -10,10 +10,11 @@ _THIN = CLASSES < THICK
 
 
 def column_quantiles(signals: tuple[Signal, Signal], gains: Floats, levels: Floats) -> Floats:
-    """Of one log N_H for all the objects, with a flat prior from 20 to 24.
+    """Of one log N_H for all the objects, from 20 to 24.
 
     ``gains`` is each band's summed counts per unit luminosity, as [band, node of `columns.LOG_NH`].
-    The prior on the sum of the two bands' counts is flat.
+    A thicker column needs a more luminous AGN for the same counts, and those are rarer: the prior
+    has N(> L) ∝ 1 / L. That disfavours the thickest, which scattered light makes look soft again.
     """
     densities = [signal.density for signal in signals]
     reach = densities[0][0] + densities[1][0]
@@ -24,5 +25,5 @@ def column_quantiles(signals: tuple[Signal, Signal], gains: Floats, levels: Floa
     for (values, density), share in zip(densities, gains / gains.sum(axis=0), strict=True):
         counts = np.outer(np.interp(fine, nodes, share[_THIN]), totals)
         likelihood *= np.interp(counts, values, density, left=0, right=0)
-    below = np.cumsum(likelihood.sum(axis=1))
+    below = np.cumsum(likelihood.sum(axis=1) * np.interp(fine, nodes, gains.sum(axis=0)[_THIN]))
     return np.interp(levels * below[-1], below, fine) if below[-1] > 0 else np.nan * levels

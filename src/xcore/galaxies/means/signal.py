@@ -9,12 +9,13 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import gammainc, gammaincc, ndtri, xlogy
+from scipy.special import gammainc, gammaincc, ndtr, ndtri, xlogy
 
 from xcore.arrays import Floats
 from xcore.response.counts.sky import RANGES, Sky
 
 _NODES, _POINTS = 120, 160  # of B, and of S
+_MANY = 100  # objects, from which a sum of capped counts is near enough to normal
 _SKIES = 3000  # that are drawn, where there are interlopers
 
 
@@ -47,6 +48,9 @@ class Signal:
         The values of B, in events, and their prior probabilities.
     floor
         The chance that one interloper alone gives the excess.
+    capped
+        With interlopers: the excess with each aperture's counts capped, and its error. S is at least
+        that, so one bright source of doubtful origin cannot hide many faint ones.
     """
 
     total: float
@@ -55,6 +59,7 @@ class Signal:
     nodes: Floats
     chances: Floats
     floor: float = 0.0
+    capped: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, photons: Photons, weights: Floats, rng: np.random.Generator) -> Self:
@@ -71,7 +76,9 @@ class Signal:
             nodes = np.sort(rng.gamma(shape := mean**2 / variance, mean / shape, _SKIES) + light)
             chances = np.full(_SKIES, 1 / _SKIES)
         counts = max((total + typical) / size - 1, 0.0)
-        return cls(total, counts, float(size), nodes / size, chances, floor)
+        many = photons.crowding is not None and np.count_nonzero(weights.any(axis=1)) >= _MANY
+        capped = _capped_excess(photons, weights, variance, rng) if many else None
+        return cls(total, counts, float(size), nodes / size, chances, floor, capped)
 
     @property
     def background(self) -> float:
@@ -81,6 +88,9 @@ class Signal:
     @cached_property
     def sigmas(self) -> float:
         """How unlikely the sky alone is to give so many counts, as a normal's one-sided σ."""
+        return max(self._sum_sigmas(), self.capped[0] / self.capped[1] if self.capped else 0.0)
+
+    def _sum_sigmas(self) -> float:
         chance = self.chances @ gammainc(max(self.counts, 1e-12), self.nodes)
         if (chance := max(chance, self.floor)) > 1e-12:
             return float(-ndtri(min(chance, 0.5))) + 0.0
@@ -109,7 +119,10 @@ class Signal:
         width = np.maximum((np.gradient(nodes) if len(nodes) > 1 else 0) / noise, 1.0) ** 2
         means = (values[:, None] + nodes).clip(min=1e-300)
         logs = (counts * np.log(means / max(counts, 1e-300)) + counts - means) / width
-        return values * self.size, np.exp(logs - logs.max()) @ (chances / np.sqrt(width))
+        values, density = values * self.size, np.exp(logs - logs.max()) @ (chances / np.sqrt(width))
+        if self.capped and self.capped[0] > 3 * self.capped[1]:
+            density *= ndtr((values - self.capped[0]) / self.capped[1] + 1) + 1e-30
+        return values, density
 
     def quantiles(self, levels: Floats) -> Floats:
         """Of S, in the units of `total`."""
@@ -131,6 +144,24 @@ def _background(photons: Photons, weights: Floats) -> tuple[float, float]:
         )
     mean = max(float(mean), 1e-9 * weights.max())
     return mean, max(float(variance), 1e-12 * mean**2)
+
+
+def _capped_excess(
+    photons: Photons, weights: Floats, known: float, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Against simulated skies. ``known`` is the variance of the summed background."""
+    sky, crowding, faintest = photons.sky, photons.crowding, photons.faintest
+    assert sky is not None
+    assert crowding is not None
+    assert faintest is not None
+    level, count = photons.background, len(weights)
+    cap = np.ceil(level + 3 * np.sqrt(level) + 2)
+    rows = np.tile(np.arange(count), 1 + 40_000 // count)
+    drawn = rng.poisson(level[rows] + sky.drawn(crowding[rows], faintest[rows], rng).clip(max=1e6))
+    sums = (weights[rows] * (np.minimum(drawn, cap[rows]) - level[rows])).sum(axis=1)
+    seen = np.vdot(weights, np.minimum(photons.counts, cap) - level)
+    variance = count * sums.var() * (1 + count / len(rows) + count / max(sky.blanks, count)) + known
+    return float(seen - count * sums.mean()), float(np.sqrt(variance))
 
 
 def _gamma_nodes(mean: float, variance: float) -> tuple[Floats, Floats]:

@@ -223,9 +223,7 @@ class Apertures:
     def _drawn_interlopers(self, rng: np.random.Generator) -> Floats:
         if self.sky is None or self.crowding is None or self.faintest is None:
             return np.zeros((1, 1))
-        below = self.sky.chances(self.crowding).cumsum(axis=1)[:, :-1]
-        level = self.sky.levels[(below < rng.random((len(self), 1))).sum(axis=1), None]
-        return rng.gamma(self.sky.shapes, level * self.faintest / self.sky.shapes)
+        return self.sky.drawn(self.crowding, self.faintest, rng)
 
     def _drawn_host(self, rng: np.random.Generator) -> Floats | float:
         if self.host is None or self.host_scatter is None:

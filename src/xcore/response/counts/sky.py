@@ -65,6 +65,12 @@ class Sky:
         odds = np.column_stack([np.ones(len(crowding)), np.outer(crowding, self.rates)])
         return odds / odds.sum(axis=1, keepdims=True)
 
+    def drawn(self, crowding: Floats, faintest: Floats, rng: np.random.Generator) -> Floats:
+        """The interlopers' expected counts in one sky, as [aperture, observation]."""
+        odds = rng.random(len(crowding)) * (1 / crowding + self.rates.sum()) - 1 / crowding
+        state = np.searchsorted(np.append(0, self.rates.cumsum()[:-1]), odds)
+        return rng.gamma(self.shapes, self.levels[state, None] * faintest / self.shapes)
+
     def states(
         self, counts: Floats, mean: Floats, excess: Floats, faintest: Floats
     ) -> tuple[Floats, Iterator[Floats]]:
