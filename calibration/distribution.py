@@ -69,7 +69,7 @@ def wide_sample(z_range, mass_range, count, seed, shuffled=False):
         rng = stream(seed, "truth")
         table["counts"] = observe(table, rng.permutation(table["true_log_lx"]), rng)
     fit, levels = xcore.fit_distribution(table, seed=seed), np.arange(37, 44, 0.01)
-    median = levels[np.abs(fit.fraction_above(levels).mean(axis=0) - 0.5).argmin()]
+    median = levels[np.abs(fit.unchecked().fraction_above(levels).mean(axis=0) - 0.5).argmin()]
     return fit, np.median(table["true_log_lx"]) - median
 
 
@@ -86,7 +86,7 @@ def report_wide_samples(fits=20, count=3000):
         real, flat = (
             [wide_sample(*ranges, count, s, each) for s in range(fits)] for each in (0, 1)
         )
-        mixed = [sum(fit.peak().status == "mixed" for fit, _ in runs) for runs in (real, flat)]
+        mixed = [sum(fit.mode().status == "mixed" for fit, _ in runs) for runs in (real, flat)]
         print(*ranges, f"{np.mean([deficit for _, deficit in real]):.2f}", *mixed, f"of {fits}")
 
 

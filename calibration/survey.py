@@ -18,10 +18,10 @@ def binned_offsets(truth, agn, seed, jackknife=True):
     return np.subtract(xcore.fit_relation(peaks).relation.values, truth)
 
 
-def model_5(seed):
+def model_5(seed, count=100_000):
     """Model 5 fitted to peaks in bins of SFR, mass and redshift."""
     table = xcore.simulate_galaxies(
-        100_000, seed=seed, relation=MODEL_5, quiescent=0.4, z_range=(0.1, 2)
+        count, seed=seed, relation=MODEL_5, quiescent=0.4, z_range=(0.1, 2)
     )
     bins = {"z": [0.1, 0.5, 1, 1.5, 2], "log_mass": np.arange(8.5, 11.6, 0.5)}
     bins["log_sfr"] = [-np.inf, *np.arange(-1, 2.6, 0.5)]

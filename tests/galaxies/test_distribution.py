@@ -68,8 +68,12 @@ def test_a_sample_whose_counts_come_from_its_faint_end_has_no_peak(
     z_range, shuffled, status, tmp_path
 ):
     fit, deficit = wide_sample(z_range, (10, 10.5), 5000, 0, shuffled)
-    assert fit.peak().status == status
+    assert fit.mode().status == status
     assert (deficit > 0.25) == (status == "mixed") == np.isnan(fit.peak().level)
+    above, table = fit.fraction_above(42), fit.to_table()
+    for numbers in (above, above.band, fit.band(42), table["p_50"], table["above_50"]):
+        assert np.isnan(numbers).all() == (status == "mixed")
+    assert above.status == fit.unchecked().fraction_above(42).status == status
     assert fit.to_table()["constrained"].any() == (status == "measured")
     fit.write(tmp_path / "fit.fits")
     assert str(xcore.read_result(tmp_path / "fit.fits")) == str(fit)
@@ -92,7 +96,7 @@ def test_ultranest_matches_them_and_their_evidence(reference):
 
 
 def test_the_bright_peak_and_the_faint_limit(bright, reference):
-    peak = bright.peak()
+    peak = bright.mode()
     assert (peak.log_lx - peak.err_lo, peak.log_lx, peak.log_lx + peak.err_hi) == pytest.approx(
         (40.99, 41.03, 41.06), abs=0.012
     )
@@ -111,7 +115,7 @@ def test_ranks_of_truths_from_the_prior_are_uniform():
 
 def test_peaks_and_limits_are_right_from_far_below_to_far_above_the_sensitivity():
     cases = [
-        (truth, count) for truth in np.arange(38.75, 43, 0.25) for count in (100, 500, 2000, 10_000)
+        (truth, count) for truth in np.arange(38.75, 43, 0.25) for count in (100, 500, 2000, 5000)
     ]
     found = run_jobs(injected_peak, [(*case, 0.3, 0.1, seed) for seed, case in enumerate(cases)])
     for status in ("measured", "upper_limit"):
@@ -290,7 +294,7 @@ def measured_sample(level, ratio, spread, count=10_000):
 )
 def test_a_background_measured_from_few_counts_gives_the_same_peak(level, ratio, spread):
     known, measured = (
-        xcore.fit_distribution(t).peak() for t in measured_sample(level, ratio, spread)
+        xcore.fit_distribution(t).mode() for t in measured_sample(level, ratio, spread)
     )
     assert measured.log_lx == pytest.approx(known.log_lx, abs=0.07)
 

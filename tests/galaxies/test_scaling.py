@@ -75,13 +75,33 @@ def test_limits_never_enter_a_fit(table_1):
 
 
 def test_ultranest_gives_a_linear_models_exact_evidence(table_1):
-    least, nested = (xcore.fit_relation(table_1, method=m) for m in ("chi2", "ultranest"))
-    errors = (table_1["err_lo"] + table_1["err_hi"]) / 2
+    """With a normal prior on one parameter, which is then one more measurement."""
+    relation = MAIN_SEQUENCE_A17.with_priors(c=(3.5, 0.1))
+    least, nested = (xcore.fit_relation(table_1, relation, method=m) for m in ("chi2", "ultranest"))
+    errors = np.append((table_1["err_lo"] + table_1["err_hi"]) / 2, 0.1)
     exact = -least.chi_squared / 2 - np.log(np.sqrt(2 * np.pi) * errors).sum()
     exact += np.linalg.slogdet(2 * np.pi * least.relation.covariance)[1] / 2
-    exact -= np.log(np.diff(MAIN_SEQUENCE_A17.box())).sum()
+    exact -= np.log(np.diff(MAIN_SEQUENCE_A17.box()[:2])).sum()
     assert nested.ln_evidence == pytest.approx(exact, abs=0.6)
     assert_allclose(nested.relation.errors, least.relation.errors, rtol=0.1)
+    alone = xcore.fit_relation(table_1).relation
+    weighted = np.average([alone["c"], 3.5], weights=[alone.errors[2] ** -2, 100])
+    assert least.relation["c"] == pytest.approx(weighted)
+
+
+@pytest.mark.parametrize("priors", [{"d": (0, 1)}, {"b": (1, 0)}, {"b": 1}, {"b": (9, 0.1)}])
+def test_a_prior_that_cannot_be_used_is_refused(priors):
+    with pytest.raises(xcore.InputError):
+        MAIN_SEQUENCE_A17.with_priors(**priors)
+
+
+def test_an_error_that_the_peaks_share_does_not_average_down(table_1):
+    shared = table_1.copy()
+    shared["err_lo"] = shared["err_hi"] = np.hypot((shared["err_lo"] + shared["err_hi"]) / 2, 0.1)
+    shared["err_shared_1"] = 0.1
+    before, after = (xcore.fit_relation(each).relation for each in (table_1, shared))
+    assert_allclose(after.values, before.values, rtol=1e-6)
+    assert_allclose(after.errors, np.hypot(before.errors, [0.1, 0, 0]), rtol=1e-5)
 
 
 def test_an_f_test_of_one_parameter_is_its_t_test(table_1):

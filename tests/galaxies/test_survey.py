@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sequence import TAILS
-from survey import MODEL_5, TRUTHS, binned_offsets, model_5
+from skies import survey
+from survey import MODEL_5, model_5
 
 import xcore
 from xcore.data.selection import is_quiescent
@@ -78,26 +79,38 @@ def test_the_wide_field_is_split_into_compact_parts_of_similar_size(table):
         assert np.ptp(rows["ra"]) * np.ptp(rows["dec"]) < 0.45
 
 
-def test_the_jackknife_widens_the_errors_when_a_field_is_odd():
-    table = xcore.simulate_galaxies(6000, seed=0, z_range=(1, 1.5), mass_range=(10, 10.5))
+@pytest.mark.parametrize("peak", ["centre", "a17"])
+def test_the_jackknife_widens_the_errors_when_a_field_is_odd(peak):
+    table = xcore.simulate_galaxies(
+        6000, z_range=(1, 1.5), mass_range=(10, 10.5), agn=TAILS["none"]
+    )
     table["field"] = np.arange(6000) % 3
     table["counts"] = observe(
         table, table["true_log_lx"] + 0.8 + 0.4 * (table["field"] == 0), np.random.default_rng(0)
     )
     plain, pooled = (
-        xcore.fit_bins(table, ONE_BIN, jackknife=j).to_table()[0] for j in (False, True)
+        xcore.fit_bins(table, ONE_BIN, peak=peak, jackknife=j).to_table()[0] for j in (False, True)
     )
     assert (plain["n_jackknife"], pooled["n_jackknife"]) == (0, 3)
     assert pooled["err_lo"] + pooled["err_hi"] > 2 * (plain["err_lo"] + plain["err_hi"])
 
 
-def test_the_binned_main_sequence_of_another_universe():
-    offsets = binned_offsets(TRUTHS[2], TAILS["power law in L"], seed=0, jackknife=False)
-    assert np.all(np.abs(offsets) < [0.06, 0.06, 0.35])
+def test_the_peaks_and_their_relation_hold_in_another_universe(tmp_path):
+    table, truth, _ = survey("mass", 101, 40_000)
+    edges = {"z": [0.1, 0.5, 1, 2, 4], "log_mass": [9, 9.5, 10, 10.5, 11.5]}
+    peaks = xcore.fit_bins(table, edges, keep=tmp_path).to_table()
+    peaks = peaks[peaks["status"] == "measured"]
+    true = truth(z=peaks["z_effective"], log_mass=peaks["log_mass_effective"])
+    assert np.all(np.abs(peaks["log_lx_mode"] - true) < 3.5 * peaks["err_hi"])
+    assert np.median(peaks["err_hi"]) < 0.05
+    fitted = xcore.fit_relation(peaks).relation
+    assert np.all(np.abs(np.subtract(fitted.values, truth.values)) < 3 * fitted.errors)
+    kept = {xcore.read_result(path).peak().log_lx for path in tmp_path.glob("*.fits")}
+    assert kept >= set(peaks["log_lx_mode"])
 
 
 def test_model_5_from_bins_of_sfr():
-    fitted = model_5(0)
+    fitted = model_5(0, 40_000)
     assert np.all(np.abs(np.subtract(fitted.values, MODEL_5.values)) < 3 * fitted.errors)
 
 

@@ -31,6 +31,7 @@ def _columns(table):
 
 
 def readings(fit, kind):
+    fit = fit.unchecked() if hasattr(fit, "unchecked") else fit
     out = {"table": _columns(fit.to_table())}
     out["sampler"] = {"text": [str(fit.diagnostics)], "ess": [fit.ess, float(fit.converged)]}
     for name, arguments in _METHODS.get(kind, {}).items():

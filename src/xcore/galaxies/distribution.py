@@ -8,12 +8,13 @@ from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.answers.status import Doubt
-from xcore.arrays import Floats
+from xcore.arrays import Floats, Integers
 from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import GalaxiesLike, as_galaxies
 from xcore.errors import InputError
 from xcore.galaxies.mixture import Method, MixtureFit
 from xcore.galaxies.peaks.balance import imbalance
+from xcore.galaxies.peaks.centres import sample_centre
 from xcore.galaxies.peaks.median import MedianProfile, cautious
 from xcore.galaxies.peaks.peak import FEWEST_GALAXIES, Peak, disagreement, find_modes, objection
 from xcore.galaxies.stacking import Stack, detected_luminosities, stack
@@ -23,8 +24,9 @@ from xcore.inference.sampling import Sampler
 from xcore.inference.seeds import derived_seed, stream
 from xcore.io.store import Stored
 from xcore.models.mixture import smooth_mixture
+from xcore.physics.relations import MAIN_SEQUENCE_A17
 from xcore.response.counts.apertures import Apertures
-from xcore.response.counts.conversion import luminosity_apertures, sequence_luminosities
+from xcore.response.counts.conversion import luminosity_apertures
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,8 +45,10 @@ class DistributionFit(MixtureFit):
         Counts at shifted positions, if the user gave any.
     jackknife_modes
         Draws of the mode, one row for each jack-knife sample that showed a peak.
-    expected
-        Each galaxy's log L_X on A17's main sequence, for the trend within the sample.
+    places
+        Each galaxy's z and log M, as two rows, for the trend within the sample.
+    parts
+        Each galaxy's part in the jack-knife.
     """
 
     KIND = "distribution"
@@ -53,8 +57,9 @@ class DistributionFit(MixtureFit):
 
     shifted: Apertures | None = None
     jackknife_modes: Floats | None = None
-    expected: Floats | None = None
-    # The background's fit and the peak, worked out when first asked for.
+    places: Floats | None = None
+    parts: Integers | None = None
+    # The background's fit, the mode and the peak, worked out when first asked for.
     _known: dict[str, Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -64,21 +69,44 @@ class DistributionFit(MixtureFit):
         return f"{self!r}\nPeak log L_X: {self.peak()}"
 
     def peak(self) -> Peak:
-        """The mode, if the data measure it; otherwise an upper limit on it."""
+        """The centre of the galaxies' own log L_X, or an upper limit if the data show no peak.
+
+        It is that of a log-normal beneath the AGN, at the sample's median redshift and mass. For a
+        `Model` of your own, it is the `mode`.
+        """
         if "peak" not in self._known:
-            with serial_blas():
-                self._known["peak"] = self._find_peak()
+            peak = self.mode()
+            if (
+                peak.status == "measured"
+                and self.places is not None
+                and self.parameter_draws is None
+            ):
+                with serial_blas():
+                    rng = stream(self.seed, "centre")
+                    peak = sample_centre(self.apertures, self.places, peak.log_lx, self.parts, rng)
+            self._known["peak"] = peak
         return self._known["peak"]
+
+    def mode(self) -> Peak:
+        """A17's own peak: the mode of the mixture, which lies 0.05 to 0.2 dex above the `peak`."""
+        if "mode" not in self._known:
+            with serial_blas():
+                self._known["mode"] = self._find_mode()
+        return self._known["mode"]
+
+    def with_peak(self, peak: Peak) -> Self:
+        """This fit with a `peak` that was found elsewhere."""
+        return replace(self, _known={**self._known, "peak": peak})
 
     @property
     def doubts(self) -> tuple[Doubt, ...]:
-        peak = self.peak()
+        peak = self.mode()
         return super().doubts + (Doubt("mixed", peak.reason),) * (peak.status == "mixed")
 
     def per_galaxy(self, agn_above: float | None = None) -> Table:
         """As `MixtureFit.per_galaxy`, unless the sample is ``"mixed"``."""
-        if self.peak().status == "mixed":
-            raise InputError(f"The fit is no prior for its galaxies: {self.peak().reason}.")
+        if self.mode().status == "mixed":
+            raise InputError(f"The fit is no prior for its galaxies: {self.mode().reason}.")
         return super().per_galaxy(agn_above)
 
     def background(self) -> DistributionFit:
@@ -97,11 +125,14 @@ class DistributionFit(MixtureFit):
 
     def background_limit(self, log_lx: ArrayLike) -> Floats:
         """The top of the 90 % band of the density that background alone gives (A17 §3)."""
-        return self.background().band(log_lx)[2]
+        return self.background().unchecked().band(log_lx)[2]
 
     def _out_of_reach(self, log_values: Floats) -> tuple[Doubt, ...]:
         """The prior cannot fall as steeply as a peak's faint side, which so comes out high."""
-        peak, unseen = self.peak(), self.band(log_values)[1] <= self.background_limit(log_values)
+        peak, unseen = (
+            self.mode(),
+            self.unchecked().band(log_values)[1] <= self.background_limit(log_values),
+        )
         return (
             Doubt(peak.status, peak.reason, bool(np.isnan(peak.level))),
             Doubt("extrapolated", "it lies below the peak, or its limit", log_values < peak.level),
@@ -118,21 +149,22 @@ class DistributionFit(MixtureFit):
 
     def agn_threshold(self) -> float:
         """0.8 dex, three times a galaxy's usual scatter, above the peak or its limit; else 42."""
-        level = self.peak().level
+        level = self.mode().level
         return float(level + 0.8 if np.isfinite(level) else 42.0)
 
     def jackknifed(self, parts: ArrayLike, *, jobs: Jobs = None) -> Self:
-        """This fit with its peak taken from refits that each leave one part out (A17 §4).
+        """This fit with its `mode` taken from refits that each leave one part out (A17 §4).
 
         ``parts`` labels each galaxy. The refits' draws of the mode are pooled, except where a
         refit shows no peak. Whether there is a peak at all is still judged on the whole sample.
+        The errors of the `peak` grow if the parts disagree.
         """
         labels = np.asarray(parts)
         if self.parameter_draws is not None:
             raise InputError("The jack-knife refits A17's mixture, and this fit has another model.")
         if labels.shape != (self.n_galaxies,):
             raise InputError(f"parts has shape {labels.shape}: give one label for each galaxy.")
-        if self.peak().status != "measured":
+        if self.mode().status != "measured":
             return self
         threads: int | None = 1
         if self.n_galaxies > _LARGE and jobs == local_threads(jobs):
@@ -141,8 +173,9 @@ class DistributionFit(MixtureFit):
         modes = [m for m in run_jobs(_refit_modes, inputs, jobs=jobs) if m is not None]
         if len(modes) < 2:
             return self
-        known = {**self._known, "peak": Peak.from_modes(np.array(modes))}
-        return replace(self, jackknife_modes=np.array(modes), _known=known)
+        known = {"background": self.background(), "mode": Peak.from_modes(np.array(modes))}
+        numbers = np.unique(labels, return_inverse=True)[1]
+        return replace(self, jackknife_modes=np.array(modes), parts=numbers, _known=known)
 
     def draw(self, ax: Axes) -> None:
         from xcore.plots import distributions as drawing
@@ -160,20 +193,24 @@ class DistributionFit(MixtureFit):
         drawing.draw_peak(ax, peak.log_lx, peak.err_lo, peak.err_hi, peak.limit)
 
     def to_stored(self, **replaced: Any) -> Stored:
-        private = {"expected": None, "_known": None, "shifted": self.shifted is not None}
+        private = dict.fromkeys(["places", "parts", "_known"]) | {"shifted": bool(self.shifted)}
         background = MixtureFit.to_stored(self.background(), **private)
-        return super().to_stored(background=background, peak=self.peak(), **private)
+        return super().to_stored(
+            background=background, mode=self.mode(), peak=self.peak(), **private
+        )
 
     @classmethod
     def from_stored(cls, stored: Stored, **replaced: Any) -> Self:
         background = super().from_stored(stored.part("background"), shifted=None)
+        peak = stored.settings["peak"]
+        known = {"peak": Peak(**peak), "mode": Peak(**stored.settings.get("mode", peak))}
         return super().from_stored(
             stored,
             shifted=background.apertures if stored.settings["shifted"] else None,
-            _known={"background": background, "peak": Peak(**stored.settings["peak"])},
+            _known={"background": background, **known},
         )
 
-    def _find_peak(self) -> Peak:
+    def _find_mode(self) -> Peak:
         if self.n_galaxies < FEWEST_GALAXIES:
             return Peak(status="too_few", reason=f"under {FEWEST_GALAXIES} galaxies")
         reason = "the sampler did not converge"
@@ -185,9 +222,10 @@ class DistributionFit(MixtureFit):
             peak = Peak(status="upper_limit", limit=limit, reason=reason)
         else:
             peak = Peak.from_modes(find_modes(self.weights, self.grid))
-        if self.expected is None:
+        if self.places is None:
             return peak
-        trend = self.expected - np.median(self.expected)
+        trend = MAIN_SEQUENCE_A17(z=self.places[0], log_mass=self.places[1])
+        trend -= np.median(trend)
         if reason := imbalance(self.apertures, self.grid, theta, trend, peak.level):
             return Peak(status="mixed", reason=reason)
         if peak.status == "measured":
@@ -268,6 +306,6 @@ def fit_distribution(
         jobs,
         model,
         assumptions=galaxies.assumed(),
-        expected=sequence_luminosities(galaxies),
+        places=np.array([galaxies["z"], galaxies["log_mass"]]),
         shifted=luminosity_apertures(blanks.with_blanks(blanks)) if blanks else None,
     )

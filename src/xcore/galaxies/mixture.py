@@ -11,7 +11,8 @@ from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.answers.estimate import LEVELS, Estimate
-from xcore.answers.fit import Fit, named_parameters
+from xcore.answers.fit import named_parameters
+from xcore.answers.guarded import GuardedFit
 from xcore.answers.status import Doubt, free_of
 from xcore.arrays import Booleans, Floats
 from xcore.data.assumptions import Assumptions
@@ -102,7 +103,7 @@ class Method:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class MixtureFit(Fit):
+class MixtureFit(GuardedFit):
     """The posterior of a distribution, whose ``draws`` are the components' `weights`.
 
     Attributes
@@ -186,7 +187,7 @@ class MixtureFit(Fit):
 
     def band(self, log_values: ArrayLike, level: float = 0.9) -> Floats:
         """The lower edge, median and upper edge of the density's central interval."""
-        densities = self._sum(self.grid.densities(checked(self.QUANTITY, log_values)))
+        densities = self._told(self._sum(self.grid.densities(checked(self.QUANTITY, log_values))))
         return np.quantile(densities, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
 
     def _sum(self, by_component: Floats) -> Floats:
@@ -203,7 +204,7 @@ class MixtureFit(Fit):
         )
         axes = ({self.QUANTITY: x},) if x.ndim == 1 else axes
         doubts = (*self.doubts, *self._out_of_reach(x), few)
-        return Estimate(name, None, axes, self._sum(by_component(x)), doubts)
+        return Estimate(name, None, axes, self._told(self._sum(by_component(x))), doubts)
 
     @abstractmethod
     def _out_of_reach(self, log_values: Floats) -> tuple[Doubt, ...]:
@@ -221,7 +222,7 @@ class MixtureFit(Fit):
     def _parameter(self, index: int) -> Estimate:
         estimate, fewest = super()._parameter(index), FEWEST_GALAXIES
         few = Doubt("too_few", f"under {fewest} galaxies", self.n_galaxies < fewest)
-        return replace(estimate, doubts=(few, *estimate.doubts))
+        return replace(estimate, draws=self._told(estimate.draws), doubts=(few, *estimate.doubts))
 
     def _named_draws(self) -> dict[str, Floats]:
         return super()._named_draws() or {"weights": self.draws}
@@ -265,7 +266,7 @@ class MixtureFit(Fit):
         """The contents of `plot`, without its limits, labels and legend."""
         from xcore.plots import distributions
 
-        distributions.draw_band(ax, self.drawn_values, self.band(self.drawn_values))
+        distributions.draw_band(ax, self.drawn_values, self.unchecked().band(self.drawn_values))
         distributions.stamp(ax, [doubt.status for doubt in self.doubts])
 
     def plot(self, ax: Axes | None = None) -> Axes:

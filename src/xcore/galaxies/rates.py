@@ -110,7 +110,8 @@ class RateFit(MixtureFit):
         It is the posterior's 95 % point, or the profile likelihood's if that is higher. So it holds
         for any distribution of λ, even one that the smoothness prior does not expect.
         """
-        least = float(self.duty_cycle(threshold).band[2])
+        if np.isnan(least := float(self.duty_cycle(threshold).band[2])):
+            return least
         # AGN just above the threshold look like a component of which half lies below it.
         log_lambda = np.log10(threshold) - np.sqrt(polygamma(1, self.grid.alpha)) / np.log(10)
         with serial_blas():
@@ -219,7 +220,7 @@ class RateFit(MixtureFit):
             return mean_draws(data, self.grid, self.draws, self.obscuration, 10**log_mass, rng)
 
     def _mean(self, name: str, draws: Floats) -> Estimate:
-        mean = Estimate(name, None, (), draws)
+        mean = Estimate(name, None, (), self._told(draws))
         limit = Doubt("upper_limit", "the counts do not exclude 0", mean.band[0] < mean.band[1] / 3)
         return replace(mean, doubts=(*self.doubts, limit))
 

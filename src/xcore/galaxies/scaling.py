@@ -10,19 +10,18 @@ from scipy.special import fdtrc
 
 from xcore.arrays import Floats, TableLike
 from xcore.errors import InputError
-from xcore.galaxies.bins.summaries import at_effective
+from xcore.galaxies.bins.summaries import SHARED_ERRORS, at_effective
 from xcore.inference.posterior import Posterior, to_arviz
 from xcore.inference.samplers.nested import nested_in_box
 from xcore.inference.seeds import stream
 from xcore.io.result import Result
 from xcore.io.tables import read_table
+from xcore.models.locus import relation_prior
 from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from xarray import Dataset
-
-_SHARED = "err_background"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -49,7 +48,7 @@ class RelationFit(Result):
 
     @property
     def dof(self) -> int:
-        return self.n_peaks - len(self.relation.values)
+        return self.n_peaks + len(self.relation.priors) - len(self.relation.values)
 
     @property
     def ln_evidence(self) -> float:
@@ -99,7 +98,10 @@ def fit_relation(
         As in ``peaks.ecsv``: ``log_lx_mode``, ``err_lo``, ``err_hi`` and the relation's columns.
         ``log_lx_centre`` and ``z_effective``, say, go before those where they are there; with
         neither ``z``, the middle of ``z_min`` and ``z_max`` is taken. Each peak's error is the
-        mean of its two. ``err_background``, if it is there, is the part that all the peaks share.
+        mean of its two. ``err_background`` and ``err_shared_1`` and so on are the parts of it that
+        the peaks share.
+    relation
+        Each of its normal priors counts as one more measurement.
     method
         Least squares, or nested sampling within the relation's bounds, which gives the evidence.
 
@@ -117,19 +119,27 @@ def fit_relation(
     """
     if method not in ("chi2", "ultranest"):
         raise InputError(f"method is {method!r}: choose 'chi2' or 'ultranest'.")
-    modes, errors, columns = measured_peaks(peaks, (*relation.inputs, _SHARED))
-    shared = columns.pop(_SHARED)
-    root = np.linalg.cholesky(np.diag(errors**2 - shared**2) + np.outer(shared, shared))
-    whitening = np.linalg.inv(root).T
-    if len(modes) <= len(relation.values):
-        raise InputError(
-            f"{relation.name} needs over {len(relation.values)} measured peaks, not {len(modes)}."
-        )
+    modes, errors, shared, columns = measured_peaks(peaks, relation.inputs)
+    if len(modes) <= (free := len(relation.values) - len(relation.priors)):
+        raise InputError(f"{relation.name} needs over {free} measured peaks, not {len(modes)}.")
+    own, (means, sigmas) = np.sqrt(errors**2 - (shared**2).sum(axis=0)), relation.normals()
 
-    def residuals(values: Any) -> Floats:
-        return (modes - relation.function(*values, **columns)) @ whitening
+    def differences(values: Any) -> Floats:
+        return modes - relation.function(*values, **columns)
 
-    best = least_squares(residuals, relation.values, x_scale="jac", jac="3-point")
+    def fitted(whitening: Floats) -> Any:
+        def residuals(values: Floats) -> Floats:
+            return np.append(differences(values) @ whitening, (values - means) / sigmas)
+
+        return least_squares(residuals, relation.values, x_scale="jac", jac="3-point")
+
+    # A shared error moves the relation, and also bends it. The bend is not asked to tell how far
+    # the relation moved, since true relations bend too. That changes neither χ² nor ln Z.
+    slopes = fitted(np.diag(1 / own)).jac[: len(modes)]
+    along = own[:, None] * slopes @ np.linalg.lstsq(slopes, (shared / own).T)[0]
+    across = shared.T - along
+    root = np.linalg.cholesky(np.diag(own**2) + along @ along.T + across @ across.T)
+    best = fitted(whitening := np.linalg.inv(root).T)
     singular = np.linalg.svd(best.jac, compute_uv=False)
     if not best.success or singular[-1] < 1e-7 * singular[0]:
         raise InputError(f"The measured peaks do not determine every parameter of {relation.name}.")
@@ -137,11 +147,15 @@ def fit_relation(
     if method == "ultranest":
         constant = -np.log(np.sqrt(2 * np.pi) * root.diagonal()).sum()
         rng = stream(seed, "relation")
-        posterior = nested_in_box(
-            lambda points: constant - 0.5 * (residuals(points.T[..., None]) ** 2).sum(axis=1),
-            relation.box(),
-            rng,
-        ).posterior(rng)
+        prior = relation_prior(relation)
+
+        def ln_likelihood(points: Floats) -> Floats:
+            """With the normal priors, since the sampler's own is the box."""
+            squares = ((differences(points.T[..., None]) @ whitening) ** 2).sum(axis=1)
+            squares += (points @ prior.precision * points).sum(axis=1)
+            return constant + prior.ln_constant + points @ prior.linear - squares / 2
+
+        posterior = nested_in_box(ln_likelihood, relation.box(), rng).posterior(rng)
         values, covariance = posterior.draws.mean(axis=0), np.atleast_2d(np.cov(posterior.draws.T))
     return RelationFit(
         relation=replace(relation, values=tuple(values.tolist()), covariance=covariance),
@@ -155,8 +169,8 @@ def fit_relation(
 
 def measured_peaks(
     peaks: TableLike, names: tuple[str, ...]
-) -> tuple[Floats, Floats, dict[str, Floats]]:
-    """The modes, their errors and the named columns, of the rows that have them all."""
+) -> tuple[Floats, Floats, Floats, dict[str, Floats]]:
+    """The peaks, their errors, the shared ones and some columns, where a row has them all."""
     table = read_table(peaks, expect=("log_lx_mode", "err_lo", "err_hi"))
     table = replace(table, table=at_effective(table.table))
     columns = {
@@ -164,37 +178,37 @@ def measured_peaks(
         if name not in table and f"{name}_min" in table
         else table.numbers(name)
         for name in names
-        if name != _SHARED or name in table
     }
-    if _SHARED in names:
-        columns[_SHARED] = np.nan_to_num(columns.get(_SHARED, np.zeros(len(table))))
+    given = [name for name in SHARED_ERRORS if name in table]
+    shared = np.nan_to_num([table.numbers(name) for name in given]).reshape(len(given), len(table))
     modes = table.numbers("log_lx_centre" if "log_lx_centre" in table else "log_lx_mode")
     errors = (np.abs(table.numbers("err_lo")) + np.abs(table.numbers("err_hi"))) / 2
     usable = np.isfinite([modes, errors, *columns.values()]).all(axis=0)
     if "status" in table:
         usable &= table.text("status") == "measured"
     table.refuse("err_lo", usable & (errors == 0), "is zero", "Give each peak its error in dex.")
-    if _SHARED in columns:
-        too_large = usable & ~(np.abs(columns[_SHARED]) < errors)
-        table.refuse(_SHARED, too_large, "is not under the peak's whole error", "Correct it.")
-    return modes[usable], errors[usable], {name: c[usable] for name, c in columns.items()}
+    too_large = usable & ~((shared**2).sum(axis=0) < errors**2)
+    table.refuse("err_lo", too_large, "is not above the errors that it shares", "Correct them.")
+    kept = {name: column[usable] for name, column in columns.items()}
+    return modes[usable], errors[usable], shared[:, usable], kept
 
 
 def f_test(simpler: RelationFit, richer: RelationFit) -> float:
     """The chance that extra parameters improve χ² this much when the simpler relation is true.
 
-    Returns
-    -------
-    float
-        The p-value of the F test.
+        Returns
+        -------
+        float
+            The p-value of the F test.
 
-    Examples
-    --------
-    >>> from xcore.physics.relations import LX_SFR_A17
-    >>> peaks = {"log_sfr": [0, 1, 2, 3], "log_lx_mode": [39.5, 40.2, 41.1, 41.8]}
-    >>> peaks |= {"err_lo": [0.05] * 4, "err_hi": [0.05] * 4}
-    >>> round(xcore.f_test(*(xcore.fit_relation(peaks, LX_SFR_A17[n]) for n in (1, 2))), 3)
-    0.016
+        Examples
+        --------
+        >>> from xcore.models.locus import relation_prior
+    from xcore.physics.relations import LX_SFR_A17
+        >>> peaks = {"log_sfr": [0, 1, 2, 3], "log_lx_mode": [39.5, 40.2, 41.1, 41.8]}
+        >>> peaks |= {"err_lo": [0.05] * 4, "err_hi": [0.05] * 4}
+        >>> round(xcore.f_test(*(xcore.fit_relation(peaks, LX_SFR_A17[n]) for n in (1, 2))), 3)
+        0.016
     """
     extra = simpler.dof - richer.dof
     if extra < 1 or simpler.n_peaks != richer.n_peaks:

@@ -15,10 +15,11 @@ from xcore.errors import InputError
 from xcore.galaxies.bins.binned import BinnedFits, fit_bins
 from xcore.galaxies.bins.edges import Edges, split, with_defaults
 from xcore.galaxies.bins.summaries import at_effective
+from xcore.galaxies.peaks.peak import PeakKind
 from xcore.galaxies.relation_tables import fit_across_bins, lines_by_redshift, relation_table
 from xcore.galaxies.scaling import RelationFit, parameter_table
 from xcore.galaxies.sfr import sfr_sequence, with_sfr
-from xcore.galaxies.unbinned.sequence import FEWEST_GALAXIES, SequenceFit, fit_sequence
+from xcore.galaxies.unbinned.sequence import FEWEST_GALAXIES, SequenceFit, sequence_of
 from xcore.inference.executors import Jobs, Progress, local_threads
 from xcore.inference.sampling import Sampler
 from xcore.inference.seeds import stream
@@ -75,7 +76,10 @@ class SurveyAnalysis(Result):
 
     @property
     def main_sequence(self) -> Relation | None:
-        """The headline eq. 3: the unbinned fit or, where that gives no measurement, the binned."""
+        """The headline eq. 3: the unbinned fit or, where that gives no measurement, the binned.
+
+        There is none if faint AGN cannot be told from the stars.
+        """
         headline = self._headline()
         return headline.relation if headline else None
 
@@ -143,6 +147,7 @@ def analyse_survey(
     keep: PathLike | None = None,
     jobs: Jobs = None,
     progress: Progress | None = None,
+    peak: PeakKind = "centre",
     jackknife: bool = True,
     grid: tuple[float, float] | None = None,
     alpha: float = 3.0,
@@ -161,7 +166,7 @@ def analyse_survey(
         Model 5, both in mass bins twice as wide and without the jack-knife.
     relation_method
         How relations are fitted to the peaks; see `fit_relation`.
-    bins, assumptions, shifted, seed, keep, jobs, progress, jackknife
+    bins, assumptions, shifted, seed, keep, jobs, progress, peak, jackknife
         See `fit_bins`.
     grid, alpha, smoothness, sampler, ess
         See `fit_distribution`.
@@ -198,6 +203,7 @@ def analyse_survey(
             keep=keep and Path(keep, folder),
             jobs=jobs,
             progress=progress,
+            peak=peak,
             jackknife=jackknife and not folder,
             grid=grid,
             alpha=alpha,
@@ -221,9 +227,14 @@ def analyse_survey(
     mixed = np.count_nonzero(binned.to_table()["status"] == "mixed")
     if mixed:
         notes.append(f"{mixed} bins are too wide to have one peak. Narrow them, in redshift first.")
+    confused = {each.peak.reason for each in binned.centres.values()} - {""}
+    notes += [f"The peaks are only limits: {reason}." for reason in sorted(confused)]
     if fitted or (mixed and len(binned.galaxies) >= FEWEST_GALAXIES):
-        sequence = _unbinned(binned.galaxies, notes, seed, local_threads(jobs))
-    if population == "quiescent":
+        parent = select_galaxies(catalogue, population)
+        sequence = _unbinned(binned.galaxies, parent, notes, seed, local_threads(jobs))
+    if sequence and sequence.confusion and peak == "centre":
+        fitted.clear()  # the peaks hold the same AGN
+    elif population == "quiescent":
         relate(binned, QUIESCENT_A17)
     elif "log_sfr" in catalogue:
         relate(binned, *(LX_SFR_A17[number] for number in (1, 2, 3, 4)))
@@ -241,12 +252,14 @@ def analyse_survey(
     return SurveyAnalysis(catalogue, population, binned, quiescent, by_sfr, sequence, fitted, notes)
 
 
-def _unbinned(galaxies: Galaxies, notes: list[str], seed: int, jobs: int | None) -> SequenceFit:
+def _unbinned(
+    galaxies: Galaxies, parent: Galaxies, notes: list[str], seed: int, jobs: int | None
+) -> SequenceFit:
     if len(galaxies) > _UNBINNED_GALAXIES:
         rows = stream(seed, "subsample").choice(len(galaxies), _UNBINNED_GALAXIES, replace=False)
         galaxies = galaxies[rows]
         notes.append(f"The unbinned fit used {len(galaxies):,} galaxies, drawn at random.")
-    sequence = fit_sequence(galaxies, seed=seed, jobs=jobs)
+    sequence = sequence_of(galaxies, parent=parent, seed=seed, jobs=jobs)
     if problems := "; ".join(sequence.problems):
         notes.append(f"The unbinned fit gives no main sequence: {problems}.")
     return sequence

@@ -19,6 +19,6 @@ def ln_likelihoods(
     values: Floats,
     sharp: Floats,
     broad: Floats,
-    profile: Floats,
+    variances: Floats,
     cost: float,
 ) -> None: ...

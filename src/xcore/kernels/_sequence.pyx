@@ -3,7 +3,7 @@
 Positions are in nodes of the luminosity grid.
 """
 
-from libc.math cimport fabsf
+from libc.math cimport fabsf, sqrtf
 
 from xcore.kernels.inline.vector cimport (
     REGISTER, Register, const_floats, floats, single_exp, vector_log,
@@ -57,8 +57,8 @@ cdef inline void combine(
 
 cdef struct Layout:
     # Bump k lies at `first` + k × `spacing`. A smooth step, rising over `width` from `start` above
-    # the sequence, is the part of it that stands out. The rest joins the peak, and raises it by
-    # (Δ + reach)² / 4 reach for a bump Δ above the sequence.
+    # the sequence, is the part of it that stands out. Its host's light moves a share
+    # (1 − Δ / reach)³ of a bump that is Δ above the sequence up to the next one.
     double origin, per_dex  # from log L_X to nodes
     double first
     int spacing
@@ -67,12 +67,12 @@ cdef struct Layout:
 
 
 cdef struct Parts:
-    # One galaxy's population in each draw. Odds are against the peak without hidden bumps.
+    # One galaxy's population in each draw. Odds are against the peak.
     float peak[DRAWS]
     float tail[DRAWS]  # where the first bump lies
-    float bulk[DRAWS]  # the odds of the peak, with what it hides
-    float shares[MOST_BUMPS][DRAWS]  # the odds of what stands out of each bump
+    float shares[MOST_BUMPS][DRAWS]  # the odds of each bump
     float total[DRAWS]
+    float near[DRAWS]  # the odds that were moved: those of AGN about as bright as their hosts
 
 
 cdef inline void divide(
@@ -84,13 +84,12 @@ cdef inline void divide(
     With `trends` [6, draw] and t_n = trends[2n] x + trends[2n + 1] y, the bumps move by t₂, and
     bump k has odds of odds[k] exp(t₀ + k t₁).
     """
-    cdef float start = layout.start, per_node = 1 / layout.width, reach = layout.reach
-    cdef float last = layout.last, offset, step, above, share
+    cdef float start = layout.start, per_width = 1 / layout.width, per_reach = 1 / layout.reach
+    cdef float last = layout.last, offset, step, above, share, moved
     cdef float factor[DRAWS]
     cdef float growth[DRAWS]
-    cdef float lift[DRAWS]
-    cdef float edge[DRAWS]
-    cdef Py_ssize_t d, k, clear
+    cdef float raised[DRAWS]
+    cdef Py_ssize_t d, k
     for d in range(DRAWS):
         parts.peak[d] = within((sequence[d] - layout.origin) * layout.per_dex, last)
         parts.tail[d] = within(
@@ -98,32 +97,52 @@ cdef inline void divide(
         )
         factor[d] = single_exp(min(trends[d] * x + trends[DRAWS + d] * y, 30.0))
         growth[d] = single_exp(min(trends[2 * DRAWS + d] * x + trends[3 * DRAWS + d] * y, 3.0))
-        parts.total[d] = parts.bulk[d] = 1
-        lift[d] = 0
-    for d in range(DRAWS):
-        edge[d] = within(parts.peak[d] - parts.tail[d] + layout.start + layout.width, last)
-    clear = min((nodes_reached(edge)[1] + layout.spacing - 2) // layout.spacing, bumps)
-    for k in range(clear):
+        parts.total[d] = 1
+        raised[d] = parts.near[d] = 0
+    for k in range(bumps):
         offset = k * layout.spacing
         for d in range(DRAWS):
             above = parts.tail[d] - parts.peak[d] + offset
-            step = within((above - start) * per_node, 1)
-            step *= step * (<float>3 - <float>2 * step)
-            share = odds[k * DRAWS + d] * factor[d]
-            parts.shares[k][d] = share * step
-            parts.total[d] += share
-            share -= parts.shares[k][d]
-            parts.bulk[d] += share
-            above = within(above + reach, 2 * reach)
-            lift[d] += share * above * above
-            factor[d] = within(factor[d] * growth[d], 1e15)
-    for k in range(clear, bumps):  # these stand out wholly, in every draw
-        for d in range(DRAWS):
-            parts.shares[k][d] = odds[k * DRAWS + d] * factor[d]
+            step = within((above - start) * per_width, 1)
+            share = odds[k * DRAWS + d] * factor[d] * step * step * (<float>3 - <float>2 * step)
+            moved = within(<float>1 - above * per_reach, 1)
+            moved = share * moved * moved * moved
+            parts.shares[k][d] = share - moved + raised[d]
             parts.total[d] += parts.shares[k][d]
+            parts.near[d] += moved
+            raised[d] = moved
             factor[d] = within(factor[d] * growth[d], 1e15)
+
+
+cdef inline Py_ssize_t shape_peak(const_floats variance, floats profile) noexcept nogil:
+    """Normals of these variances as `profile` [distance, draw], and how many distances they span.
+
+    What the profile sums to over both sides is left in the row after those.
+    """
+    cdef float ratio[DRAWS]
+    cdef float square[DRAWS]
+    cdef float width[DRAWS]
+    cdef float total[DRAWS]
+    cdef float value
+    cdef Py_ssize_t d, t, terms
     for d in range(DRAWS):
-        parts.peak[d] = within(parts.peak[d] + lift[d] / (4 * reach * parts.bulk[d]), last)
+        value = <float>0.05 + within(variance[d] - <float>0.05, 1e4)
+        width[d] = within(<float>4.5 * sqrtf(value), MOST_TERMS - 4)
+        ratio[d] = single_exp(<float>-0.5 / value)
+        square[d] = ratio[d] * ratio[d]
+        profile[d] = total[d] = 1
+    terms = nodes_reached(width)[1]
+    for t in range(1, terms):
+        for d in range(DRAWS):
+            # The floors keep every product a normal number.
+            value = profile[(t - 1) * DRAWS + d] * ratio[d]
+            profile[t * DRAWS + d] = value if value > <float>1e-12 else <float>1e-12
+            total[d] += <float>2 * value
+            value = ratio[d] * square[d]
+            ratio[d] = value if value > <float>1e-12 else <float>1e-12
+    for d in range(DRAWS):
+        profile[terms * DRAWS + d] = total[d]
+    return terms
 
 
 cdef check_shapes(const float[:, ::1] odds, const double[:, ::1] sequence):
@@ -150,7 +169,7 @@ def population(
                 &layout, &sequence[i, 0], covariates[i, 0], covariates[i, 1], &odds[0, 0], bumps,
                 &trends[0, 0], &parts,
             )
-            shares[i, 0], positions[i, 0] = parts.bulk[0] / parts.total[0], parts.peak[0]
+            shares[i, 0], positions[i, 0] = 1 / parts.total[0], parts.peak[0]
             for k in range(bumps):
                 shares[i, k + 1] = parts.shares[k][0] / parts.total[0]
                 positions[i, k + 1] = parts.tail[0] + k * layout.spacing
@@ -164,34 +183,47 @@ def ln_likelihoods(
     double[:, ::1] values,
     const float[:, ::1] sharp,
     const float[:, ::1] broad,
-    const float[:, ::1] profile,
-    double cost,
+    const float[:, ::1] variances,
+    float cost,
 ):
     """Turn `values` [galaxy, draw] from the sequence's log L_X into ln likelihoods.
 
     `sharp` and `broad` [galaxy, node] are the likelihoods of a narrow component and of a tail bump
-    at each node, and `profile` [distance, draw] is the peak's shape. The first two `covariates` are
-    x and y of `divide`, and the third is added to the likelihood. `cost` times the share that the
-    peak hides is taken off the result.
+    at each node. `variances` [galaxy, draw] are the peak's, and one row serves all the galaxies.
+    The first two `covariates` are x and y of `divide`, and the third is added to the likelihood.
+    `cost` times the odds of an AGN near the sequence is taken off the result.
     """
-    cdef Py_ssize_t i, d, k, t, node, low, high
+    cdef Py_ssize_t i, d, k, t, node, low, high, terms = 0
     cdef Py_ssize_t last = sharp.shape[1] - 1, bumps = odds.shape[0]
     cdef Parts parts
     cdef float here[DRAWS]
     cdef float summed[DRAWS]
     cdef float weights[MOST_TERMS]
+    cdef float profile[MOST_TERMS][DRAWS]
     cdef float weight
     check_shapes(odds, values)
-    if profile.shape[0] > MOST_TERMS:
-        raise ValueError("the peak is too wide")
+    if variances.shape[1] != DRAWS:
+        raise ValueError("the variances are not of one batch of draws")
     with nogil:
         for i in range(values.shape[0]):
             divide(
                 &layout, &values[i, 0], covariates[i, 0], covariates[i, 1], &odds[0, 0], bumps,
                 &trends[0, 0], &parts,
             )
+            if i < variances.shape[0]:
+                terms = shape_peak(&variances[i, 0], &profile[0][0])
             for d in range(DRAWS):
                 summed[d] = 0
+            low, high = nodes_reached(parts.peak)
+            for node in range(low, high):
+                weights[0] = sharp[i, min(max(node, 0), last)]
+                for t in range(1, terms):
+                    weights[t] = sharp[i, min(node + t, last)] + sharp[i, max(node - t, 0)]
+                combine(&profile[0][0], weights, terms, here)
+                for d in range(DRAWS):
+                    summed[d] += spline(parts.peak[d] - <float>node) * here[d]
+            for d in range(DRAWS):
+                summed[d] /= profile[terms][d]
             low, high = nodes_reached(parts.tail)
             for node in range(low, high):
                 for k in range(bumps):
@@ -199,15 +231,7 @@ def ln_likelihoods(
                 combine(&parts.shares[0][0], weights, bumps, here)
                 for d in range(DRAWS):
                     summed[d] += spline(parts.tail[d] - <float>node) * here[d]
-            low, high = nodes_reached(parts.peak)
-            for node in range(low, high):
-                weights[0] = sharp[i, min(max(node, 0), last)]
-                for t in range(1, profile.shape[0]):
-                    weights[t] = sharp[i, min(node + t, last)] + sharp[i, max(node - t, 0)]
-                combine(&profile[0, 0], weights, profile.shape[0], here)
-                for d in range(DRAWS):
-                    summed[d] += spline(parts.peak[d] - <float>node) * here[d] * parts.bulk[d]
             weight = covariates[i, 2]
             for d in range(DRAWS):
                 values[i, d] = vector_log(summed[d] / parts.total[d] + weight)
-                values[i, d] -= cost * (parts.bulk[d] - 1) / parts.total[d]
+                values[i, d] -= cost * parts.near[d]

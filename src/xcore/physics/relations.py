@@ -13,6 +13,7 @@ from xcore.errors import InputError
 
 PIVOT_MASS = 10.2
 _LN10 = np.log(10.0)
+_PRIOR_REACH = 10.0  # sigmas, at which a normal prior is cut off
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +26,17 @@ class Relation:
         What tables and figures call it.
     function
         Takes the parameters by position and the columns by keyword only, and broadcasts:
-        ``def line(a, b, *, log_mass): return a + b * (log_mass - 10)``.
+        ``def line(a, b, *, log_mass): return a + b * (log_mass - 10)``. Any numeric column of the
+        table will do.
     values
         The parameters' values, from which a fit starts.
     bounds
         ``{parameter: (low, high)}``: the uniform prior that Bayesian fits need.
     covariance
         Of the values, where it is known.
+    priors
+        ``{parameter: (mean, sigma)}``: normal priors, which every fit uses. Such a parameter needs
+        no bounds.
     """
 
     name: str
@@ -39,6 +44,7 @@ class Relation:
     values: tuple[float, ...]
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     covariance: Floats | None = None
+    priors: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if len(self.values) != len(self.parameters) or not self.inputs:
@@ -46,6 +52,13 @@ class Relation:
                 f"{self.name}: give one value for each of {self.parameters}, and take the columns "
                 "as keyword-only arguments, as in `def line(a, b, *, log_mass)`."
             )
+        for name, prior in self.priors.items():
+            self._require(name)
+            if not (np.shape(prior) == (2,) and np.isfinite(prior).all() and prior[1] > 0):
+                raise InputError(f"{self.name}: give the prior on {name} as (mean, sigma > 0).")
+            low, high = self._range(name)
+            if not low < high:
+                raise InputError(f"{self.name}: the prior on {name} lies outside its bounds.")
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -81,18 +94,37 @@ class Relation:
 
     def with_values(self, **values: float) -> Self:
         """The same form with some parameters changed, and no covariance."""
-        if unknown := values.keys() - set(self.parameters):
-            raise InputError(
-                f"{self.name} has parameters {self.parameters}, not {sorted(unknown)}."
-            )
+        self._require(*values)
         changed = tuple(values.get(name, self[name]) for name in self.parameters)
         return replace(self, values=changed, covariance=None)
 
+    def with_priors(self, **priors: tuple[float, float]) -> Self:
+        """The same form with normal priors on some parameters, each as (mean, sigma)."""
+        return replace(self, priors={**self.priors, **priors})
+
     def box(self) -> Floats:
-        """The bounds as [parameter, (low, high)]."""
-        if missing := [name for name in self.parameters if name not in self.bounds]:
-            raise InputError(f"{self.name}: a Bayesian fit needs bounds for {', '.join(missing)}.")
-        return np.array([self.bounds[name] for name in self.parameters], dtype=float)
+        """The range of each parameter's prior, as [parameter, (low, high)]."""
+        box = np.array([self._range(name) for name in self.parameters], dtype=float)
+        if missing := np.array(self.parameters)[~np.isfinite(box).all(axis=1)].tolist():
+            raise InputError(
+                f"{self.name}: a Bayesian fit needs bounds or priors for {', '.join(missing)}."
+            )
+        return box
+
+    def normals(self) -> Floats:
+        """The priors' means and sigmas, as two rows. A sigma is infinite where there is none."""
+        return np.array([self.priors.get(name, (0.0, np.inf)) for name in self.parameters]).T
+
+    def _range(self, name: str) -> tuple[float, float]:
+        low, high = self.bounds.get(name, (-np.inf, np.inf))
+        mean, sigma = self.priors.get(name, (0.0, np.inf))
+        return max(low, mean - _PRIOR_REACH * sigma), min(high, mean + _PRIOR_REACH * sigma)
+
+    def _require(self, *names: str) -> None:
+        if unknown := set(names) - set(self.parameters):
+            raise InputError(
+                f"{self.name} has parameters {self.parameters}, not {sorted(unknown)}."
+            )
 
     def _arguments(self, keyword_only: bool) -> tuple[str, ...]:
         arguments = inspect.signature(self.function).parameters.values()

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 #: Relations to overplot, by their labels. They are drawn solid, dashed and dotted in turn.
 Curves = dict[str, Relation]
 LINES = ("-", "--", ":", "-.")
+#: The statuses of bins that have a peak or a limit.
+DRAWN = ("measured", "upper_limit", "contaminated")
 PEAK = f"peak {LOG_LX}"
 
 
@@ -38,7 +40,7 @@ def masses(rows: Table) -> np.ndarray:
 def draw_main_sequence(peaks: Table, curves: Curves, ax: Axes | None = None) -> Axes:
     """Peaks against mass, by redshift. Triangles are upper limits."""
     ax = style.axes_or_new(ax)
-    groups = by_bin(peaks[np.isin(peaks["status"], ["measured", "upper_limit"])], "z")
+    groups = by_bin(peaks[np.isin(peaks["status"], DRAWN)], "z")
     for rows, colour in zip(groups, style.ramp(len(groups)), strict=True):
         draw_peaks(ax, rows, "log_mass", colour, style.redshift_range(rows[0]))
         for relation, line in zip(curves.values(), LINES, strict=False):
@@ -97,7 +99,7 @@ def draw_overview(
     points = ax.scatter(x, log_lx, c=z, s=5, linewidths=0, label="fitted relation", **scale)
     x, z, log_lx = detections
     ax.scatter(x, log_lx, c=z, s=8, marker="+", lw=0.4, label="detected", **scale)
-    label = style.LOG_SFR if abscissa == "log_sfr" else style.LOG_MASS
+    label = {"log_sfr": style.LOG_SFR, "log_mass": LOG_MASS}.get(abscissa, style.plain(abscissa))
     ax.set(xlabel=label, ylabel=style.LOG_LX)
     ax.legend(frameon=False, fontsize=8, markerscale=2, loc="upper left")
     ax.figure.colorbar(points, ax=ax, label="$z$")

@@ -77,7 +77,7 @@ def _refit(trial: _Trial, apertures: Apertures, **fields: Any) -> DistributionFi
 
 
 def inject_peak(fit: DistributionFit, log_lx: float, *, seed: int = 0) -> Peak:
-    """The peak found when a fitted sample is given a log-normal of 0.25 dex at ``log_lx``.
+    """A17's mode, when a fitted sample is given a log-normal of 0.25 dex at ``log_lx``.
 
     Detections above 10⁴¹ erg/s keep their real counts, so that the AGN are the sample's own.
     """
@@ -88,7 +88,7 @@ def inject_peak(fit: DistributionFit, log_lx: float, *, seed: int = 0) -> Peak:
         np.where(agn, getattr(real, n), getattr(mock, n)) for n in ("counts", "background")
     )
     mock = replace(mock, counts=counts, background=background)
-    return _refit(_Trial(fit, seed, None), mock, _known={"background": fit.background()}).peak()
+    return _refit(_Trial(fit, seed, None), mock, _known={"background": fit.background()}).mode()
 
 
 def recover_peaks(
@@ -109,7 +109,7 @@ def recover_peaks(
     fitted = [
         (bin, fit)
         for bin, fit in pairs
-        if isinstance(fit, DistributionFit) and fit.peak().status != "mixed"
+        if isinstance(fit, DistributionFit) and fit.mode().status != "mixed"
     ]
     trials = [_Trial(fit, derived_seed(seed, bin), log_lx) for bin, fit in fitted]
     rows = []
@@ -123,7 +123,7 @@ def recover_peaks(
 
 
 def _scan(trial: _Trial) -> list[dict[str, Any]]:
-    top = np.ceil(2 * trial.fit.peak().level + 0.5) / 2
+    top = np.ceil(2 * trial.fit.mode().level + 0.5) / 2
     levels = top - 0.5 * np.arange(12) if trial.setting is None else np.sort(trial.setting)[::-1]
     rows = []
     for level in levels:

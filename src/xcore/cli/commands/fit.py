@@ -35,7 +35,10 @@ def fit(
     mass_limit: galaxy.MassLimits = None,
     shifted: galaxy.Shifted = None,
     background_err: galaxy.BackgroundErr = None,
-    jackknife: Annotated[bool, Option(help="Refit without each field in turn.")] = True,
+    peak: Annotated[
+        Literal["centre", "a17"], Option(help="The stars' own centre, or A17's biased mode.")
+    ] = "centre",
+    jackknife: Annotated[bool, Option(help="Leave out each field in turn.")] = True,
     full: Annotated[
         bool,
         Option("--full", help="Add quiescent galaxies, bins of SFR, and recovery simulations."),
@@ -111,7 +114,7 @@ def fit(
         if quantity == "lambda":
             failures = fit_runs.rates(galaxies, edges, given, folder.stage, **settings)
         else:
-            settings |= {"population": population, "jackknife": jackknife}
+            settings |= {"population": population, "jackknife": jackknife, "peak": peak}
             settings["relation_method"] = "ultranest" if evidence else "chi2"
             failures = fit_runs.luminosities(galaxies, edges, given, folder.stage, **settings)
         for bin, error in failures:

@@ -51,6 +51,8 @@ def luminosities(
         say(note)
     if "main_sequence" in tables and tables["main_sequence"].meta["method"] == "unbinned":
         galaxy.say_parameters("Main sequence, from the counts", tables["main_sequence"])
+    if analysis.binned.settings["peak"] == "a17":
+        say("The peaks are A17's modes, which lie 0.05 to 0.2 dex above the stars' own centre.")
     if "main_sequence_binned" in tables:
         galaxy.say_parameters("Main sequence, from the peaks", tables["main_sequence_binned"])
     how, injected = {"seed": settings["seed"], "jobs": settings["jobs"]}, None
@@ -148,7 +150,7 @@ def _say_bins(binned: BinnedFits, population: str) -> None:
 def _results(fit: Any, row: Any, luminosity: bool) -> list[str]:
     if not fit.usable:
         return ["TOO WIDE A BIN" if fit.converged else "NOT CONVERGED", ""]
-    if luminosity and fit.peak().level > 41:  # on a peak's faint side the share comes out low
+    if luminosity and fit.mode().level > 41:  # on a peak's faint side the share comes out low
         return [str(fit.peak()), "–"]
     if luminosity:
         return [str(fit.peak()), galaxy.percent(*fit.fraction_above(41).band)]

@@ -95,7 +95,10 @@ def sequence(
     say(UNCORRECTED)
     say(sky_statement(galaxies))
     for each in fits:
-        galaxy.say_parameters(each.name, each.to_table())
+        if each.usable:
+            galaxy.say_parameters(each.name, each.to_table())
+        else:
+            say(f"{each.name}:")
         if each is not fit and each.usable and fit.usable:
             say(f"  ln Z is {each.ln_bayes_factor(fit):+.1f} against the {fit.name}.")
         for problem in each.problems:

@@ -18,22 +18,19 @@ from xcore.galaxies.bins.summaries import at_effective, summary_table
 from xcore.galaxies.distribution import DistributionFit
 from xcore.galaxies.individuals import without_neighbours
 from xcore.galaxies.mixture import Method, MixtureFit
+from xcore.galaxies.peaks.centres import Centre, binned_centres
 from xcore.galaxies.peaks.jackknife import jackknife_parts
-from xcore.galaxies.peaks.peak import FEWEST_GALAXIES
+from xcore.galaxies.peaks.peak import FEWEST_GALAXIES, PeakKind
 from xcore.galaxies.rates import RateFit
-from xcore.inference.executors import Jobs, Progress, run_jobs
+from xcore.inference.executors import Jobs, Progress, local_threads, run_jobs, serial_blas
 from xcore.inference.sampling import Sampler
-from xcore.inference.seeds import derived_seed
+from xcore.inference.seeds import derived_seed, stream
 from xcore.io.cache import fingerprint, keep_result, kept_result
 from xcore.io.files import PathLike
 from xcore.io.result import Result
 from xcore.physics.host_emission import HostEmission
 from xcore.response.counts.apertures import Apertures
-from xcore.response.counts.conversion import (
-    luminosity_apertures,
-    rate_apertures,
-    sequence_luminosities,
-)
+from xcore.response.counts.conversion import luminosity_apertures, rate_apertures
 from xcore.response.counts.observed import sky_settings
 
 if TYPE_CHECKING:
@@ -54,6 +51,8 @@ class BinnedFits(Result):
         What went wrong, by the bin's position in those lists.
     reused
         How many fits were read back instead of run.
+    centres
+        What is behind each measured peak, by the bin's position.
     """
 
     quantity: Literal["lx", "lambda"]
@@ -64,6 +63,7 @@ class BinnedFits(Result):
     failures: dict[int, Exception]
     settings: dict[str, Any]
     reused: int
+    centres: dict[int, Centre]
 
     def __repr__(self) -> str:
         fitted = sum(fit is not None for fit in self.fits)
@@ -111,7 +111,9 @@ class BinnedFits(Result):
 
     @cached_property
     def _table(self) -> Table:
-        table = summary_table(self.quantity, self.bins, self.samples, self.fits, self.failures)
+        table = summary_table(
+            self.quantity, self.bins, self.samples, self.fits, self.failures, self.centres
+        )
         table.meta |= {**self.settings, "left_out": self.galaxies.left_out}
         return table
 
@@ -139,8 +141,8 @@ def _run(task: _Task) -> MixtureFit | Exception:
         fit = task.kind.of(task.apertures, task.method, task.seed, task.threads, **task.fields)
         if isinstance(fit, DistributionFit):
             fit.background()
-            fit.peak()
-            return fit if task.parts is None else fit.jackknifed(task.parts, jobs=task.threads)
+            fit = fit if task.parts is None else fit.jackknifed(task.parts, jobs=task.threads)
+            return fit.with_peak(fit.mode())  # until every bin is there to place its centre
         if isinstance(fit, RateFit):
             fit.mean_rate()
     except Exception as error:  # one bad bin must not cost the others
@@ -155,6 +157,7 @@ def fit_bins(
     quantity: Literal["lx", "lambda"] = "lx",
     assumptions: Assumptions | None = None,
     seed: int = 0,
+    peak: PeakKind = "centre",
     jackknife: bool = True,
     shifted: GalaxiesLike | None = None,
     host: HostEmission | None = None,
@@ -180,8 +183,11 @@ def fit_bins(
     assumptions
         The cosmology and photon index and, for λ, its definition, the absorption and the
         galaxies' own emission.
+    peak
+        The ``"centre"`` of the galaxies' own luminosities, which is fitted to all the bins at once.
+        ``"a17"`` gives that paper's mode of each mixture instead, which lies 0.05 to 0.2 dex high.
     jackknife
-        Take each peak from refits that leave out one field at a time, if there are several.
+        Widen each peak's errors by leaving out one field at a time, if there are several.
     shifted
         A galaxy table of counts at shifted positions, which show the sky under the galaxies.
     host, absorption
@@ -207,6 +213,8 @@ def fit_bins(
     """
     if quantity not in ("lx", "lambda"):
         raise InputError(f"quantity is {quantity!r}: choose 'lx' or 'lambda'.")
+    if peak not in ("centre", "a17"):
+        raise InputError(f"peak is {peak!r}: choose 'centre' or 'a17'.")
     if (
         quantity == "lx"
         and absorption is not None
@@ -216,7 +224,8 @@ def fit_bins(
     options = Method(grid=grid, alpha=alpha, smoothness=smoothness, sampler=sampler, ess=ess)
     assumptions = Assumptions.of(assumptions, Assumptions(host=host, absorption=absorption))
     edges = with_defaults(bins, quantity)
-    galaxies, members = split(as_galaxies(galaxies, assumptions).with_blanks(shifted), edges)
+    parent = as_galaxies(galaxies, assumptions).with_blanks(shifted)
+    galaxies, members = split(parent, edges)
     assumed = galaxies.require_some().assumed(quantity)
     parts = jackknife_parts(galaxies) if jackknife and quantity == "lx" else None
     blanks = None
@@ -230,17 +239,35 @@ def fit_bins(
         if quantity == "lambda":
             fields["log_mass"] = sample["log_mass"]
             return _Task(RateFit, rate_apertures(sample), options, own_seed, fields, None)
-        fields["expected"] = sequence_luminosities(sample)
+        fields["places"] = np.array([sample["z"], sample["log_mass"]])
         if blanks:
             fields["shifted"] = _shifted_apertures(bin, blanks[index][1], len(sample))
-        labels = None if parts is None else parts[np.searchsorted(galaxies.rows, sample.rows)]
+        labels = None
+        if parts is not None and peak == "a17":
+            labels = parts[np.searchsorted(galaxies.rows, sample.rows)]
         return _Task(
             DistributionFit, luminosity_apertures(sample), options, own_seed, fields, labels
         )
 
     tasks = {i: task(i) for i, (_, sample) in enumerate(members) if len(sample) >= FEWEST_GALAXIES}
     paths = {i: Path(keep, members[i][0].file_name) for i in tasks} if keep else {}
-    outcomes, reused = _run_all(tasks, paths, jobs, progress)
+    marks = {index: tasks[index].fingerprint() for index in paths}
+    outcomes, reused = _run_all(tasks, paths, marks, jobs, progress)
+    fits = {i: fit for i, fit in sorted(outcomes.items()) if isinstance(fit, DistributionFit)}
+    modes = {i: fit.mode().log_lx for i, fit in fits.items() if fit.mode().status == "measured"}
+    centres: dict[int, Centre] = {}
+    if modes and peak == "centre":
+        labels = None if parts is None else np.zeros(len(parent), int)
+        if labels is not None:
+            labels[np.searchsorted(parent.rows, galaxies.rows)] = parts
+        samples, guesses = [members[i][1] for i in modes], np.array(list(modes.values()))
+        with serial_blas():
+            how = "log_sfr" in edges, labels, stream(seed, "centres"), local_threads(jobs)
+            centres = dict(zip(modes, binned_centres(parent, samples, guesses, *how), strict=True))
+    for index, fit in fits.items():
+        outcomes[index] = fit.with_peak(centres[index].peak if index in centres else fit.mode())
+        if paths and repr(outcomes[index].peak()) != repr(fit.peak()):
+            keep_result(paths[index], marks[index], outcomes[index].to_stored())
     failures = {i: error for i, error in sorted(outcomes.items()) if isinstance(error, Exception)}
     return BinnedFits(
         quantity=quantity,
@@ -249,8 +276,10 @@ def fit_bins(
         samples=[sample for _, sample in members],
         fits=[None if i in failures else outcomes.get(i) for i in range(len(members))],
         failures=failures,
-        settings={**assumed, **asdict(options), **sky_settings(galaxies), "seed": seed},
+        settings={**assumed, **asdict(options), **sky_settings(galaxies), "seed": seed}
+        | ({"peak": peak} if quantity == "lx" else {}),
         reused=reused,
+        centres=centres,
     )
 
 
@@ -264,10 +293,13 @@ def _shifted_apertures(bin: Bin, blanks: Galaxies, galaxies: int) -> Apertures:
 
 
 def _run_all(
-    tasks: dict[int, _Task], paths: dict[int, Path], jobs: Jobs, progress: Progress | None
+    tasks: dict[int, _Task],
+    paths: dict[int, Path],
+    marks: dict[int, str],
+    jobs: Jobs,
+    progress: Progress | None,
 ) -> tuple[dict[int, Any], int]:
     """Each task's fit or error, and how many were found at their paths."""
-    marks = {index: tasks[index].fingerprint() for index in paths}
     outcomes: dict[int, Any] = {
         index: tasks[index].kind.from_stored(stored)
         for index, path in paths.items()

@@ -10,13 +10,13 @@ from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import Galaxies
 from xcore.galaxies.bins.edges import Bin
 from xcore.galaxies.distribution import DistributionFit
-from xcore.galaxies.peaks.balance import information
+from xcore.galaxies.peaks.centres import SHARED, Centre
 from xcore.galaxies.peaks.peak import FEWEST_GALAXIES
 from xcore.galaxies.rates import RateFit
 from xcore.galaxies.stacking import Stack
-from xcore.response.counts.departures import scale_errors
 
 EFFECTIVE = ("z", "log_mass", "log_sfr")
+SHARED_ERRORS = ("err_background", *(f"err_shared_{n + 1}" for n in range(SHARED)))
 # Each table's own columns, with what a bin that was not fitted has in them.
 _BLANK: dict[str, dict[str, Any]] = {
     "lx": {
@@ -26,7 +26,7 @@ _BLANK: dict[str, dict[str, Any]] = {
         "n_detected": 0,
         **dict.fromkeys(["lx_stack", "lx_stack_err"], np.nan),
         "n_jackknife": 0,
-        "err_background": np.nan,
+        **dict.fromkeys(SHARED_ERRORS, np.nan),
     },
     "lambda": {
         **{
@@ -47,6 +47,7 @@ def summary_table(
     samples: list[Galaxies],
     fits: list[Any],
     failures: dict[int, Exception],
+    centres: dict[int, Centre],
 ) -> Table:
     """One row per bin: its edges, its medians, and the peak or duty cycle."""
     rows, absorbed = [], _absorbed_columns(samples[0].assumed("lambda")) * (quantity == "lambda")
@@ -54,7 +55,7 @@ def summary_table(
         row = _bin_columns(bin, sample) | {"status": "too_few"} | _BLANK[quantity]
         row |= {f"{name}_{level}": np.nan for name in absorbed for level in LEVELS}
         row |= {"obscured_status": "too_few"} if "obscured" in absorbed else {}
-        row |= _effective_columns(sample, fit) if quantity == "lx" else {}
+        row |= _centre_columns(row, None) if quantity == "lx" else {}
         row |= {"converged": False, "ess": np.nan, "r_hat": np.nan, "ln_evidence": np.nan}
         row["reason"] = f"under {FEWEST_GALAXIES} galaxies"
         if index in failures:
@@ -63,6 +64,7 @@ def summary_table(
             row.update(converged=fit.converged, ess=fit.ess, r_hat=fit.r_hat)
             row.update(ln_evidence=fit.ln_evidence)
             row |= _peak_columns(fit) if quantity == "lx" else _rate_columns(fit, absorbed)
+            row |= _centre_columns(row, centres.get(index)) if quantity == "lx" else {}
         rows.append(row)
     table = Table(rows=rows)
     if np.isnan(table["ln_evidence"]).all():
@@ -78,25 +80,6 @@ def _bin_columns(bin: Bin, sample: Galaxies) -> dict[str, Any]:
         # A median of the minority that has a value would not describe the bin.
         row[name] = float(np.median(known)) if 2 * len(known) > len(values) else np.nan
     return row | {"n_galaxies": len(sample)}
-
-
-def _effective_columns(sample: Galaxies, fit: DistributionFit | None) -> dict[str, float]:
-    """Where in its bin a peak was measured: means weighted by each galaxy's information on it.
-
-    The nearer galaxies give more counts, and are also the fainter, so at the bin's median redshift
-    the peak would lie too low.
-    """
-    names = [name for name in EFFECTIVE if name in sample]
-    row = {f"{name}_effective": np.nan for name in names}
-    if fit and fit.peak().status == "measured":
-        some = slice(None, None, 1 + len(sample) // 200_000)
-        weights = information(fit.apertures[some], fit.peak().log_lx, fit.method.alpha)
-        sample = sample[some]
-        for name in names:
-            known = np.isfinite(sample[name])
-            if 2 * known.sum() > len(known):
-                row[f"{name}_effective"] = np.average(sample[name][known], weights=weights[known])
-    return row
 
 
 def at_effective(peaks: Table) -> Table:
@@ -118,28 +101,23 @@ def _peak_columns(fit: DistributionFit) -> dict[str, Any]:
         "err_lo": peak.err_lo,
         "err_hi": peak.err_hi,
         "log_lx_limit": peak.limit,
-        "log_lx_centre": peak.log_lx - fit.grid.skew,
+        "log_lx_centre": peak.log_lx,
         "n_detected": len(fit.detections()),
         "lx_stack": stack.mean,
         "lx_stack_err": stack.error,
         "n_jackknife": 0 if fit.jackknife_modes is None else len(fit.jackknife_modes),
-        "err_background": _shared_error(fit),
         "reason": peak.reason or "-",
     }
 
 
-def _shared_error(fit: DistributionFit) -> float:
-    """The dex by which a peak falls if the backgrounds are one standard error higher than we took.
-
-    Every bin in the same fields shares it. A bin that measures the scale itself moves less.
-    """
-    peak, data = fit.peak(), fit.apertures
-    before, after = scale_errors(data)
-    if peak.status != "measured" or not before:
-        return 0.0 if peak.status == "measured" else np.nan
-    weights = information(data, peak.log_lx, fit.method.alpha)
-    slope = np.average(data.background / data.signal(10**peak.log_lx), weights=weights) / np.log(10)
-    return float(min(slope * after**2 / before, 0.9 * (peak.err_lo + peak.err_hi) / 2))
+def _centre_columns(row: dict[str, Any], centre: Centre | None) -> dict[str, Any]:
+    """The true values at which a measured peak holds, and the errors that it shares."""
+    measured, place = row["status"] == "measured", row | (centre.place if centre else {})
+    names = [name for name in EFFECTIVE if name in row]
+    columns = {f"{name}_effective": place[name] if measured else np.nan for name in names}
+    if centre and measured:
+        columns |= dict(zip(SHARED_ERRORS, centre.shared, strict=True), n_jackknife=centre.parts)
+    return columns
 
 
 def _absorbed_columns(assumed: Assumptions) -> list[str]:

@@ -21,7 +21,7 @@ def jackknife_parts(galaxies: Galaxies) -> Integers | None:
         return None
     parts = field.copy()
     if "ra" in galaxies and "dec" in galaxies:
-        typical = max(np.sort(sizes)[(len(sizes) - 1) // 2], len(galaxies) / MOST_PARTS)
+        typical = max(float(np.sort(sizes)[(len(sizes) - 1) // 2]), len(galaxies) / MOST_PARTS)
         ra, dec = np.radians(np.nan_to_num([galaxies["ra"], galaxies["dec"]]))
         for index in np.flatnonzero(sizes >= 1.5 * typical):
             rows = field == index

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -9,28 +10,31 @@ from xcore.answers.status import Status
 from xcore.arrays import Floats
 from xcore.physics.components import Grid
 
+#: The centre of the galaxies' own luminosities, or A17's mode of the mixture.
+PeakKind = Literal["centre", "a17"]
+
 FEWEST_GALAXIES = 20
 _RESOLUTION = 0.05  # dex; a parabola through three such points places a mode to 0.001
 _AGREEMENT = 0.9  # of the draws must peak above the sink
-_BIAS = 0.15  # dex by which the components' shape and the prior can shift a mode
+_BIAS = 0.15  # dex by which the components' shape and the prior can shift A17's mode
 _FINEST = 0.03  # dex; components 0.27 dex wide place a mode no better, however large the sample
 _WIDEST = 0.5  # dex, half the modes' 68 % interval
 
 
 @dataclass(frozen=True, kw_only=True)
 class Peak:
-    """The mode of p(log L_X). What does not apply to the ``status`` is NaN.
+    """The peak of p(log L_X). What does not apply to the ``status`` is NaN.
 
     Attributes
     ----------
     status
-        ``"measured"``, ``"upper_limit"``, ``"too_few"`` or ``"mixed"``. The last is for a sample
-        that spans so much redshift or mass that the fit describes only its nearest galaxies.
+        ``"measured"``, ``"upper_limit"``, ``"too_few"``; ``"contaminated"``, if faint AGN may
+        make much of it; or ``"mixed"``, for a sample that spans so much redshift or mass that the
+        fit describes only its nearest galaxies.
     log_lx, err_lo, err_hi
-        For ``"measured"``: the median of the draws' modes, and the distances to their 16th and
-        84th percentiles, or 0.03 if that is more.
+        For ``"measured"``: the peak and its 68 % errors.
     limit
-        For ``"upper_limit"``: the 95 % upper limit on log L_X.
+        For ``"upper_limit"`` and ``"contaminated"``: the 95 % upper limit on log L_X.
     reason
         Why no peak was measured.
     """
@@ -47,7 +51,9 @@ class Peak:
             return f"{self.log_lx:.2f} −{self.err_lo:.2f} +{self.err_hi:.2f}"
         if self.status == "mixed":
             return f"none, since {self.reason}"
-        return f"< {self.limit:.2f}" if self.status == "upper_limit" else "too few galaxies"
+        if self.status == "too_few":
+            return "too few galaxies"
+        return f"< {self.limit:.2f}" + ", with faint AGN" * (self.status == "contaminated")
 
     @property
     def level(self) -> float:
@@ -63,6 +69,7 @@ class Peak:
 
     @classmethod
     def from_modes(cls, modes: Floats) -> Peak:
+        """The median of some draws' modes, with errors of at least 0.03 dex."""
         low, middle, high = np.percentile(modes, [15.87, 50, 84.13]).tolist()
         return cls(
             status="measured",

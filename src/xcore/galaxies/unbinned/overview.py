@@ -24,7 +24,8 @@ class Overview:
 
     @classmethod
     def of(cls, apertures: Apertures, columns: dict[str, Floats], relation: Relation) -> Self:
-        name = "log_sfr" if "log_sfr" in relation.inputs else "log_mass"
+        names = (name for name in relation.inputs if name not in ("log_mass", "z"))
+        name = "log_sfr" if "log_sfr" in relation.inputs else next(names, "log_mass")
         place = np.array([columns[name], columns["z"]])
         fitted = np.vstack([place, relation(**columns)])
         sources = np.vstack([place[:, detected(apertures)], detected_luminosities(apertures)])

@@ -43,7 +43,10 @@ class PredictiveCheck(Result):
     def to_table(self) -> Table:
         """The whole sample: each class, its number, and the replicas' 5, 50 and 95 % points."""
         low, middle, high = np.percentile(self.replicated.sum(axis=1), [5, 50, 95], axis=0)
-        columns = {"excess_min": self.edges[:-1], "excess_max": self.edges[1:]}
+        columns: dict[str, np.ndarray] = {
+            "excess_min": self.edges[:-1],
+            "excess_max": self.edges[1:],
+        }
         columns |= {"observed": self.observed.sum(axis=0), "model_05": low, "model_50": middle}
         return Table({**columns, "model_95": high}, meta={"p_value": self.p_value})
 

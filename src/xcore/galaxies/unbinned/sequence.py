@@ -9,7 +9,7 @@ import numpy as np
 from astropy.table import Table
 
 from xcore.answers.estimate import Estimate
-from xcore.answers.fit import Fit
+from xcore.answers.guarded import GuardedFit
 from xcore.answers.status import Doubt
 from xcore.arrays import Floats
 from xcore.data.assumptions import Assumptions
@@ -18,13 +18,16 @@ from xcore.errors import InputError
 from xcore.galaxies.unbinned.overview import Overview
 from xcore.galaxies.unbinned.predictive import PredictiveCheck, check_counts
 from xcore.galaxies.unbinned.sampling import sample_sequence
+from xcore.galaxies.unbinned.stars import without_agn
+from xcore.galaxies.unbinned.summit import Summit
+from xcore.galaxies.unbinned.variables import apertures_along, true_values
 from xcore.inference.executors import serial_blas
-from xcore.inference.posterior import Posterior
 from xcore.inference.seeds import stream
 from xcore.io.store import Stored
-from xcore.models.sequence import SCATTER_BOUNDS, TAIL_PARAMETERS, SequenceModel
+from xcore.models.locus import RelationLocus
+from xcore.models.sequence import SCATTER_BOUNDS, SequenceModel
+from xcore.models.tail import TAIL_PARAMETERS
 from xcore.physics.relations import BY_NAME, MAIN_SEQUENCE_A17, Relation
-from xcore.response.counts.conversion import luminosity_apertures
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,16 +37,20 @@ FEWEST_GALAXIES = 50
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class SequenceFit(Fit):
+class SequenceFit(GuardedFit):
     """The posterior of an unbinned fit. ``fit["a"]`` is one parameter's `Estimate`.
 
     Attributes
     ----------
     parameters, draws
         The relation's parameters, ``scatter`` (dex), then the tail's; and draws × parameters.
+        They are the stars' own, and the scatter is intrinsic.
+    blended
+        Draws up to ``scatter`` for the stars together with the AGN that are hidden among them.
+    confusion
+        Why the stars cannot be told from those AGN, if they cannot. It is among the `problems`.
     systematic
-        The error, of each of those up to ``scatter``, from AGN too close to their hosts' own
-        luminosity to tell apart. The draws leave it out; `to_table`, `relation` and bands have it.
+        Only in fits that earlier versions stored: an error that their draws leave out.
     form
         The relation that was fitted. None in a stored fit of a user's own function.
     tail_share
@@ -60,7 +67,9 @@ class SequenceFit(Fit):
 
     name: str
     form: Relation | None
-    systematic: Floats
+    blended: Floats | None = None
+    confusion: str = ""
+    systematic: Floats | None = None
     n_galaxies: int
     tail_share: float
     objections: tuple[str, ...]
@@ -71,28 +80,45 @@ class SequenceFit(Fit):
 
     @property
     def doubts(self) -> tuple[Doubt, ...]:
-        return super().doubts + tuple(Doubt("unconstrained", each) for each in self.objections)
+        objections = (Doubt("unconstrained", each) for each in self.objections)
+        confused = (Doubt("contaminated", self.confusion),) * bool(self.confusion)
+        return (*super().doubts, *objections, *confused)
+
+    @property
+    def _quoted(self) -> tuple[str, ...]:
+        return self.parameters[: self.parameters.index("scatter") + 1]
+
+    @property
+    def _left_out_errors(self) -> Floats:
+        return np.zeros(len(self._quoted)) if self.systematic is None else self.systematic
 
     def _parameter(self, index: int) -> Estimate:
         estimate, doubts = super()._parameter(index), self.doubts
         if estimate.name == "scatter":
-            leaning = any(_near_bound(estimate.draws, bound) for bound in SCATTER_BOUNDS)
+            fitted = estimate.draws if self.blended is None else self.blended[:, index]
+            leaning = any(_near_bound(fitted, bound) for bound in SCATTER_BOUNDS)
             doubts += (Doubt("unconstrained", "it leans on a bound", leaning),)
-        systematic = self.systematic[index : index + 1].sum()
-        return replace(estimate, doubts=doubts, systematic=float(systematic))
+        systematic = self._left_out_errors[index : index + 1].sum()
+        draws = self._told(estimate.draws)
+        return replace(estimate, draws=draws, doubts=doubts, systematic=float(systematic))
 
     def __repr__(self) -> str:
-        terms = [f"{row[0]} = {row[1]:.3f} ± {row[2]:.3f}" for row in self.to_table()]
-        problems = "".join(f"; NOT A MEASUREMENT: {problem}" for problem in self.problems)
-        return f"<{self.name}: {', '.join(terms)}{problems}>"
+        terms = ", ".join(f"{row[0]} = {row[1]:.3f} ± {row[2]:.3f}" for row in self.to_table())
+        problems = [f"NOT A MEASUREMENT: {problem}" for problem in self.problems]
+        return f"<{self.name}: {'; '.join([terms] * (not self.withheld) + problems)}>"
 
     @property
     def relation(self) -> Relation:
-        """The relation at the posterior mean, with its statistical and systematic covariance."""
+        """The relation at the posterior mean, with its covariance."""
         if self.form is None:
             raise InputError(f"{self.name} is a user's function, which a stored fit does not hold.")
-        draws = self.draws[:, : len(self.form.values)]
-        covariance = np.cov(draws.T) + np.outer(self.systematic[:-1], self.systematic[:-1])
+        if self.withheld:
+            raise InputError(
+                f"The {self.name} is not a measurement: {'; '.join(self.problems)}. "
+                "fit.unchecked().relation has its numbers all the same."
+            )
+        draws, more = self.draws[:, : len(self.form.values)], self._left_out_errors[:-1]
+        covariance = np.cov(draws.T) + np.outer(more, more)
         return replace(self.form, values=tuple(draws.mean(axis=0).tolist()), covariance=covariance)
 
     def ln_bayes_factor(self, other: SequenceFit) -> float:
@@ -104,16 +130,19 @@ class SequenceFit(Fit):
     def to_table(self) -> Table:
         """``parameter``, ``value`` and ``error`` of the relation and its scatter.
 
-        A row is not ``reliable`` if the fit has problems, or the scatter leans on a bound.
+        ``value_with_agn`` and ``error_statistical`` are those of the `blended` draws. A row is not
+        ``reliable`` if the scatter leans on a bound, or if the fit has problems: then it is NaN.
         """
-        count = self.parameters.index("scatter") + 1
+        draws = self._told(self.draws[:, : len(self._quoted)])
+        blended = draws if self.blended is None else self._told(self.blended)
         columns: dict[str, Any] = {
-            "parameter": self.parameters[:count],
-            "value": self.draws[:, :count].mean(axis=0),
-            "error": np.hypot(self.draws[:, :count].std(axis=0), self.systematic),
-            "error_statistical": self.draws[:, :count].std(axis=0),
-            "reliable": [self[name].constrained for name in self.parameters[:count]],
-            "status": [self[name].status for name in self.parameters[:count]],
+            "parameter": self._quoted,
+            "value": draws.mean(axis=0),
+            "error": np.hypot(draws.std(axis=0), self._left_out_errors),
+            "error_statistical": blended.std(axis=0),
+            "value_with_agn": blended.mean(axis=0),
+            "reliable": [self[name].constrained for name in self._quoted],
+            "status": [self[name].status for name in self._quoted],
         }
         meta: dict[str, Any] = {
             "relation": self.name,
@@ -127,17 +156,19 @@ class SequenceFit(Fit):
         """Draw the relation at some of the galaxies, under those detected one by one."""
         from xcore.plots.relations import draw_overview
 
-        return draw_overview(**vars(self.overview), ax=ax)
+        fitted = self.overview.fitted
+        fitted = np.vstack([fitted[:2], self._told(fitted[2])])
+        return draw_overview(self.overview.abscissa, fitted, self.overview.detections, ax)
 
     def _named_draws(self) -> dict[str, Floats]:
-        return dict(zip(self.parameters, self.draws.T[: len(self.systematic)], strict=False))
+        return dict(zip(self.parameters, self.draws.T[: len(self._quoted)], strict=False))
 
     def to_stored(self, **replaced: Any) -> Stored:
         function = self.form and self.form.function
         return super().to_stored(
             form=next((key for key, form in BY_NAME.items() if form.function is function), ""),
             objections=None,
-            problems=self.problems,
+            problems=self.problems[: len(self.problems) - bool(self.confusion)],
             check=self.check and Stored(self.KIND, {}, vars(self.check)),
             overview=self.overview.to_stored(),
         )
@@ -170,7 +201,8 @@ def fit_sequence(
     Parameters
     ----------
     relation
-        Any `Relation` with bounds: one of `xcore.physics.relations`, or your own.
+        Any `Relation` with bounds or priors: one of `xcore.physics.relations`, or your own. The
+        errors of its columns are marginalised over, where the table has them as ``NAME_err``.
     assumptions
         The cosmology and photon index, unless the galaxies were read with them.
     sampler
@@ -184,7 +216,7 @@ def fit_sequence(
     Returns
     -------
     SequenceFit
-        The posterior and its evidence. Quote it only if it has no ``problems``.
+        The posterior and its evidence. If it has ``problems``, it gives no numbers.
 
     Examples
     --------
@@ -195,28 +227,45 @@ def fit_sequence(
     if sampler not in ("importance", "ultranest"):
         raise InputError(f"sampler is {sampler!r}: choose 'importance' or 'ultranest'.")
     galaxies = as_galaxies(galaxies, assumptions).with_blanks(shifted)
+    return sequence_of(galaxies, relation, seed=seed, sampler=sampler, check=check, jobs=jobs)
+
+
+def sequence_of(
+    galaxies: Galaxies,
+    relation: Relation = MAIN_SEQUENCE_A17,
+    parent: Galaxies | None = None,
+    *,
+    seed: int,
+    jobs: int | None,
+    sampler: str = "importance",
+    check: bool = True,
+) -> SequenceFit:
+    """`fit_sequence`, of galaxies that may have been cut from a ``parent`` by measured values."""
     galaxies = galaxies.having(*relation.inputs).require_some()
     _check_sample(galaxies, relation)
-    apertures = luminosity_apertures(galaxies)
-    columns = {name: galaxies[name] for name in ("log_mass", "z", *relation.inputs)}
+    rng = stream(seed, "sequence")
     with serial_blas():
-        build = partial(SequenceModel, columns=columns, relation=relation, jobs=jobs)
-        rng = stream(seed, "sequence")
-        model, apertures, posterior = sample_sequence(apertures, build, sampler, rng, jobs)
-        mean = posterior.draws.mean(axis=0)
-        tail_share = float(1 - model.parts(mean)[0][:, 0].mean())
-    fitted = replace(relation, values=tuple(mean[: len(relation.values)]))
+        variables, z_errors = true_values(galaxies, relation.inputs, parent)
+        locus = RelationLocus(relation, variables)
+        summit = Summit.of(apertures_along(galaxies, locus, z_errors), locus, jobs)
+        posterior, model = sample_sequence(summit, sampler, rng), summit.model
+        stars = without_agn(summit, posterior.draws, rng)
+        tail_share = float(1 - model.parts(posterior.draws.mean(axis=0))[0][:, 0].mean())
+    blended, tails = np.split(posterior.draws, [model.count + 1], axis=1)
+    fitted = replace(relation, values=tuple(stars.draws.mean(axis=0)[:-1]))
     replicate = partial(_replicate, model, posterior.draws)
+    apertures, columns = summit.apertures, variables.means
     return SequenceFit(
         name=relation.name,
         form=relation,
         parameters=(*relation.parameters, "scatter", *TAIL_PARAMETERS),
-        draws=posterior.draws,
-        systematic=model.confusion(mean),
+        draws=np.hstack([stars.draws, tails]),
+        blended=blended,
+        confusion=stars.doubt,
         diagnostics=posterior.diagnostics,
         n_galaxies=len(galaxies),
         tail_share=tail_share,
-        objections=_objections(model, posterior, tail_share),
+        objections=_objections(model, relation, blended, tail_share),
         check=check_counts(apertures, columns, replicate, seed, jobs) if check else None,
         seed=seed,
         assumptions=galaxies.assumed(),
@@ -259,21 +308,17 @@ def _near_bound(draws: Floats, bound: Any) -> Any:
     return np.abs(draws.mean(axis=0) - bound) < 2.5 * draws.std(axis=0)
 
 
-def _objections(model: SequenceModel, posterior: Posterior, tail_share: float) -> tuple[str, ...]:
-    count = len(model.box) - 1
-    draws, (low, high) = posterior.draws[:, :count], model.box[:count].T
+def _objections(
+    model: SequenceModel, relation: Relation, blended: Floats, tail_share: float
+) -> tuple[str, ...]:
+    draws, scatter, (low, high) = blended[:, :-1], blended[:, -1], relation.box().T
     problems = []
-    some = slice(None, None, 1 + len(model.sharp) // 500)
-    if np.median(model.sequence(draws[:200].T, some).std(axis=1)) > 0.25:
+    some = slice(None, None, 1 + len(model) // 500)
+    if np.median(model.locus(draws[:200].T, some)[0].std(axis=1)) > 0.25:
         problems.append("the counts do not locate the sequence to 0.25 dex")
-    for name in np.array(model.relation.parameters)[
-        _near_bound(draws, low) | _near_bound(draws, high)
-    ]:
+    for name in np.array(relation.parameters)[_near_bound(draws, low) | _near_bound(draws, high)]:
         problems.append(f"{name} is limited by its bounds, not by the counts")
-    if (
-        _near_bound(posterior.draws[:, count], SCATTER_BOUNDS[1])
-        and posterior.draws[:, count].mean() > 0.6
-    ):
+    if _near_bound(scatter, SCATTER_BOUNDS[1]) and scatter.mean() > 0.6:
         problems.append("the scatter is limited by its upper bound")
     if tail_share > 0.5:
         problems.append("the tail holds most of the galaxies")

@@ -45,10 +45,16 @@ def shape_recovery(fits: dict[str, list[DistributionFit]], truths: Any, log_lx: 
     for ax, (name, series) in zip(axes, fits.items(), strict=True):
         for fit, colour in reversed(list(zip(series, style.PALETTE, strict=False))):
             x = fit.drawn_values
-            draw_band(ax, x, fit.band(x), colour, f"{fit.n_galaxies:,} galaxies")
+            draw_band(ax, x, fit.unchecked().band(x), colour, f"{fit.n_galaxies:,} galaxies")
         draw_histogram(ax, series[0].detections(), series[0].n_galaxies, "detections", color=GREY)
         ax.plot(log_lx, log(truths[name]), "k--", linewidth=1.2, label="truth")
-        ax.plot(x, log(blank.band(x)[2]), "k:", linewidth=0.9, label="background, smallest sample")
+        ax.plot(
+            x,
+            log(blank.unchecked().band(x)[2]),
+            "k:",
+            linewidth=0.9,
+            label="background, smallest sample",
+        )
         ax.set(xlim=(38, 45.5), ylim=(-4.4, 1.0))
         style.corner_label(ax, name)
     figure.legend(*axes[0].get_legend_handles_labels(), loc=(0.73, 0.14), frameon=False, fontsize=9)

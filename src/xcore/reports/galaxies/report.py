@@ -22,10 +22,8 @@ from xcore.reports.page import Report
 from xcore.response.counts.observed import beside_blanks, sky_statement
 from xcore.simulate import recovery
 
-_PEAKS_CAPTION = (
-    "The peak in each bin, with its 68 % errors, or the 95 % upper limit on it. The errors are "
-    "statistical: a binned peak also tends to lie 0.05 to 0.15 dex high."
-)
+_PEAKS_CAPTION = "The peak in each bin, with its 68 % errors, or the 95 % upper limit on it."
+_MODES_CAPTION = " These are A17's modes, which lie 0.05 to 0.2 dex higher than the stars' centre."
 
 
 def add_survey(
@@ -40,10 +38,12 @@ def add_survey(
     peaks, curves = tables["peaks"], _curves(analysis, truth)
     if "main_sequence" in tables:
         _add_main_sequence(report, analysis, tables, curves)
+    elif analysis.sequence:
+        add_sequence_checks(report, analysis.sequence)
     report.heading("Luminosity distributions")
     report.paragraph(UNCORRECTED)
     _add_grid(report, analysis.binned, "distributions", "A17 Fig. 3", truth is not None)
-    report.table(peaks, _PEAKS_CAPTION)
+    report.table(peaks, _PEAKS_CAPTION + _MODES_CAPTION * (peaks.meta["peak"] == "a17"))
     _add_star_formation(report, analysis, tables)
     if analysis.quiescent and any(analysis.quiescent.fits):
         report.heading("Quiescent galaxies")
@@ -79,8 +79,8 @@ def _add_main_sequence(
     report.heading("Main sequence")
     report.paragraph(
         "log L_X = a + b (log M − 10.2) + c log[(1 + z) / 2]. The unbinned fit uses every galaxy's "
-        "counts and is the one to quote. The fit to the binned peaks follows A17; its errors "
-        "leave out the peaks' bias, which grows where the data are shallow."
+        "counts and is the one to quote. The fit to the binned peaks follows A17, and allows for "
+        "the errors that they share."
     )
     rows = [
         {"fit": label, **{name: _with_error(curve, name, label) for name in "abc"}, "scatter": "–"}
@@ -131,7 +131,8 @@ def add_sequence(
     report.paragraph(UNCORRECTED)
     report.table(
         tables.get("relations", tables["main_sequence"]),
-        "Posterior means. The error adds the confusion with faint AGN to the statistical one.",
+        "Posterior means for the stars. value_with_agn and error_statistical are for the stars "
+        "together with the AGN that are too faint to tell from them.",
     )
     caption = (
         "The fitted relation at each galaxy, by redshift, and the galaxies detected one by one."

@@ -10,6 +10,7 @@ from xcore.physics.published import literature
 from xcore.physics.relations import Relation
 from xcore.plots import style
 from xcore.plots.relations import (
+    DRAWN,
     LINES,
     PEAK,
     Curves,
@@ -24,7 +25,7 @@ from xcore.plots.style import BLUE, GREY, LOG_LX, LOG_MASS, LOG_SFR, RED
 
 def _by(table: Table, name: str) -> list[Table]:
     """The rows of each bin in one column, if any of them was fitted."""
-    fitted = at_effective(table)[np.isin(table["status"], ["measured", "upper_limit"])]
+    fitted = at_effective(table)[np.isin(table["status"], DRAWN)]
     return by_bin(fitted, name)
 
 

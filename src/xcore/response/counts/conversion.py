@@ -61,10 +61,10 @@ def host_scatters(galaxies: Galaxies, hosts: Hosts) -> Floats:
     return np.hypot(galaxies.assumptions.host.scatter, errors.clip(max=_LARGEST_HOST_ERROR))
 
 
-def luminosity_apertures(galaxies: Galaxies) -> Apertures:
-    """For fits in L_X."""
-    hosts, spread = galaxies.hosts, None
-    if not is_exact(hosts, with_mass=False):
+def luminosity_apertures(galaxies: Galaxies, spread: Spread | None = None) -> Apertures:
+    """For fits in L_X. The ``spread`` of the log flux per luminosity is by default the hosts'."""
+    hosts = galaxies.hosts
+    if spread is None and not is_exact(hosts, with_mass=False):
         spread = redshift_spread(hosts, galaxies.log_flux_per_luminosity, np.zeros(1))
     columns = _columns(galaxies, galaxies.counts_per_luminosity(), spread)
     if "observations" in columns or has_interlopers(galaxies):
