@@ -20,15 +20,21 @@ validation:
 nav:
   - index.md
   - quickstart.md
+  - concepts.md
   - Tutorials:
       - tutorial-main-sequence.md
       - tutorial-duty-cycles.md
+      - tutorial-population.md
       - tutorial-accretion.md
       - tutorial-images.md
       - tutorial-hosts.md
   - Reference:
       - input.md
       - galaxies.md
+      - stack.md
+      - population.md
+      - absorption.md
+      - sky.md
       - agn.md
       - images.md
       - hosts.md

@@ -93,3 +93,39 @@ def numpyro_on(fit, seed=0):
     weights = jnp.asarray(scaled_weights(fit.apertures.ln_weights(fit.log_scales)))
     seconds, draws = run_numpyro(distribution_model, weights, seed=seed)
     return seconds, smallest_ess(np.log(draws["theta"]))
+
+
+def numpyro_on_population(fit, galaxies, seed=0, warm_up=500, draws=500):
+    """NumPyro's seconds and draws of one band's surface, given our weights, cells and smoothness.
+
+    The rows are laid out by cell, so that the likelihood is one batched matrix product.
+    """
+    import jax
+    import jax.numpy as jnp
+    import numpyro
+    from numpyro import distributions
+
+    from xcore.population.cells import Cells
+    from xcore.response.counts.conversion import rate_apertures
+
+    surface, cells = fit.surface, Cells.of(galaxies, fit.by, 200)
+    weights = scaled_weights(rate_apertures(galaxies).ln_weights(surface.log_scales))
+    blocks = [(cell, rows[i : i + 64]) for cell, rows in enumerate(cells.members) for i in range(0, len(rows), 64)]
+    packed = np.ones((len(blocks), 64, weights.shape[1]), np.float32)
+    for block, (_, rows) in zip(packed, blocks, strict=True):
+        block[: len(rows)] = weights[rows]
+    owner, terms = np.array([cell for cell, _ in blocks]), surface.terms
+    functions = jnp.asarray(surface.functions(cells.log_mass, cells.z, cells.effects))
+    widths = surface.prior(fit.sizes).precision.diagonal() ** -0.5
+
+    def model(packed):
+        parameters = numpyro.sample("parameters", distributions.Normal(terms.means, widths))
+        logits = (functions @ (parameters @ terms.matrix).reshape(functions.shape[1], -1))[:, 1:]
+        ln_left = -jax.lax.cumsum(jax.nn.softplus(logits), axis=1, reverse=True)
+        theta = jnp.exp(jnp.hstack([ln_left[:, :1], logits + ln_left]))
+        numpyro.factor("counts", jnp.log((packed * theta[owner, None]).sum(axis=2)).sum())
+
+    start = numpyro.infer.init_to_value(values={"parameters": fit.draws.mean(axis=0)})
+    options = {"seed": seed, "warm_up": warm_up, "draws": draws, "init_strategy": start}
+    seconds, found = run_numpyro(model, jnp.asarray(packed), **options)
+    return seconds, found["parameters"]

@@ -122,3 +122,25 @@ def truth(table, above=-2.0):
     """The duty cycle of Compton-thin AGN, and the obscured share of those."""
     active = (table["log_lambda"] > above) & (table["log_nh"] < 24)
     return active.mean(), (table["log_nh"][active] > 22).mean()
+
+
+def report(count=40_000, repeats=3):
+    """Each duty cycle's offset and 90 % width in dex, and how many of the intervals cover."""
+    for z in 0.35, 1.0:
+        for name, sky in SKIES.items():
+            found, shares = [], []
+            for seed in range(10, 10 + repeats):
+                tables = absorbed_galaxies(count, (0.9 * z, 1.1 * z), sky, seed, index_scatter=0.15)
+                fits = [xcore.fit_rates(given, ess=100) for given in (*tables, tables)]
+                duty, share = truth(tables[0])
+                found.append([np.log10(fit.duty_cycle().band / duty) for fit in fits])
+                shares.append(fits[2].obscured_fraction().median - share)
+            cells = (
+                f"{label} {middle.mean():+.2f} ({np.mean(high - low):.2f}, {np.sum(low * high < 0)})"
+                for label, (low, middle, high) in zip(("soft", "hard", "both"), np.transpose(found, (1, 2, 0)), strict=True)
+            )
+            print(f"z = {z}, {name}: {'; '.join(cells)}; share {np.round(shares, 2)}", flush=True)
+
+
+if __name__ == "__main__":
+    report()

@@ -69,9 +69,10 @@ def sky(truth, count, seed, ratio=1.8, *, crowded=True):
     # The catalogue's values are the middles of their posteriors.
     table["log_mass_err"], table["z_err"] = 0.2, 0.02 * (1 + table["z"])
     log_mass, z = (rng.normal(table[name], table[f"{name}_err"]) for name in ("log_mass", "z"))
-    merger = rng.random(count) < 1 / (1 + np.exp(1.5 - 1.2 * (log_mass - 10) - 0.6 * (z - 1)))
+    heavier, further = table["log_mass"].data - 10, table["z"].data - 1
+    merger = rng.random(count) < 1 / (1 + np.exp(1.5 - 1.2 * heavier - 0.6 * further))
     table["kind"] = np.where(merger, "merger", "isolated")
-    table["group"] = np.where(rng.random(count) < 0.25 + 0.1 * (log_mass - 10), "in", "out")
+    table["group"] = np.where(rng.random(count) < 0.25 + 0.1 * heavier, "in", "out")
     chances = (
         0.05 * truth(table["log_mass"].data, table["z"].data) * np.where(merger, ratio, 1)[:, None]
     )
@@ -130,6 +131,32 @@ def report_coverage(count=100_000, repeats=2):
         print(f"{truth.__name__}: duty cycles {summary(duty)}; BHAR {summary(bhar)}", flush=True)
 
 
+def report_widths(count=100_000):
+    """Against the binned fits of the same galaxies, at each measured bin's median place."""
+    for truth in breaking, humped:
+        tables = sky(truth, count, 0, crowded=False)
+        binned = xcore.fit_bins(tables, quantity="lambda").to_table()
+        binned = binned[binned["status"] == "measured"]
+        fit = xcore.fit_population(tables, check=False)
+        places = binned["log_mass"].data, binned["z"].data
+        for estimate in fit.duty_cycle(*places), fit.growth_rate(*places):
+            theirs = np.log(binned[f"{estimate.name}_95"] / binned[f"{estimate.name}_05"])
+            ratio = np.median(np.log(estimate.band[2] / estimate.band[0]) / theirs)
+            print(f"{truth.__name__}, {estimate.name}: {ratio:.2f} as wide, in {len(binned)} bins", flush=True)
+
+
+def report_effects(count=20_000, repeats=20):
+    """How often the 90 % intervals hold a true ratio of 1.8, and one of 1."""
+    found = []
+    for seed in range(100, 100 + repeats):
+        hard = sky(humped, count, seed, crowded=False)[1]
+        fit = xcore.fit_population(hard, by=["kind", "group"], ess=100, check=False)
+        found.append(fit.effects()[1::2]["ratio_05", "ratio_50", "ratio_95"].as_array().tolist())
+    low, middle, high = np.transpose(found, (2, 0, 1))
+    held = np.sum((low < [1.8, 1]) & (high > [1.8, 1]), axis=0)
+    print(f"Ratios of {np.exp(np.log(middle).mean(axis=0)).round(2)}; {held} of {repeats} cover")
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["coverage"]:
+    for name in sys.argv[1:] or ["coverage", "widths", "effects"]:
         globals()[f"report_{name}"]()

@@ -1,4 +1,4 @@
-"""Fits on skies that are not Poisson: `python calibration/sky.py [scales|limits|images]`."""
+"""Fits on skies that are not Poisson: `python calibration/sky.py [CHECK ...]`."""
 
 import sys
 
@@ -117,6 +117,26 @@ def report_images(repeats=6, count=10_000):
             )
 
 
+def report_sequences(repeats=3, count=20_000):
+    """On crowded and on empty images: a, b and c in σ and their errors, and the peak of one bin."""
+    for telescope, z_range in ("erosita", (0.01, 0.12)), ("xmm", (0.05, 0.5)), ("chandra", (0.1, 1.5)):
+        for crowded in False, True:
+            found, errors, peaks = [], [], []
+            for seed in range(repeats):
+                table = crowded_galaxies(telescope, count, seed, crowded=crowded, z_range=z_range)
+                relation = xcore.fit_sequence(table, check=False).relation
+                found.append(pulls(relation))
+                errors.append(relation.errors)
+                table = table[(table["z"] > 0.65 * z_range[1]) & (np.abs(table["log_mass"] - 10.5) < 0.25)]
+                peak = xcore.fit_distribution(table).peak()
+                peaks.append((peak.log_lx - np.median(table["true_log_lx"]), peak.err_lo + peak.err_hi))
+            print(
+                f"{telescope}, {crowded = }: {np.round(found, 1).tolist()} σ of "
+                f"{np.mean(errors, axis=0).round(3)}; peaks {np.round(peaks, 2).tolist()}",
+                flush=True,
+            )
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["scales", "limits", "images"]:
+    for name in sys.argv[1:] or ["scales", "limits", "images", "sequences"]:
         globals()[f"report_{name}"]()

@@ -21,6 +21,7 @@ import xcore
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "docs/quickstart.md", ROOT / "docs/models.md"]
+PAGES += [ROOT / "docs/stack.md"]
 PAGES += sorted(ROOT.glob("docs/tutorial-*.md"))
 PACKAGE = Path(xcore.__file__).parent
 # Imports point down this list, and the packages on one line do not import each other.
