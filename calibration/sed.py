@@ -5,9 +5,12 @@ simulations run, on the toy SSP library.
 """
 
 import sys
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.signal import lfilter
 
 import xcore
 from xcore.io.filters import FilterLibrary
@@ -28,6 +31,61 @@ def show(label, difference, within):
     )
 
 
+def wandering(dex, memory, count, ages, rng):
+    """A damped random walk of log SFR, followed in steps of 5 Myr and averaged over each SSP."""
+    times, kept = np.arange(0, ages[-1] + 5e6, 5e6), np.exp(-5e6 / memory)
+    steps = rng.normal(0, dex, (count, len(times)))
+    steps[:, 1:] *= np.sqrt(1 - kept**2)
+    return averaged(10 ** lfilter([1], [1, -kept], steps), times, ages)
+
+
+def one_burst(count, ages, rng):
+    """In half of the galaxies, 2 to 10 times the SFR for 30 to 200 Myr of the last 500."""
+    times = np.arange(0, ages[-1] + 5e6, 5e6)
+    end, length = rng.uniform(-1e8, 5e8, (count, 1)), rng.uniform(3e7, 2e8, (count, 1))
+    rise = (10 ** rng.uniform(0.3, 1, (count, 1)) - 1) * (rng.random((count, 1)) < 0.5)
+    return averaged(1 + rise * ((times >= end) & (times < end + length)), times, ages)
+
+
+def stepped(dex, count, ages, rng):
+    """Independent factors in seven bins of age, as non-parametric histories have."""
+    bins = np.searchsorted([3e7, 1e8, 3e8, 1e9, 3e9, 6e9], ages)
+    return 10 ** rng.normal(0, dex, (count, 7))[:, bins]
+
+
+def averaged(rates, times, ages):
+    starts = np.searchsorted(times, np.append(0, ages[1:] + ages[:-1]) / 2, side="right") - 1
+    return np.add.reduceat(rates, starts, axis=1) / np.diff(starts, append=len(times)).clip(min=1)
+
+
+HISTORIES = {
+    "smooth": None,
+    "0.3 dex over 30 Myr": partial(wandering, 0.3, 3e7),
+    "0.3 dex over 300 Myr": partial(wandering, 0.3, 3e8),
+    "0.2 dex over 100 Myr": partial(wandering, 0.2, 1e8),
+    "0.4 dex over 100 Myr": partial(wandering, 0.4, 1e8),
+    "0.3 dex in seven bins": partial(stepped, 0.3),
+    "0.5 dex in seven bins": partial(stepped, 0.5),
+    "one burst in half": one_burst,
+}
+
+
+def bursty(model, filters, count=2000):
+    print("Share within ±err, of mass and SFR: with no allowance for bursts, and by default")
+    for name, bursts in HISTORIES.items():
+        truth, photometry = mock(model, filters, count, bursts=bursts)
+        fits = [xcore.fit_seds(photometry, each) for each in (replace(model, bursts=0), model)]
+        pulls = [
+            abs(fit[column] - truth[f"true_{column}"].data) / fit[f"{column}_err"]
+            for fit in fits
+            for column in ("log_mass", "log_sfr")
+        ]
+        pulls = [each[np.isfinite(each)] for each in pulls]
+        print(f"  {name:22}", *(f"{np.mean(each < 1):.0%}" for each in pulls), end="; rms ")
+        print(*(f"{np.sqrt(np.mean(each**2)):.2f}" for each in pulls[2:]), end="; over 3.5σ ")
+        print(*(f"{np.mean(each > 3.5):.1%}" for each in pulls[2:]))
+
+
 def mock(model, filters, count=4000, **options):
     truth = simulate_photometry(count, model, filters, seed=1, **options)
     bands = [(f"F{n}", f"E{n}", curve) for n, curve in enumerate(filters, 1)]
@@ -36,7 +94,7 @@ def mock(model, filters, count=4000, **options):
 
 def coverage(label, model, filters, **options):
     truth, photometry = mock(model, filters, **options)
-    fit = xcore.fit_seds(photometry, model)
+    fit = xcore.fit_seds(photometry, replace(model, bursts=0))
     kept = np.isfinite(fit["log_mass"])
     print(f"{label}: {fit}")
     for name in ("log_mass", "log_sfr"):
@@ -128,6 +186,7 @@ def main(folder=None):
     if folder:
         with_agn = xcore.SedModel(ssp=model.ssp, agn=sorted(folder.glob("models/agn/*norm.sed")))
         coverage("30% AGN", with_agn, filters, count=2000, agn_fraction=0.3)
+    bursty(model, filters)
     gridding(model, filters)
 
 

@@ -81,7 +81,8 @@ def test_a_template_is_recovered_from_directly_integrated_fluxes(
 @pytest.fixture(scope="module")
 def population(model, filters, read):
     truth = simulate_photometry(1500, model, filters, z_range=(1, 1.5))
-    return truth, *(xcore.fit_seds(read(truth), model, estimate=e) for e in ("mean", "best"))
+    smooth = replace(model, bursts=0)
+    return truth, *(xcore.fit_seds(read(truth), smooth, estimate=e) for e in ("mean", "best"))
 
 
 @pytest.mark.parametrize("name", ["log_mass", "log_sfr"])
@@ -92,6 +93,18 @@ def test_the_intervals_cover_the_truth(population, name):
     assert 0.645 < np.mean((means[f"{name}_16"] < true) & (true < means[f"{name}_84"])) < 0.77
     for fit in (means, best):
         assert 0.645 < np.mean(abs(fit[name] - true) < fit[f"{name}_err"]) < 0.77
+
+
+def test_the_errors_allow_for_bursts(model, filters, read):
+    def stepped(count, ages, rng):
+        return 10 ** rng.normal(0, 0.4, (count, 5))[:, np.searchsorted([3e7, 1e8, 3e8, 1e9], ages)]
+
+    truth = simulate_photometry(600, model, filters, z_range=(1, 1.1), bursts=stepped)
+    smooth, allowing = (
+        np.mean(abs(fit["log_sfr"] - truth["true_log_sfr"].data) < fit["log_sfr_err"])
+        for fit in (xcore.fit_seds(read(truth), m) for m in (replace(model, bursts=0), model))
+    )
+    assert smooth + 0.05 < allowing == pytest.approx(0.68, abs=0.06)  # three binomial errors
 
 
 def test_weighted_means_remove_the_gridding(population):
@@ -112,6 +125,7 @@ def test_no_age_is_above_the_universes_or_below_eq_9(population, model):
 
 
 def test_results_depend_on_neither_threads_nor_order(population, model, read):
+    model = replace(model, bursts=0)
     truth, fit, _ = population
     calls = []
     again = xcore.fit_seds(read(truth), model, jobs=3, progress=lambda *done: calls.append(done))

@@ -87,7 +87,7 @@ def fit_seds(
     pieces = kept_batches(keep, photometry, model, z, rows, estimate)
     parts = run_jobs(partial(pieces.get, fit_batch), work, jobs=jobs, progress=progress)
     raw = _gather(parts, rows[np.concatenate([batch.rows for batch in work])], len(z))
-    _widen(raw, templates)
+    _widen(raw, templates, model.bursts)
     flag |= _judge(raw, n_bands, photometry, templates, z)
     columns = {"id": photometry.ids, "z": z, **_describe(raw, flag, model)}
     if ladder and infrared:
@@ -169,9 +169,10 @@ def _gather(parts: list[Results], rows: Integers, count: int) -> Results:
     return gathered
 
 
-def _widen(raw: Results, templates: Templates) -> None:
-    """Add the size of a grid cell to the intervals: precise data leave weight on one node only."""
-    cell = templates.resolution[np.nan_to_num(raw["best"]).astype(int)]
+def _widen(raw: Results, templates: Templates, bursts: float) -> None:
+    """Add to the intervals what the grid lacks: the histories between its nodes, and bursts."""
+    best = np.nan_to_num(raw["best"]).astype(int)
+    cell = np.hypot(templates.resolution[best], bursts * templates.burst_errors[best])
     raw["error"] = np.hypot(raw["error"], cell)
     median = raw["ranks"][..., 1:2]
     raw["ranks"] = median + [-1, 0, 1] * np.hypot(raw["ranks"] - median, cell[..., None])

@@ -15,6 +15,7 @@ from xcore.io.optical.ssp import SSP
 from xcore.physics.cosmology import Cosmology, CosmologyLike
 from xcore.sed import bands
 from xcore.sed.grid import TemplateGrid
+from xcore.sed.histories import BURSTS
 from xcore.sed.templates import Templates
 
 _MOST_FITS = 5_000_000  # templates × AGN templates for one galaxy, at 28 bytes each
@@ -32,6 +33,9 @@ class SedModel:
         A path is a FAST ``.fout``, whose header gives the grid.
     template_error : Curve, path or None
         Fractional error against rest-frame Å. By default FAST's, version 0.2.
+    bursts : float
+        The dex by which real SFRs wander about the grid's smooth histories. It widens the errors
+        of mass and SFR, and leaves their values alone.
     agn : sequence of Curve or path
         Spectra as Å and f_λ. Each is fitted in turn beside every stellar template.
     agn_column : str, optional
@@ -52,6 +56,7 @@ class SedModel:
     ssp: SSP
     grid: TemplateGrid
     template_error: Curve | None
+    bursts: float
     agn: tuple[Curve, ...]
     agn_column: str | None
     rest_filters: Sequence[Curve]
@@ -63,6 +68,7 @@ class SedModel:
         ssp: SSP | PathLike,
         grid: TemplateGrid | PathLike = "a17",
         template_error: CurveLike | None = bands.TEMPLATE_ERROR,
+        bursts: float = BURSTS,
         agn: Sequence[CurveLike] | Curve | PathLike = (),
         agn_column: str | None = None,
         rest_filters: Sequence[Curve] = (bands.U, bands.V, bands.J),
@@ -75,6 +81,7 @@ class SedModel:
             grid=TemplateGrid.of(grid),
             ssp=ssp if isinstance(ssp, SSP) else SSP.read(ssp),
             template_error=template_error,
+            bursts=float(bursts),
             agn=tuple(Curve.of(source, "an AGN template") for source in spectra),
             agn_column=agn_column,
             rest_filters=rest_filters,
@@ -95,6 +102,8 @@ class SedModel:
                 f"{len(self.grid):,} templates with {len(self.agn)} AGN templates make over "
                 f"{_MOST_FITS:,} fits per galaxy. Use fewer of either."
             )
+        if not 0 <= self.bursts <= 2:
+            raise InputError(f"bursts is {self.bursts}: give 0 to 2 dex, such as {BURSTS}.")
         if self.agn_column and not self.agn:
             raise InputError("agn_column needs AGN templates: give them with --agn.")
         pivots = [curve.pivot for curve in self.rest_filters]
@@ -144,6 +153,7 @@ class SedModel:
             "ssp": self.ssp.name,
             **grid,
             "template_error": self.template_error.name if self.template_error else "none",
+            "bursts": self.bursts,
             "agn": ", ".join(curve.name for curve in self.agn) or "none",
             **({"agn_column": self.agn_column} if self.agn_column else {}),
             "rest_filters": ", ".join(curve.name for curve in self.rest_filters),

@@ -13,7 +13,7 @@ from xcore.physics.light import LIGHT_SPEED
 from xcore.sed import bands
 from xcore.sed.anchor import Anchor
 from xcore.sed.grid import TemplateGrid
-from xcore.sed.histories import HISTORIES
+from xcore.sed.histories import HISTORIES, burst_errors
 
 #: Rest-frame wavelengths in Å that are modelled. A band that pivots beyond the last is ignored,
 #: since dust, which no template here describes, makes its light.
@@ -125,6 +125,12 @@ class Templates:
         slopes = [np.gradient(logs, axis=axis) for axis in (1, 2, 3) if logs.shape[axis] > 1]
         #: Template × (log mass, log SFR): the rms spread across the template's cell of the grid.
         self.resolution = np.sqrt(sum((s**2 for s in slopes), 0 * logs) / 12).reshape(2, -1).T
+        by_age = (len(grid.log_age), len(grid.log_tau))
+        smooth = weights.reshape(*by_age, -1), ssfr.reshape(by_age)
+        axes = grid.log_age, grid.log_tau, grid.a_v
+        errors = burst_errors(ssp, *smooth, axes, DUST_LAWS[grid.dust])
+        #: Likewise: the rms error that each dex of bursts would give.
+        self.burst_errors = np.repeat(errors.reshape(-1, 2), a_v.size, axis=0)
 
     def _build_agn(self, curves: Sequence[Curve]) -> None:
         if len(curves) > MAX_AGN_TEMPLATES:

@@ -1,6 +1,6 @@
 """Mock photometry with known masses and SFRs, and toy inputs to try it with."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from astropy.table import Table
@@ -15,6 +15,8 @@ from xcore.physics.light import AB_MICROJANSKY, LIGHT_SPEED, absolute_magnitude,
 from xcore.sed.histories import HISTORIES
 from xcore.sed.model import SedModel
 from xcore.sed.templates import LEAST_SSFR, YOUNG
+
+Bursts = Callable[[int, Floats, np.random.Generator], Floats]
 
 _CHUNK = 500  # spectra in memory at once
 _TOY_BANDS = {
@@ -57,6 +59,7 @@ def simulate_photometry(
     mass_range: tuple[float, float] = (9.0, 11.5),
     depth: float = 26.0,
     agn_fraction: float = 0.0,
+    bursts: Bursts | None = None,
 ) -> Table:
     """Galaxies drawn evenly from the ranges of the model's grid, between its nodes too.
 
@@ -69,6 +72,9 @@ def simulate_photometry(
         The 5σ limit in every band, in AB magnitudes.
     agn_fraction : float
         The share of the light at 5000 Å that comes from one of the model's AGN templates.
+    bursts : callable, optional
+        Draws the factors on each galaxy's SFR, as [galaxy, age], from the number of galaxies, some
+        years before the present and a random generator. By default the histories are smooth.
 
     Returns
     -------
@@ -82,8 +88,11 @@ def simulate_photometry(
     z, log_mass = rng.uniform(*z_range, count), rng.uniform(*mass_range, count)
     truth = np.array([z, log_mass, *_draw_populations(model, z, rng)])
     nucleus = rng.integers(len(model.agn) or 1, size=count)
+    factors = np.ones((count, len(model.ssp.age)))
+    if bursts:
+        factors = bursts(count, model.ssp.age, stream(seed, "bursts"))
     parts = [
-        _observe(model, filters, truth[:, rows], nucleus[rows], agn_fraction)
+        _observe(model, filters, truth[:, rows], factors[rows], nucleus[rows], agn_fraction)
         for rows in (slice(at, at + _CHUNK) for at in range(0, count, _CHUNK))
     ]
     flux, scatter, rest, log_sfr = (np.concatenate(part) for part in zip(*parts, strict=True))
@@ -107,13 +116,18 @@ def _draw_populations(model: SedModel, z: Floats, rng: np.random.Generator) -> l
 
 
 def _observe(
-    model: SedModel, filters: Sequence[Curve], truth: Floats, nucleus: np.ndarray, fraction: float
+    model: SedModel,
+    filters: Sequence[Curve],
+    truth: Floats,
+    factors: Floats,
+    nucleus: np.ndarray,
+    fraction: float,
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """Fluxes, their template errors, rest-frame luminosities and log SFR."""
     z, log_mass, age, tau, a_v = truth
     ssp, grid, wavelength = model.ssp, model.grid, model.ssp.wavelength
     history = HISTORIES[grid.history]
-    weights = history.weights(ssp.age, age, tau)
+    weights = history.weights(ssp.age, age, tau) * factors
     surviving = weights @ ssp.surviving
     dust = 10 ** (-0.4 * a_v[:, None] * DUST_LAWS[grid.dust](np.maximum(wavelength, 500)))
     young = ssp.age <= YOUNG
@@ -135,7 +149,7 @@ def _observe(
     scatter: Floats = np.zeros_like(flux)
     if (error := model.template_error) is not None:
         scatter = _averages(wavelength, np.interp(wavelength, error.x, error.y), filters, z)
-    ssfr = np.maximum(history.current_rate(age, tau) / surviving, LEAST_SSFR)
+    ssfr = np.maximum(history.current_rate(age, tau) * factors[:, 0] / surviving, LEAST_SSFR)
     return flux, scatter, rest, log_mass + np.log10(ssfr)
 
 

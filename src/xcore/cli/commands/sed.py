@@ -48,6 +48,9 @@ def sed(
     template_error: Annotated[
         str | None, file_option("Or none. [default: FAST's function]")
     ] = None,
+    bursts: Annotated[
+        float, Option(help="Dex by which SFRs wander about the smooth histories, for the errors.")
+    ] = 0.3,
     estimate: Annotated[str, Option(help="mean (weighted by χ²) or best.")] = "mean",
     rest_filters: Annotated[str | None, Option(metavar="U,V,J", help="Three filters.")] = None,
     agn: Annotated[list[Path] | None, file_option("An AGN template: Å, f_λ. Repeatable.")] = None,
@@ -87,7 +90,7 @@ def sed(
     check_ending(maps, (".fits",))
     check_outputs([out, maps, *figures.values()], inputs)
     library = FilterLibrary(filters)
-    settings: dict[str, Any] = {"agn": agn or (), "agn_column": agn_column}
+    settings: dict[str, Any] = {"agn": agn or (), "agn_column": agn_column, "bursts": bursts}
     if template_error:
         settings["template_error"] = None if template_error.lower() == "none" else template_error
     if rest_filters:
