@@ -1,12 +1,12 @@
-"""Long checks of the unbinned main sequence: `python calibration/sequence.py`."""
+"""Long checks of the unbinned main sequence: `python calibration/sequence.py [ROW…]`."""
 
-import time
-from functools import partial
+import sys
 
 import numpy as np
+from skies import ROWS, SEEDS, summarise, survey
 
 import xcore
-from xcore.physics.relations import BROKEN_SEQUENCE, MAIN_SEQUENCE_A17
+from xcore.physics.relations import BROKEN_SEQUENCE, LX_SFR_A17, MAIN_SEQUENCE_A17
 from xcore.simulate.galaxies import PowerLawAgn
 
 
@@ -16,28 +16,10 @@ def log_normal_agn(log_mass, z, rng):
     return active * 10 ** rng.normal(42.8, 0.6, len(z))
 
 
-def fixed_power_law_agn(log_mass, z, rng):
-    """The same power law in every galaxy, with hard ends."""
-    return PowerLawAgn(fraction=0.1, evolution=0, slope=-0.6, log_range=(41.5, 45))(0 * z, z, rng)
-
-
-def tied_agn(start, log_mass, z, rng):
-    """A power law that begins abruptly, ``start`` dex above A17's sequence."""
-    excess = PowerLawAgn(evolution=0, log_range=(start, start + 3))(0 * z, z, rng)
-    return excess * 10 ** MAIN_SEQUENCE_A17(log_mass=log_mass, z=z)
-
-
 TAILS = {
     "power law in L/M": PowerLawAgn(),
-    "shallow, from λ = 0.01": PowerLawAgn(fraction=0.06, slope=-0.3, log_range=(32, 34.3)),
     "log-normal hump": log_normal_agn,
-    "power law in L": fixed_power_law_agn,
-    "from the sequence": partial(tied_agn, 0.0),
-    "from 0.5 dex above it": partial(tied_agn, 0.5),
     "none": PowerLawAgn(fraction=0),
-    "faint, in every galaxy": PowerLawAgn(
-        fraction=1, evolution=0, slope=-0.6, log_range=(29.5, 34)
-    ),
 }
 TRUTHS = [(40.76, 0.63, 3.79, 0.25), (40.55, 0.85, 3.0, 0.35), (41.0, 0.45, 4.3, 0.18)]
 
@@ -60,34 +42,28 @@ def ln_bayes_factor(truth, seed, count=100_000, sampler="importance"):
     return broken.ln_evidence - straight.ln_evidence
 
 
-def report_recovery():
-    print("fitted less true a, b, c and scatter; their errors; p of the predictive check")
-    for index, (name, tail) in enumerate(TAILS.items()):
-        for number, truth in enumerate(TRUTHS):
-            start = time.perf_counter()
-            offsets, fit = recovery(truth, tail, seed=10 * index + number)
-            print(
-                f"{name:24}{truth!s:27}",
-                *(f"{offset:+.3f}" for offset in offsets),
-                " ±",
-                *(f"{error:.3f}" for error in fit.to_table()["error"]),
-                f" p {fit.check.p_value:.2f}  {time.perf_counter() - start:.1f} s",
-                fit.diagnostics.evaluations,
-                *fit.problems,
-            )
+def pulls_of(row, seed, count):
+    """Of the relation's parameters and the scatter, with their errors. NaN where not quoted."""
+    table, truth, scatter = survey(row, seed, count)
+    form = LX_SFR_A17[4] if "log_sfr" in truth.inputs else MAIN_SEQUENCE_A17
+    fit = xcore.fit_sequence(table, form, seed=seed, check=False, jobs=1)
+    found = fit.unchecked().to_table()
+    pulls = (found["value"].data - [*truth.values, scatter]) / found["error"].data
+    print(f"  {seed} {pulls.round(1)} ± {found['error'].data.round(3)}", *fit.problems, flush=True)
+    return np.where(found["reliable"], pulls, np.nan), found["error"].data
 
 
-def report_coverage(repeats=40):
-    print("galaxies, samples that gave a measurement, rms of (fitted − true) / error for each")
-    for count in (300, 3000):
-        cases = [(TRUTHS[i % 3], list(TAILS.values())[i % 7], 100 + i) for i in range(repeats)]
-        results = [recovery(*case, count, check=False) for case in cases]
-        pulls = [
-            offsets / fit.to_table()["error"].data for offsets, fit in results if not fit.problems
-        ]
-        print(
-            count, f"{len(pulls)} of {repeats}", np.sqrt(np.mean(np.square(pulls), axis=0)).round(2)
-        )
+def report_row(row, count=40_000):
+    print(f"{row}, {count:,} galaxies")
+    pulls, errors = np.array([pulls_of(row, seed, count) for seed in SEEDS]).swapaxes(0, 1)
+    summarise(pulls, np.nanmedian(errors + 0 * pulls, axis=0))
+
+
+def report_samplers():
+    table = xcore.simulate_galaxies(1500, seed=1)
+    for sampler in ("importance", "ultranest"):
+        fit = xcore.fit_sequence(table, sampler=sampler, check=False)
+        print(f"{sampler}: ln Z = {fit.ln_evidence:.2f}, {fit}")
 
 
 def report_evidence():
@@ -100,6 +76,9 @@ def report_evidence():
 
 
 if __name__ == "__main__":
-    report_recovery()
-    report_coverage()
-    report_evidence()
+    for row in sys.argv[1:] or ROWS:
+        report_row(row)
+    if not sys.argv[1:]:
+        report_row("plain", 3000)
+        report_samplers()
+        report_evidence()

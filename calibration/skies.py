@@ -6,7 +6,19 @@ import numpy as np
 
 import xcore
 from xcore.physics.relations import LX_SFR_A17, MAIN_SEQUENCE_A17
-from xcore.simulate.galaxies import PowerLawAgn
+from xcore.simulate.galaxies import PowerLawAgn, observe
+
+ROWS = ("plain", "sfr", "mass", "redshift", "all errors", "faint AGN")
+SEEDS = range(1000, 1020)  # the model was developed on seeds under 100
+
+
+def summarise(pulls, errors):
+    """Print what the manual quotes, from differences over errors as [mock, quantity]."""
+    print(
+        "  quoted", np.isfinite(pulls).sum(axis=0), "mean", np.nanmean(pulls, 0).round(2), end=" "
+    )
+    print("rms", np.sqrt(np.nanmean(np.square(pulls), axis=0)).round(2), end=" ")
+    print("worst", np.nanmax(np.abs(pulls), axis=0).round(1), "errors", np.round(errors, 3))
 
 
 def hump(share, centre, width, by_mass, log_mass, z, rng):
@@ -71,3 +83,28 @@ def survey(row, seed, count):
         table[f"{name}_err"] = error
         table[name] += error * rng.normal(size=count)
     return table, truth, scatter
+
+
+def wide_bin(seed, count):
+    """A table whose duty cycle has trends, and the mean chance that a galaxy's λ is over 0.01."""
+    u = np.random.default_rng([seed, 1]).uniform
+    level, slope, evolution, by_mass = u(0.02, 0.06), u(-0.7, -0.3), u(1, 3), u(0.3, 0.5)
+    tail = partial(schechter, level, slope, evolution, by_mass)
+    if seed % 2:  # one distribution of L_X, in a share that grows with mass
+        tail = partial(hump_with_trends, 2 * level, u(42.2, 43), evolution, by_mass)
+    ranges = {"z_range": (0.1, u(0.7, 1.3)), "mass_range": (u(8.5, 9.3), 11.5)}
+    table = xcore.simulate_galaxies(
+        count, seed=seed, relation=LX_SFR_A17[5], scatter=0.3, agn=tail, **ranges
+    )
+    shallower = 10 ** u(-1, 0)
+    table["exposure"] *= shallower
+    table["background"] *= shallower
+    table["counts"] = observe(table, table["true_log_lx"], np.random.default_rng([seed, 2]))
+    log_mass, z = (np.tile(table[name].data, 50) for name in ("log_mass", "z"))
+    threshold = 10 ** xcore.AccretionRate().log_lx(-2.0, log_mass)
+    return table, np.mean(tail(log_mass, z, np.random.default_rng(seed)) > threshold)
+
+
+def hump_with_trends(share, centre, evolution, by_mass, log_mass, z, rng):
+    share = share * ((1 + z.clip(max=2)) / 2) ** evolution * 10 ** (by_mass * (log_mass - 10.5))
+    return hump(share, centre, 0.7, 0.5, log_mass, z, rng)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sequence import TAILS
-from skies import survey
+from skies import survey, wide_bin
 from survey import MODEL_5, model_5
 
 import xcore
@@ -107,6 +107,17 @@ def test_the_peaks_and_their_relation_hold_in_another_universe(tmp_path):
     assert np.all(np.abs(np.subtract(fitted.values, truth.values)) < 3 * fitted.errors)
     kept = {xcore.read_result(path).peak().log_lx for path in tmp_path.glob("*.fits")}
     assert kept >= set(peaks["log_lx_mode"])
+
+
+def test_a_wide_bin_gives_the_duty_cycle_of_all_its_galaxies():
+    """With no trends within the bin, such mocks come out up to 4σ high."""
+    pulls = []
+    for seed in (101, 102, 103):
+        table, truth = wide_bin(seed, 30_000)
+        duty = xcore.fit_rates(table, absorption="none").duty_cycle()
+        pulls.append((duty.mean() - truth) / duty.std())
+    assert np.abs(pulls).max() < 3.5
+    assert abs(np.mean(pulls)) < 3 / np.sqrt(3)
 
 
 def test_model_5_from_bins_of_sfr():

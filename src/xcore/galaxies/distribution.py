@@ -45,8 +45,6 @@ class DistributionFit(MixtureFit):
         Counts at shifted positions, if the user gave any.
     jackknife_modes
         Draws of the mode, one row for each jack-knife sample that showed a peak.
-    places
-        Each galaxy's z and log M, as two rows, for the trend within the sample.
     parts
         Each galaxy's part in the jack-knife.
     """
@@ -57,7 +55,6 @@ class DistributionFit(MixtureFit):
 
     shifted: Apertures | None = None
     jackknife_modes: Floats | None = None
-    places: Floats | None = None
     parts: Integers | None = None
     # The background's fit, the mode and the peak, worked out when first asked for.
     _known: dict[str, Any] = field(default_factory=dict)
@@ -193,7 +190,7 @@ class DistributionFit(MixtureFit):
         drawing.draw_peak(ax, peak.log_lx, peak.err_lo, peak.err_hi, peak.limit)
 
     def to_stored(self, **replaced: Any) -> Stored:
-        private = dict.fromkeys(["places", "parts", "_known"]) | {"shifted": bool(self.shifted)}
+        private = dict.fromkeys(["parts", "_known"]) | {"shifted": bool(self.shifted)}
         background = MixtureFit.to_stored(self.background(), **private)
         return super().to_stored(
             background=background, mode=self.mode(), peak=self.peak(), **private

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xcore.arrays import Floats
+from xcore.arrays import Floats, Integers
 from xcore.inference.executors import serial_blas
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.mode import find_modes
@@ -39,6 +39,11 @@ class Marginal:
     def _expansion(self) -> tuple[Departures | None, LinearLikelihood]:
         departures = Departures.of(self._centre)
         return departures, self._likelihood(self._centre, departures.slopes if departures else None)
+
+    def weights(self, rows: Integers, size: int) -> Floats:
+        """Some rising rows of W, each up to a factor, over the model's ``size`` components."""
+        parts = self._expansion[1].take(rows)
+        return np.vstack([each[:, np.argsort(components)[:size]] for components, each, _ in parts])
 
     def __call__(self, model: Model) -> Posterior:
         for remaining in reversed(range(MOST_MOVES)):

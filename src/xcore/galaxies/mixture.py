@@ -112,6 +112,8 @@ class MixtureFit(GuardedFit):
         log L_j of the components.
     apertures
         The data that were fitted, with their backgrounds at the scales that the fit found.
+    places
+        Each galaxy's z and log M, as two rows, for the trends within the sample.
     """
 
     QUANTITY: ClassVar[str]
@@ -121,6 +123,7 @@ class MixtureFit(GuardedFit):
     method: Method
     seed: int
     apertures: Apertures
+    places: Floats | None = None
 
     @classmethod
     def of(
@@ -138,7 +141,8 @@ class MixtureFit(GuardedFit):
         built = smooth_mixture(size, method.smoothness) if model is None else build(model, grid)
         if model is not None:
             summing_to_one(built.check(size)[None], built)
-        posterior, own = cls._sample(apertures, grid, method, built, stream(seed, "fit"), threads)
+        rng, places = stream(seed, "fit"), fields.get("places") if model is None else None
+        posterior, own = cls._sample(apertures, grid, method, built, rng, threads, places)
         if model is not None:
             fields |= named_parameters(built, posterior.draws)
         return cls(
@@ -158,6 +162,7 @@ class MixtureFit(GuardedFit):
         model: Model,
         rng: np.random.Generator,
         threads: int | None,
+        places: Floats | None,
     ) -> tuple[Posterior, dict[str, Any]]:
         """The posterior of the model's parameters, and the fields that follow from it."""
         posterior = (sample := method.marginal(apertures, grid, rng, threads))(model)
@@ -283,6 +288,7 @@ class MixtureFit(GuardedFit):
         sky = {"sky": asdict(self.apertures.sky)} if self.apertures.sky else {}
         data = Stored(self.KIND, sky, self.apertures.columns())
         own = {"draws": None, "weights": self.draws, "apertures": None, "data": data}
+        own["places"] = None
         return super().to_stored(**own | replaced)
 
     @classmethod

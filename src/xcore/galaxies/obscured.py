@@ -83,12 +83,7 @@ class Obscuration:
         log_lx, z = (each[::10] for each in _typical(apertures, grid))
         moved = same_when_dimmed(mean, shares, dimming(assumed, assumed.spectra, grid, log_lx, z))
         chosen = rng.permutation(np.arange(len(theta)) % _TILTS)
-        theta = theta * (moved[1:] / mean)[chosen]
-        # The fainter half of the galaxies, which the counts do not place, make up the difference.
-        faint = theta * (mean.cumsum() - mean < 0.5)
-        scale = (1 - theta.sum(axis=1, keepdims=True)) / faint.sum(axis=1, keepdims=True)
-        theta += faint * scale.clip(min=-0.99)
-        theta *= (1 - shares[1:, :, THICK])[chosen] / theta.sum(axis=1, keepdims=True)
+        theta = rescaled(theta, (moved[1:] / mean)[chosen]) * (1 - shares[1:, :, THICK])[chosen]
         return _with_sink(theta), replace(self, tilts=tilts[chosen])
 
 
@@ -153,6 +148,18 @@ def sample_absorbed(
         rows = rng.permutation(len(draws))[: 4 * kept]
         draws, tilts = draws[rows], tilts[rows]
     return Posterior(draws, worst), replace(prior, tilts=tilts)
+
+
+def rescaled(theta: Floats, factors: Floats) -> Floats:
+    """Draws of the weights times these, and still summing to 1.
+
+    The fainter half of the galaxies, which the counts do not place, make up the difference.
+    """
+    mean, theta = theta.mean(axis=0), theta * factors
+    faint = theta * (mean.cumsum() - mean < 0.5)
+    scale = (1 - theta.sum(axis=1, keepdims=True)) / faint.sum(axis=1, keepdims=True)
+    theta += faint * scale.clip(min=-0.99)
+    return theta / theta.sum(axis=1, keepdims=True)
 
 
 def _with_sink(thin: Floats) -> Floats:

@@ -16,10 +16,11 @@ from xcore.data.absorption import AbsorptionLike
 from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import GalaxiesLike, as_galaxies
 from xcore.errors import InputError
+from xcore.galaxies.bins.trends import trend_factors
 from xcore.galaxies.individuals import DRAWS, absorbed_posteriors
 from xcore.galaxies.means.rates import mean_draws
 from xcore.galaxies.mixture import Method, MixtureFit, summing_to_one
-from xcore.galaxies.obscured import Obscuration, by_class, sample_absorbed
+from xcore.galaxies.obscured import Obscuration, by_class, rescaled, sample_absorbed
 from xcore.galaxies.peaks.median import MedianProfile, cautious
 from xcore.inference.executors import serial_blas
 from xcore.inference.model import Model
@@ -46,7 +47,8 @@ if TYPE_CHECKING:
 class RateFit(MixtureFit):
     """The posterior of p(log λ), for the AGN alone, with the λ of its `assumptions`.
 
-    Unless those have no absorption, λ is intrinsic and the AGN are the Compton-thin ones.
+    It is the average over the sample, within which the AGN may change with mass and redshift.
+    Unless the assumptions have no absorption, λ is intrinsic and the AGN are the Compton-thin ones.
 
     Attributes
     ----------
@@ -72,23 +74,33 @@ class RateFit(MixtureFit):
         model: Model,
         rng: np.random.Generator,
         threads: int | None,
+        places: Floats | None,
     ) -> tuple[Posterior, dict[str, Any]]:
+        shares = by_nh = None
         if not isinstance(apertures, ResolvedApertures) or apertures.z is None:
-            return super()._sample(apertures, grid, method, model, rng, threads)
-        prior = Obscuration.before(apertures, grid)
-        uncertainty = apertures.assumptions.absorption.uncertainty
-        classes = (FITTED if prior.fitted else None) if model.compiled else SEPARATE
-        sample = method.marginal(apertures, grid, rng, threads, classes)
-        if not model.compiled:
-            posterior, shares = sample_absorbed(sample, model, prior, uncertainty, rng)
+            posterior = (sample := method.marginal(apertures, grid, rng, threads))(model)
             weights = summing_to_one(model.theta(posterior.draws), model)
-        elif prior.fitted:
-            posterior = sample(split := prior.split(model, uncertainty))
-            weights, shares = prior.after_split(split, posterior.draws, uncertainty, rng)
         else:
-            posterior = sample(model)
-            weights = model.theta(posterior.draws)
-            weights, shares = prior.after_averaging(weights, apertures, grid, rng)
+            prior = Obscuration.before(apertures, grid)
+            uncertainty = apertures.assumptions.absorption.uncertainty
+            classes = (FITTED if prior.fitted else None) if model.compiled else SEPARATE
+            sample = method.marginal(apertures, grid, rng, threads, classes)
+            if not model.compiled:
+                posterior, shares = sample_absorbed(sample, model, prior, uncertainty, rng)
+                weights = summing_to_one(model.theta(posterior.draws), model)
+            elif prior.fitted:
+                posterior = sample(split := prior.split(model, uncertainty))
+                weights, shares = prior.after_split(split, posterior.draws, uncertainty, rng)
+                by_nh = split.theta(posterior.draws).mean(axis=0).reshape(weights.shape[1], -1)
+            else:
+                posterior = sample(model)
+                weights = model.theta(posterior.draws)
+                weights, shares = prior.after_averaging(weights, apertures, grid, rng)
+        if places is not None:
+            theta = weights.mean(axis=0)[:, None] if by_nh is None else by_nh
+            with serial_blas():
+                factors = trend_factors(sample, theta, places, grid, method.smoothness, rng)
+            weights = rescaled(weights, factors[rng.integers(len(factors), size=len(weights))])
         return posterior, {"draws": weights, "obscuration": shares, "apertures": sample.apertures}
 
     def __repr__(self) -> str:
@@ -321,5 +333,9 @@ def fit_rates(
     method = Method(grid=grid, alpha=alpha, smoothness=smoothness, sampler=sampler, ess=ess)
     short = Assumptions(host=host, absorption=absorption)
     galaxies = as_galaxies(galaxies, Assumptions.of(assumptions, short)).with_blanks(shifted)
-    fields = {"assumptions": galaxies.assumed("lambda"), "log_mass": galaxies["log_mass"]}
+    fields: dict[str, Any] = {
+        "assumptions": galaxies.assumed("lambda"),
+        "log_mass": galaxies["log_mass"],
+    }
+    fields["places"] = np.array([galaxies["z"], galaxies["log_mass"]])
     return RateFit.of(rate_apertures(galaxies), method, seed, jobs, model, **fields)

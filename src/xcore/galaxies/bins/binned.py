@@ -236,10 +236,10 @@ def fit_bins(
         bin, sample = members[index]
         own_seed = derived_seed(seed, bin)
         fields: dict[str, Any] = {"assumptions": assumed}
+        fields["places"] = np.array([sample["z"], sample["log_mass"]])
         if quantity == "lambda":
             fields["log_mass"] = sample["log_mass"]
             return _Task(RateFit, rate_apertures(sample), options, own_seed, fields, None)
-        fields["places"] = np.array([sample["z"], sample["log_mass"]])
         if blanks:
             fields["shifted"] = _shifted_apertures(bin, blanks[index][1], len(sample))
         labels = None
