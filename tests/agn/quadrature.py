@@ -61,6 +61,14 @@ def poisson(counts, background):
     )
 
 
+def as_counts(flux, error):
+    """A lone source's background is 1.5 errors, and its variance is that of its counts."""
+    gain = (flux + 1.5 * error) / error**2
+    counts = gain * (flux + 1.5 * error)
+    density = stats.gamma(counts + 1).pdf
+    return lambda x: density(gain * (10**x + 1.5 * error)) / density(counts)
+
+
 def with_measured_background(counts, seen, ratio):
     x = np.linspace(-12, 3, 600)[:, None]
     weights = np.exp((seen + 0.5) * (x - np.exp(x) + 1)) * (x[1] - x[0])
@@ -169,7 +177,7 @@ def cases():
         "virial": (
             {"flux": 2e-14, "flux_err": 3e-15, "z": 1.7, "log_bh_mass": 8.3, **mass},
             exact(1.7),
-            by_flux(lambda x: normal(2e-14, 3e-15)(10**x) * (x > -14.199)),
+            by_flux(lambda x: as_counts(2e-14, 3e-15)(x) * (x > -14.699)),
             by_mass(normal(8.3 - np.log10(0.002), 0.5)),
         ),
         "no mass": ({**bright, "z": 0.4}, exact(0.4), fluxes, by_mass(np.ones_like)),

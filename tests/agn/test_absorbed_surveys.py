@@ -140,7 +140,7 @@ def test_totals_with_compton_thick_agn_are_apart(soft):
     for method in (fit.space_density, fit.luminosity_function, fit.duty_cycle):
         thin, whole = method(), method(with_thick=True)
         assert whole.name == f"{thin.name}_with_thick"
-        np.testing.assert_allclose(whole.draws, 1.3 * thin.draws, rtol=0.01)
+        np.testing.assert_allclose(whole.draws, np.minimum(1.3 * thin.draws, 1), rtol=0.01)
     assert "Compton-thick" in whole.plot(Figure().subplots()).get_ylabel()
 
 

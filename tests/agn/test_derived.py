@@ -26,6 +26,7 @@ def known(request, fit):
     draws, detections = np.tile(P, (8, 1, 1, 1)), np.full(GRID.shape, 100.0)
     edges, profile = divided(GRID.edges, np.full(5, 2)), np.tile([1.4, 0.6], (1, 2, 5))
     fields = {"draws": draws, "detections": detections, "fine_edges": edges, "profile": profile}
+    fields |= dict.fromkeys(["fine_detections", "trends", "mass_function_errors"])
     exact = replace(fit, bins=GRID, grid=GRID, assumptions=assumptions, **fields)
     rng = np.random.default_rng(0)
     log_mass = rng.uniform(8, 12.3, COUNT)

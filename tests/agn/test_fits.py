@@ -93,6 +93,7 @@ def test_counting_sources_gives_the_gamma_posterior(quadrature):
         table, {"flux": [1e-15, 1e-10], "area": [2, 2]}, band=(0.5, 2), area_flux="true"
     )
     options = {"within_cells": "constant", "prior": "independent", "ess": 1000}
+    options["cosmic_variance"] = False
     draws = xcore.fit_xlf(
         survey, z_bins=[0.5, 1], lx_bins=[44, 44.5], assumptions=NONE, **options
     ).density.draws
@@ -297,6 +298,7 @@ def test_a_parametric_amplitude_and_its_evidence_are_exact(quadrature):
     options = {
         "assumptions": Assumptions(absorption="none", normal_galaxies="none"),
         "live_points": 400,
+        "cosmic_variance": False,
     }
     narrow, wide = (
         fit_parametric(survey, Relation("scaled", scaled, (0.0,), {"offset": (-b, b)}), **options)

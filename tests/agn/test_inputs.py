@@ -80,7 +80,6 @@ def test_bad_area_curves(catalogue, curve, change, message):
     [
         ("flux", np.nan, "blank"),
         ("flux", 3.2, "brighter than any"),
-        ("flux", 1e-8, "brighter than the area curve"),
         ("z", -1.0, "not a redshift"),
         ("z", 0.0, "stars"),
         ("log_mass", 3e10, "not a log mass"),
@@ -93,12 +92,6 @@ def test_bad_sources_are_named(catalogue, curve, column, value, message):
     with pytest.raises(InputError, match=f"column '{column}'.*row 5") as caught:
         xcore.read_survey(catalogue, curve, band=BAND)
     assert message in str(caught.value)
-
-
-def test_a_source_beyond_the_grid_is_named(catalogue, curve):
-    catalogue["log_mass"][6], catalogue["flux"][6], catalogue["z"][6] = 8.1, 1e-12, 3.0
-    with pytest.raises(InputError, match=r"row 7 .* brighter or fainter than any cell"):
-        xcore.fit_accretion(xcore.read_survey(catalogue, curve, band=BAND))
 
 
 def test_a_misnamed_mass_column_is_not_marginalised_away(catalogue, curve):

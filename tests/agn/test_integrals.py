@@ -116,7 +116,7 @@ def test_the_error_in_widths_is_the_scatter_of_the_posterior_mean(surveys, fit):
     ]
     # With fewer draws, their own noise would pass for a shift in the best-integrated cells.
     model, rng = (
-        joined(galaxy_amplitudes(4), free_cells(fit.grid, "walk")),
+        joined(galaxy_amplitudes(5), free_cells(fit.grid, "walk")),
         np.random.default_rng(0),
     )
     found = sample_posterior(
@@ -125,7 +125,7 @@ def test_the_error_in_widths_is_the_scatter_of_the_posterior_mean(surveys, fit):
     thetas = model.theta(found.draws[:: len(found.draws) // 5000])
     ln_l = np.array([p.likelihood()(thetas) for p in problems])
     ln_l -= ln_l.mean(axis=0)
-    logs = np.log(thetas[:, 4:])
+    logs = np.log(thetas[:, 5:])
     logs = (logs - logs.mean(axis=0)) / logs.std(axis=0)
     shifts = (ln_l - ln_l.mean(axis=1, keepdims=True)) @ logs / len(logs)
     firm = fit.constrained.ravel()

@@ -67,15 +67,18 @@ class AccretionFit(CellFit):
         else:
             raise InputError("Give either limits of luminosity or a threshold in λ, not both.")
         thin = self._integral("duty", "", weights, axis := {"log_mass": masses}, of="galaxy")
-        thin = replace(thin, draws=thin.draws.clip(max=1)) if self.trends is not None else thin
         if not with_thick:
-            return thin
+            return self._as_fraction(thin)
         log_lx = self.assumptions.accretion_rate.log_lx(
             self.population.grid.centres[:, None], masses
         )
         nearest = THICK_STEP * np.rint(log_lx.clip(*TABLE_LOG_LX[[0, -1]]) / THICK_STEP)
         parts = [(value, weights * (nearest == value)) for value in np.unique(nearest)]
-        return self._with_thick(thin, parts, axis, "galaxy")
+        return self._as_fraction(self._with_thick(thin, parts, axis, "galaxy"))
+
+    def _as_fraction(self, duty: Estimate) -> Estimate:
+        """A trend could carry it past 1, far from where it is measured."""
+        return duty if self.trends is None else replace(duty, draws=duty.draws.clip(max=1))
 
     def host_mass_function(
         self,

@@ -134,6 +134,14 @@ class CellResponse:
         }
 
 
+def _summing_to_one(draws: Floats, grid: CellGrid, model: Model) -> Floats:
+    """Eq. 7: the first cell of λ gives up what the others have gained, as far as it can."""
+    if grid.with_mass and model.compiled:
+        left = (1 - draws[..., 1:] @ grid.widths[1:]) / grid.widths[0]
+        draws[..., 0] = np.maximum(left, 0.01 * draws[..., 0])
+    return draws
+
+
 def fit_cells[Kind: CellFit](
     kind: type[Kind],
     surveys: list[Survey],
@@ -199,7 +207,7 @@ def fit_cells[Kind: CellFit](
         bins=bins,
         grid=grid,
         assumptions=assumptions,
-        draws=(draws * np.exp(changes)).reshape(-1, *grid.shape),
+        draws=_summing_to_one((draws * np.exp(changes)).reshape(-1, *grid.shape), grid, cells),
         trends=None if trends is None else trends[picks],
         mass_function_errors=None if errors is None else errors[picks].astype(np.float32),
         detections=detections.reshape(grid.shape),

@@ -85,7 +85,7 @@ def refuse_rows(
     if bad.any():
         more = f" and {bad.sum() - 1:,} more" if bad.sum() > 1 else ""
         raise InputError(
-            f"{table.origin}: column {table.find(name)!r} {problem} in row {bad.argmax() + 1}"
+            f"{table.origin}: column {table.find(name)!r} {problem} in row {table.row_numbers[bad.argmax()]}"
             f"{more}. {remedy}"
         )
 
