@@ -12,7 +12,7 @@ import pytest
 from peers import run_numpyro, smallest_ess
 
 import xcore
-from xcore.agn.fitting import cell_response
+from xcore.agn.fitting import CellResponse, Options
 from xcore.agn.parametric import MODELS
 from xcore.inference.model import joined
 from xcore.inference.sampling import sample_posterior
@@ -32,7 +32,7 @@ def surveys():
 @pytest.fixture(scope="module")
 def problem(surveys):
     population = Population(xcore.fit_accretion(surveys, assumptions=NONE).grid, NONE)
-    return cell_response(surveys, population, np.random.default_rng(0))[0]
+    return CellResponse.of(surveys, population, np.random.default_rng(0), Options()).sources
 
 
 def add_sources(ln_theta, weights, galaxy_terms, expected, galaxies):
@@ -116,10 +116,10 @@ def run_peer(problem, model=our_coordinates, **options):
     steps = np.diff(np.log(theta).reshape(7, 17))
     logits = prior.coordinates(np.log(theta)).reshape(7, 16)
     start = {"logits": logits, "steps": steps, "levels": steps.cumsum(axis=1)}
-    start["amplitudes"] = np.ones(len(problem.galaxies))
+    start["amplitudes"] = np.ones(len(problem.further))
     options["init_strategy"] = init_to_value(values=start)
     weights = (values[:, :119] / problem.widths).astype(np.float32)
-    data = weights, values[:, 119:], problem.reach.sum(axis=0) / problem.widths, problem.galaxies
+    data = weights, values[:, 119:], problem.reach.sum(axis=0) / problem.widths, problem.further
     link = 0.5 / np.diff(problem.grid.centres) / (0.7 * np.log(10)) ** 2
     seconds, draws = run_numpyro(
         model, link, np.diff(np.log(problem.grid.widths)), *data, **options
@@ -186,7 +186,7 @@ def test_absorbed_draws_per_second(benchmark, report, absorbed):
     benchmark.pedantic(lambda: fits.append(xcore.fit_accretion(surveys, seed=len(fits))), rounds=5)
     ess = np.mean([smallest_ess(np.log(f.draws).reshape(4, -1, 119)) for f in fits])
     population = Population(fits[0].grid, fits[0].assumptions, fits[0].tilts.mean(axis=0))
-    problem = cell_response(surveys, population, np.random.default_rng(0), points=384)[0]
+    problem = CellResponse.of(surveys, population, np.random.default_rng(0), Options(), 384).sources
     seconds, draws = run_peer(problem, **SETTINGS["tuned"])
     report("xcore's ESS per second", rate := ess / benchmark.stats.stats.mean)
     report("NumPyro's, tuned", theirs := smallest_ess(draws) / seconds)
@@ -195,11 +195,11 @@ def test_absorbed_draws_per_second(benchmark, report, absorbed):
 
 def test_the_posterior_is_numpyros(benchmark, report, problem):
     theirs = run_peer(problem, dense_mass=False, draws=4000)[1]
-    model = joined(galaxy_amplitudes(4), free_cells(problem.grid, "walk"))
+    model = joined(galaxy_amplitudes(5), free_cells(problem.grid, "walk"))
     arguments = problem.likelihood(), model, np.random.default_rng(0)
     options = {"ess": 10_000, "stretch": STRETCH["walk"]}
     posterior = benchmark.pedantic(sample_posterior, arguments, options)
-    ours, flat = posterior.draws[:, 4:], theirs.reshape(-1, 119)
+    ours, flat = posterior.draws[:, 5:], theirs.reshape(-1, 119)
     shifts = np.abs(ours.mean(axis=0) - flat.mean(axis=0)) / flat.std(axis=0)
     widths = np.abs(ours.std(axis=0) / flat.std(axis=0) - 1)
     report("largest shift of a mean", shifts.max(), "sigma")

@@ -211,7 +211,13 @@ def test_a_users_model_of_cells_plugs_in():
     mock = xcore.simulate_surveys(scale=0.2)
     grid = xcore.fit_xlf(mock.surveys(), ess=10).grid
     truth = (mock.truth.luminosity_function(grid) * grid.widths).ravel() + 1e-15
-    fit = xcore.fit_xlf(mock.surveys(), prior=Level, ess=100, assumptions=mock.truth.assumptions, cosmic_variance=False)
+    fit = xcore.fit_xlf(
+        mock.surveys(),
+        prior=Level,
+        ess=100,
+        assumptions=mock.truth.assumptions,
+        cosmic_variance=False,
+    )
     offsets = np.log10(fit.draws[:, 2, 0, 6] / truth.reshape(grid.shape)[2, 0, 6] * grid.widths[6])
     assert abs(offsets.mean()) < 3 * offsets.std() < 0.15
     assert abs(fit["offset"].median) < 3 * fit["offset"].std() < 0.05

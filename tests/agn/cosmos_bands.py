@@ -91,11 +91,11 @@ def read_legacy(folder, band, second=False):
     return survey(table, CHANDRA, band, COMPLETE[band], curve, second, "chandra")
 
 
-def aird_thin(folder):
+def aird_thin(folder, z_edges=Z_EDGES):
     """Their hard-band φ in our cells, less the Compton-thick AGN: 0.34 of an obscured 0.6."""
     rows = np.loadtxt(folder / "published" / "aird2015_fig8_corrected_xlf.txt")
     volumes = np.diff(xcore.Cosmology().comoving_volume(rows[:, :2]), axis=1)[:, 0]
-    places = rows[:, :2].mean(axis=1), rows[:, 2:4].mean(axis=1), (Z_EDGES, LX_EDGES)
+    places = rows[:, :2].mean(axis=1), rows[:, 2:4].mean(axis=1), (z_edges, LX_EDGES)
     sums, totals = (np.histogram2d(*places, weights=volumes * w)[0] for w in (rows[:, 8], 1))
     return sums / totals.clip(min=1) / (1 + 0.34 * 0.6)
 

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -31,8 +33,12 @@ CASES = [
 QUADRATURE_ERROR = 0.003  # of the sums in quadrature.py, and of the kernel's tables
 
 
-@pytest.mark.parametrize("model", ["default", "luminosity", "options"])
-@pytest.mark.parametrize("case", CASES)
+# The sums over many redshifts are slow with every option on, and are left to the calibration.
+SLOW = [(case, "options") for case in ("photometric", "pdf", "map", "no redshift")]
+PAIRS = [pair for pair in product(CASES, ["default", "luminosity", "options"]) if pair not in SLOW]
+
+
+@pytest.mark.parametrize(("case", "model"), PAIRS)
 def test_integrals_match_quadrature_and_report_their_error(quadrature, case, model):
     truth, values, errors = quadrature["compare"](
         quadrature["cases"]()[case], *quadrature["MODELS"][model]

@@ -80,7 +80,9 @@ def test_a_cleaned_catalogue_keeps_its_faint_agn(mixed):
     cleaned = mixed.surveys()[0]
     fit = xcore.fit_xlf(cleaned, assumptions=NONE)
     fixed = xcore.fit_xlf(
-        cleaned, assumptions=Assumptions(absorption="none", normal_galaxies="paper"), cosmic_variance=False
+        cleaned,
+        assumptions=Assumptions(absorption="none", normal_galaxies="paper"),
+        cosmic_variance=False,
     )
     truth = np.log(mixed.truth.luminosity_function(fit.bins)[0, 3])
     free, fixed = (np.log(one.density.draws[:, 0, 3]) for one in (fit, fixed))

@@ -6,6 +6,7 @@ G17 is Georgakakis et al. (2017), MNRAS 471, 1976.
 from xcore.agn.accretion import fit_accretion
 from xcore.agn.luminosity import fit_xlf
 from xcore.agn.parametric import fit_parametric
+from xcore.agn.residuals import survey_residuals
 from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.config import read_surveys
 from xcore.data.surveys.survey import read_survey
@@ -21,4 +22,5 @@ __all__ = [
     "fit_xlf",
     "read_survey",
     "read_surveys",
+    "survey_residuals",
 ]

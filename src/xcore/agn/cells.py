@@ -249,6 +249,15 @@ class CellFit(SurveyFit):
         return (z, mass, cells), (by_z, bins_axis("log_mass", self.bins.mass_edges), by_cell)
 
     @property
+    def statement(self) -> str:
+        """What its numbers assume of absorption and of mass, for whoever quotes them."""
+        return super().statement + f" P is that at log M = {PIVOT}." * self._at_pivot
+
+    @property
+    def _at_pivot(self) -> bool:
+        return self.trends is not None and self.grid.shape[1] == 1
+
+    @property
     def warnings(self) -> list[str]:
         """Reasons to distrust the fit, each with its remedy."""
         found = self._warnings(
@@ -280,7 +289,7 @@ class CellFit(SurveyFit):
             "normal_galaxies": assumed.normal_galaxies,
             **self._absorption(),
             **self.settings,
-            **({"log_mass": PIVOT} if self.trends is not None and self.grid.shape[1] == 1 else {}),
+            **({"log_mass": PIVOT} if self._at_pivot else {}),
             "sampler": str(self.diagnostics),
             "integral_error": round(self.integral_error, 4),
             "warnings": self.warnings,

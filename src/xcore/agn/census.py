@@ -28,6 +28,9 @@ def take_census(
     scatter = np.sqrt((by_z**2 * field_variances(surveys, population)).sum(axis=1))
     odd = np.zeros(sum(map(len, surveys)), bool)
     odd[sources.sources] = sources.outlying(theta) > 0.5
+    # Those that were left out for want of a redshift are expected as they are.
+    fitted = np.array([within_grid(survey, population).sum() for survey in surveys])
+    agn = by_z.sum(axis=1) + fitted - np.bincount(sources.kinds // 2, minlength=len(surveys))
     outliers = np.split(odd, np.cumsum([len(survey) for survey in surveys])[:-1])
     return [
         {
@@ -54,7 +57,7 @@ def take_census(
         }
         for survey, from_agn, published, amplitude, clustering, outlying in zip(
             surveys,
-            by_z.sum(axis=1),
+            agn,
             sources.galaxies,
             amplitudes.T,
             scatter,

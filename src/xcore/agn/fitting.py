@@ -109,7 +109,8 @@ class CellResponse:
             Nesting.of(grid, fine),
         )
         reach = smooth.sources.reach.sum(axis=0)
-        relative, factors = np.ones(fine.grid.size), np.ones(1)
+        relative: Floats = np.ones(fine.grid.size)
+        factors: Floats = np.ones(1)
         if options.within_cells == "smooth":
             shapes = Shapes.fit(nesting, smooth.sources, smooth.basis, smooth.whole)
             relative, factors = shapes.relative, shapes.uncertainty(reach, rng)

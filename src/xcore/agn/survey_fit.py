@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from xcore.agn.census import census_notes, census_warnings
@@ -55,6 +56,12 @@ class SurveyFit(Fit):
     def notes(self) -> list[str]:
         """The sources that it set aside: under an area curve, in an overlap, or as outliers."""
         return census_notes(self.census)
+
+    @property
+    def outliers(self) -> Table:
+        """The ``survey`` and ``row`` of each source that is more likely wrong than right."""
+        rows = [(each["survey"], row) for each in self.census for row in each.get("outliers", ())]
+        return Table(rows=rows or None, names=["survey", "row"], dtype=[str, int])
 
     def obscured_fraction(self, log_lx: ArrayLike, z: ArrayLike) -> Estimate:
         """The share of Compton-thin AGN that have log N_H above 22, as [redshift, luminosity].

@@ -44,6 +44,7 @@ app.command()(stack.stack)
 app.command()(population.population)
 
 # X-ray selected AGN
+app.command()(agn.surveys)
 app.command()(agn.accretion)
 app.command()(agn.xlf)
 

@@ -84,9 +84,9 @@ def refuse_rows(
     """`Columns.refuse` for a vector column, whose cells are too long to show."""
     if bad.any():
         more = f" and {bad.sum() - 1:,} more" if bad.sum() > 1 else ""
+        row = table.row_numbers[bad.argmax()]
         raise InputError(
-            f"{table.origin}: column {table.find(name)!r} {problem} in row {table.row_numbers[bad.argmax()]}"
-            f"{more}. {remedy}"
+            f"{table.origin}: column {table.find(name)!r} {problem} in row {row}{more}. {remedy}"
         )
 
 

@@ -278,7 +278,7 @@ class _Sky:
         self.limits = self.faintest - self._log_flux_per_luminosity(self.z_edges[:-1])
 
     def cluster(self) -> None:
-        """Vary the density of each slab of 0.1 in redshift, by Limber's equation for a power law."""
+        """Vary each slab of 0.1 in redshift, by Limber's equation for a power law."""
         edges = np.arange(0, Z_EDGES[-1] + 0.05, 0.1)
         distances = self.assumed.cosmology.comoving_distance(edges)
         sides = (distances[1:] + distances[:-1]) / 2 * np.deg2rad(np.sqrt(self.field.area))

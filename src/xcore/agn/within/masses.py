@@ -32,12 +32,12 @@ _HOST_SLOPE = 0.7  # detections rise about as this power of a galaxy's mass
 _NODE_STEP = 0.34  # dex; a straight line between nodes is then within 1 % of the trend
 
 
-def trend_terms(z: ArrayLike, log_mass: ArrayLike, log_lambda: ArrayLike) -> Floats:
+def trend_terms(z: Floats, log_mass: Floats, log_lambda: Floats) -> Floats:
     """As [redshift, mass, λ, term]. They are held far beyond where hosts are seen."""
     axes = (
-        np.subtract(log_mass, PIVOT).clip(-2.5, 1.5),
+        (log_mass - PIVOT).clip(-2.5, 1.5),
         ((np.log1p(z) - 0.75) / 0.5).clip(max=1.7),
-        (np.add(log_lambda, 1.5) / 1.5).clip(-2, 1.7),
+        ((log_lambda + 1.5) / 1.5).clip(-2, 1.7),
     )
     mass, by_z, rate = (x[:, None] ** powers for x, powers in zip(axes, _TERMS.T, strict=False))
     return by_z[:, None, None] * mass[:, None] * rate

@@ -43,7 +43,7 @@ class Cases(NamedTuple):
 
     weights: Floats
     chances: list[Floats]
-    points: list[Floats]
+    points: Floats
 
     @property
     def central(self) -> int:
@@ -82,8 +82,9 @@ def weigh_cases(
     missing, grid = int((sources.kinds % 2).sum()), sources.grid
     rows = fit.integrals
     places = np.repeat(sources.kinds * len(fit.used), np.diff(rows.indptr)) + rows.indices
-    values, chances, points = [], [], []
-    for case in _CASES:
+    values, points = np.zeros(len(_CASES)), np.zeros((len(_CASES), len(first.mean)))
+    chances = []
+    for index, case in enumerate(_CASES):
         point, density = first.mean, np.zeros(sources.values.shape[1])
         for _ in range(_ROUNDS):
             density[fit.used] = fit.densities(point)
@@ -101,8 +102,9 @@ def weigh_cases(
             )
             if (point - before) @ first.precision @ (point - before) < 3:
                 break
-        values.append(value), chances.append(found), points.append(point)  # type: ignore[func-returns-value]
-    weights = _CASES[:, 3] * np.exp((values - np.max(values)) / max(1, missing / _MOST_TELLING))
+        values[index], points[index] = value, point
+        chances.append(found)
+    weights = _CASES[:, 3] * np.exp((values - values.max()) / max(1, missing / _MOST_TELLING))
     return Cases(weights / weights.sum(), chances, points)
 
 

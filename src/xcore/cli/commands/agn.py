@@ -1,9 +1,9 @@
-"""``xcore accretion`` and ``xcore xlf``."""
+"""``xcore surveys``, ``xcore accretion`` and ``xcore xlf``."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 from xcore.cli import options
 from xcore.cli.console import say
@@ -21,7 +21,7 @@ SurveysFile = Annotated[
     Path,
     Argument(metavar="SURVEYS.toml", help="One [[survey]] for each field.", show_default=False),
 ]
-RedshiftBins = Annotated[str | None, _edges("redshift", "0,0.5,1,1.5,2,3,4,6")]
+RedshiftBins = Annotated[str | None, _edges("redshift", "0,0.5,1,1.5,2,3,4,6; finer if local")]
 WithinCells = Annotated[
     Literal["smooth", "constant"],
     Option(help="Let the density slope within a cell, or hold it constant as the paper does."),
@@ -38,7 +38,23 @@ Arf = Annotated[
     str | None,
     Option("--arf", metavar="FILE|NAME", help=f"For surveys that name none. {options.ARF_HELP}"),
 ]
+CosmicVariance = Annotated[bool, Option(help="Include each field's in the intervals.")]
 Ess = Annotated[int, Option(min=100, max=20_000, help="Effective sample size of every cell.")]
+
+
+def surveys(
+    tables: Annotated[
+        list[Path],
+        Argument(metavar="TABLE...", help="Catalogues and their area curves.", show_default=False),
+    ],
+    band: Annotated[
+        str | None, Option(metavar="LOW,HIGH", help="The band of their fluxes, keV.")
+    ] = None,
+) -> None:
+    """Print a first SURVEYS.toml for some catalogues."""
+    from xcore.data.surveys.catalogues.draft import draft_toml
+
+    echo(draft_toml(tables, options.number_list("--band", band) if band else None))
 
 
 @with_given
@@ -48,7 +64,15 @@ def accretion(
     out: options.OutFolder,
     z_bins: RedshiftBins = None,
     lambda_bins: Annotated[str | None, _edges("log lambda", "-10,-6,-5.5,...,2")] = None,
-    mass_bins: Annotated[str | None, _edges("log mass", "one P for all masses")] = None,
+    mass_bins: Annotated[str | None, _edges("log mass", "P at log M = 10.5")] = None,
+    mass_trend: Annotated[
+        bool | None,
+        Option(
+            "--mass-trend/--no-mass-trend",
+            help="Let P change smoothly with mass.  [default: unless cells are constant]",
+            show_default=False,
+        ),
+    ] = None,
     mass_function: Annotated[
         str,
         Option(
@@ -65,6 +89,7 @@ def accretion(
     arf: Arf = None,
     within_cells: WithinCells = "smooth",
     normal_galaxies: Galaxies = "hosts",
+    cosmic_variance: CosmicVariance = True,
     prior: CellPrior = "walk",
     ess: Ess = 400,
     cosmology: options.CosmologyName = None,
@@ -97,6 +122,7 @@ def xlf(
     arf: Arf = None,
     within_cells: WithinCells = "smooth",
     normal_galaxies: Galaxies = "hosts",
+    cosmic_variance: CosmicVariance = True,
     prior: CellPrior = "walk",
     ess: Ess = 400,
     cosmology: options.CosmologyName = None,

@@ -104,7 +104,8 @@ class AgnAnalysis:
         return self.folder.out / staged.relative_to(self.folder.stage)
 
     def accretion(self, *more_bins: str) -> AccretionFit:
-        run = partial(fit_accretion, self.surveys, **self._binned("lambda_bins", *more_bins))
+        options = self._binned("lambda_bins", *more_bins) | _among(self.given, "mass_trend")
+        run = partial(fit_accretion, self.surveys, **options)
         return resumed(self.folder, "-".join(["accretion", *more_bins]), run)
 
     def xlf(self) -> CellFit:
@@ -116,7 +117,9 @@ class AgnAnalysis:
             name: number_list("--" + name.replace("_", "-"), text)
             for name, text in _among(self.given, "z_bins", *bins).items()
         }
-        shared = _among(self.given, "within_cells", "prior", "ess", "seed", "jobs")
+        shared = _among(
+            self.given, "within_cells", "cosmic_variance", "prior", "ess", "seed", "jobs"
+        )
         return {"assumptions": self.assumptions, **shared, **edges}
 
     def save(self, fit: CellFit) -> None:
@@ -135,6 +138,10 @@ class AgnAnalysis:
             f"Sampler: {fit.diagnostics}. Integrals' error: {fit.integral_error:.2f} of the widths."
         )
         say(fit.statement)
+        for note in fit.notes:
+            say(note)
+        if len(outliers := fit.outliers):
+            write_table(outliers, self.stage / "outliers.ecsv")
         path, firm = self._write(fit, fit.KIND), fit.density.constrained
         say(f"{path}: the data constrain {firm.sum()} of its {firm.size} cells.")
 
@@ -142,7 +149,7 @@ class AgnAnalysis:
         """Fit and save the model that was asked for, if any."""
         if not (model := self.given.get("model")):
             return None
-        shared = _among(self.given, "seed", "jobs")
+        shared = _among(self.given, "mass_trend", "cosmic_variance", "seed", "jobs")
         run = partial(fit_parametric, self.surveys, model, assumptions=self.assumptions, **shared)
         fit = resumed(self.folder, model, run)
         rows = [

@@ -135,7 +135,7 @@ def _with_our_names(table: Columns) -> Columns:
 
 
 def log_fluxes(table: Columns, name: str) -> Floats:
-    """A column of logarithms, in erg/cm²/s. Its unit may be that of the flux or of the logarithm."""
+    """A column of logarithms, in erg/cm²/s. Its unit may be the flux's or the logarithm's."""
     unit = table.unit(name)
     unit = getattr(unit, "physical_unit", unit) or units.one
     return table.numbers(name) + np.log10(

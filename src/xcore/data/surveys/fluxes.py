@@ -1,6 +1,7 @@
 """What a catalogue says of each source's flux: Poisson counts, or a value with an error."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,9 @@ class Fluxes:
     typical_background: float | None = None
 
     def __getitem__(self, rows: Integers) -> Fluxes:
-        arrays = {name: a[rows] for name, a in vars(self).items() if isinstance(a, np.ndarray)}
+        arrays: dict[str, Any] = {
+            name: a[rows] for name, a in vars(self).items() if isinstance(a, np.ndarray)
+        }
         return replace(self, **arrays)
 
     @property

@@ -47,8 +47,8 @@ def _shared_sky(*surveys: Survey) -> list[Booleans] | None:
     chances = np.where(within, gammainc(within.clip(min=1), (around - within + 1) / 8), 1)
     if chances.min() > _CHANCE:
         return None
-    excess = (within - (around - within) / 8) * (chances <= _CHANCE)
-    radius = _RADII[np.argmax(excess >= 0.97 * excess.max())]
+    by_chance = (around - within) / 8
+    radius = _RADII[np.argmax(within - by_chance - 3 * np.sqrt(by_chance + _RADII / 3))]
     inside = [np.zeros(len(survey), bool) for survey in surveys]
     for own, rows, tree, theirs in zip(inside, known, trees, trees[::-1], strict=True):
         gaps, nearest = theirs.query(tree.data, min(_NEIGHBOURS, theirs.n))

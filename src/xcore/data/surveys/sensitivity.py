@@ -16,6 +16,7 @@ _NARROWEST = 0.02  # fractional error that the convolution's grid resolves
 _TRIAL, _LEVELS = 0.005, (np.arange(8) + 0.5) / 8  # dex of that grid; quantiles of the errors
 _EUCLIDEAN = 3e-14  # erg/cm²/s at 0.5–2 keV; the counts flatten below it
 _DEEPEST = 0.2  # share of a field that is sensitive to most fluxes
+_DETECTED = (3.5, 0.2)  # σ that nine tenths of a catalogue's sources exceed, and how surely
 _BACKGROUND_WIDTH, _GAIN_SCATTER = 1.0, 0.5  # in ln: of the prior, and among a field's sources
 
 
@@ -87,7 +88,7 @@ def flux_agreement(curve: AreaCurve, fluxes: Fluxes) -> tuple[Floats, Floats]:
     """
     from scipy.optimize import nnls
 
-    log_flux, trials, chances = _scatter(curve, fluxes, curve.log_flux[0], _own_limit(fluxes))
+    log_flux, _, chances = _scatter(curve, fluxes, curve.log_flux[0], _own_limit(fluxes))
     above = chances[:, ::-1].cumsum(axis=1)[:, ::-1][:, : -round(1 / _TRIAL) : 8]
     area = curve(log_flux)
     weights = 1 / (area + 0.03 * area.max())
@@ -100,7 +101,8 @@ def with_typical_background(fluxes: Fluxes, curve: AreaCurve) -> Fluxes:
     """A catalogue's fluxes, knowing the background that explains how their errors grow.
 
     A variance is in proportion to the flux plus the background. Faint sources are seen only in the
-    deepest parts of a field, so they are compared with the bright ones in those parts.
+    deepest parts of a field, so they are compared with the bright ones in those parts. And the
+    background must be low enough for the weakest sources to have been detections.
     """
     rows = np.flatnonzero(fluxes.error)
     if fluxes.counts is not None or not len(rows):
@@ -109,10 +111,14 @@ def with_typical_background(fluxes: Fluxes, curve: AreaCurve) -> Fluxes:
     unit = np.median(fluxes.error[rows[: 1 + len(rows) // 3]])
     trials, parts = TYPICAL_BACKGROUND * np.geomspace(1 / 16, 64, 31), min(len(rows) // 25, 12)
     misfit = (np.log(trials / TYPICAL_BACKGROUND) / _BACKGROUND_WIDTH) ** 2
+    whole = fluxes.flux[rows] + unit * trials[:, None]
+    ratio = unit * trials[:, None] / whole
+    sigmas = whole / fluxes.error[rows] * np.sqrt(2 * (ratio - 1 - np.log(ratio)))
+    misfit += ((np.quantile(sigmas, 0.1, axis=1) - _DETECTED[0]).clip(max=0) / _DETECTED[1]) ** 2
     if parts > 1:
         gains = []
         for part in np.array_split(rows, parts):
-            share = np.mean(curve(np.log10(fluxes.flux[part]))) / curve.area.max()
+            share = float(curve(np.log10(1.001 * fluxes.flux[part])).mean() / curve.area.max())
             each = (fluxes.flux[part] + unit * trials[:, None]) / fluxes.error[part] ** 2
             gains.append(np.quantile(np.log(each), 1 - min(_DEEPEST / share, 0.9), axis=1))
         misfit += np.var(gains, axis=0) * len(rows) / _GAIN_SCATTER**2

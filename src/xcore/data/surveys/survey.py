@@ -15,11 +15,11 @@ from xcore.data.host_columns import HOST_COLUMNS, read_hosts
 from xcore.data.hosts import Hosts
 from xcore.data.surveys.area import WHOLE_SKY, AreaCurve, read_area_curve
 from xcore.data.surveys.catalogues.editing import blanked, filtered, scaled
+from xcore.data.surveys.catalogues.plausibility import check_fluxes, check_number, within_curve
 from xcore.data.surveys.catalogues.positions import optional_positions
+from xcore.data.surveys.catalogues.repeats import refuse_repeats
 from xcore.data.surveys.fluxes import FLUX_COLUMNS, Fluxes, read_fluxes
 from xcore.data.surveys.number_counts import plausible_numbers
-from xcore.data.surveys.catalogues.plausibility import check_fluxes, check_number, within_curve
-from xcore.data.surveys.catalogues.repeats import refuse_repeats
 from xcore.data.surveys.second_band import SECOND_COLUMNS, SecondBand, read_second_band
 from xcore.data.surveys.sensitivity import (
     euclidean_area_curve,
@@ -94,6 +94,12 @@ class Survey:
         names = ("fluxes", "hosts", "rows", "positions", "magnitudes", "second")
         parts = {name: part for name in names if (part := getattr(self, name)) is not None}
         return replace(self, **{name: part[np.flatnonzero(kept)] for name, part in parts.items()})
+
+    def brighter_than(self, log_flux: float) -> Self:
+        """As if it detected nothing of a lower true flux. Only its expected counts are of use."""
+        limited = replace(self)
+        vars(limited)["selection"] = self.selection.above(log_flux)
+        return limited
 
     def assuming(self, assumptions: Assumptions) -> Self:
         """With the assumed photon index, which must agree with one that it was read with."""

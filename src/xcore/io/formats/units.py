@@ -21,6 +21,8 @@ _IN_NAME = re.compile(r"(.+?)(?:\s*\[(.+)\]|\s+\((.+)\))\s*")
 
 def parse_unit(text: str) -> units.UnitBase:
     """The unit, or an `UnrecognizedUnit`. ``log(Msun)`` and ``log Msun`` are ``dex(Msun)``."""
+    # From a HEASARC field, astropy leaves the index and the description on the unit.
+    text = re.sub(r"(\s+\[[a-z]+\.\S+\])?(\s+\((index|key)\))?(\s+//.*)?$", "", text)
     text = re.sub(r"^\[(.*)\]$|^\((.*)\)$", r"\1\2", text.strip())
     text = re.sub(r"^log(?:10)?(?:\s*\((.+)\)|\s*\[(.+)\]|\s+(.+))$", r"dex(\1\2\3)", text)
     text = re.sub(r"^x(?=10)|[{}]", "", text)

@@ -1,7 +1,6 @@
 """Cosmic variance: how the number of AGN in a field differs from the Universe's mean."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import j1
 
 from xcore.arrays import Floats
@@ -20,7 +19,7 @@ def _power(k: Floats) -> Floats:
     return k * (np.log1p(2.34 * q) / (2.34 * q)) ** 2 / np.sqrt(rest)
 
 
-def cosmic_variance(area: ArrayLike, z_edges: Floats, cosmology: Cosmology) -> Floats:
+def cosmic_variance(area: Floats, z_edges: Floats, cosmology: Cosmology) -> Floats:
     """The fractional variance in fields of each ``area`` (deg²), as [field, redshift bin].
 
     Each is taken as one round patch, and each bin as a cylinder of its volume.

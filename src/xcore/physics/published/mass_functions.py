@@ -109,12 +109,12 @@ _PUBLISHED = {
     "muzzin13": (  # Muzzin et al. (2013), Table 1, less 0.04 dex in mass from Kroupa to Chabrier
         (0.2, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0),
         (10.97 - 0.04, 16.27e-4, -0.53, 9.47e-4, -1.37),
-        (11.00 - 0.04, 16.25e-4, -1.17, 0, 0),
-        (10.87 - 0.04, 13.91e-4, -1.02, 0, 0),
-        (10.81 - 0.04, 10.13e-4, -0.86, 0, 0),
-        (10.81 - 0.04, 4.79e-4, -0.55, 0, 0),
-        (11.03 - 0.04, 1.93e-4, -1.01, 0, 0),
-        (11.49 - 0.04, 0.09e-4, -1.45, 0, 0),
+        (11.04 - 0.04, 14.48e-4, -1.2, 0, 0),
+        (10.99 - 0.04, 9.30e-4, -1.2, 0, 0),
+        (10.96 - 0.04, 6.33e-4, -1.2, 0, 0),
+        (11.00 - 0.04, 2.94e-4, -1.2, 0, 0),
+        (11.09 - 0.04, 1.66e-4, -1.2, 0, 0),
+        (11.40 - 0.04, 0.13e-4, -1.2, 0, 0),
     ),
     "weaver23": (  # Weaver et al. (2023)
         (0.2, 0.5, 0.8, 1.1, 1.5, 2.0, 2.5, 3.0, 3.5, 4.5, 5.5, 6.5, 7.5),
@@ -145,7 +145,7 @@ def published_mass_function(
     They were measured for H0 = 70 and Ωm = 0.3. In another cosmology, each redshift bin's masses
     scale as D_L² at its middle, and its densities inversely as its volume.
 
-    Muzzin's slopes do not hold below its limits of completeness, so there it takes Weaver's shape.
+    Muzzin's is the fit with a slope of −1.2. Below its completeness limits it has Weaver's shape.
     """
     if name not in _PUBLISHED:
         raise InputError(f"mass_function is {name!r}: choose one of {', '.join(PUBLISHED)}.")

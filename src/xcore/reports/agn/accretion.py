@@ -131,11 +131,11 @@ def _by_luminosity(
 
 
 def against_mass(fits: Sequence[AccretionFit], *, growth: bool = False) -> Figure:
-    """Mean luminosity or growth rate, for one P at all masses and then for P in mass bins."""
+    """Mean luminosity or growth rate, without bins of mass and then with them."""
     estimates = [fit.mean_growth_rate() if growth else fit.mean_luminosity() for fit in fits]
     limits = {"xlim": (9, 12), "ylim": (-5.5, 1.5) if growth else (38.5, 45)}
     panels = RedshiftPanels.of(fits[0], LOG_MASS, value_label(estimates[0]), **limits)
-    styles = ("one P for all masses", BLUE), ("P in mass bins", ORANGE)
+    styles = ("no bins of mass", BLUE), ("P in mass bins", ORANGE)
     for estimate, style in zip(estimates, styles, strict=False):
         panels.bands(estimate, *style)
     if growth:

@@ -8,17 +8,25 @@ from xcore.agn.cells import CellFit
 from xcore.agn.census import census_rows
 from xcore.agn.derived import AccretionFit
 from xcore.agn.parametric import ParametricFit
+from xcore.agn.residuals import survey_residuals
 from xcore.arrays import Floats
 from xcore.data.surveys.survey import Survey
 from xcore.io.files import PathLike
 from xcore.reports.agn import accretion as agn_accretion
 from xcore.reports.agn import sample as agn_sample
+from xcore.reports.agn.residuals import observed_and_predicted
 from xcore.reports.page import Report
 
 _HOW_TO_READ = (
     "Bands are 90 % intervals about the median. They are faint, with a dotted median, where the "
     "data do not constrain them: there they show the prior, and at most an upper limit. "
     "Luminosities are rest-frame 2–10 keV. Figure numbers are those of Georgakakis et al. (2017)."
+)
+_RESIDUALS = (
+    "The number counts hold every source, against true flux. The other panels hold the AGN that "
+    "have redshifts, with intrinsic luminosities. Each source is spread over its errors. The band "
+    "is the Poisson and cosmic scatter about the prediction. Residuals that run to one side "
+    "suggest a wrong area curve, band or column."
 )
 
 
@@ -51,7 +59,7 @@ def accretion_report(
 ) -> Path:
     """Write the figures and ``report.html`` of P(λ, z).
 
-    ``whole`` has one P for all masses. ``truths`` are the injected P and φ of a simulation.
+    ``whole`` has no bins of mass. ``truths`` are the injected P and φ of a simulation.
     """
     main = by_mass or whole
     report = Report(folder, "Accretion-rate distribution of AGN", pdf)
@@ -86,6 +94,8 @@ def _opening(
     for warning in sorted(others - set(fit.warnings)):
         report.warning(f"In a fit that is shown for comparison: {warning}")
     report.paragraph(_HOW_TO_READ)
+    for note in summary.pop("notes", ()):
+        report.paragraph(note)
     report.paragraph(fit.statement)
     report.facts({name.replace("_", " "): value for name, value in summary.items()})
     if parametric:
@@ -102,6 +112,12 @@ def _opening(
     figure = agn_sample.sources(surveys, fit.assumptions.cosmology)
     report.figure("source_luminosities", figure, "Fig. 1. From each measured flux and redshift.")
     report.figure("area_curves", agn_sample.area_curves(surveys), "Fig. 2. The area curves.")
+    report.heading("Observed and predicted")
+    report.paragraph(_RESIDUALS)
+    table = survey_residuals(fit, surveys)
+    for own in table.group_by("number").groups:
+        name, caption = f"residuals_{own['number'][0]}", f"Survey {own['survey'][0]}."
+        report.figure(name, observed_and_predicted(own), caption)
 
 
 def _distribution_section(
@@ -115,7 +131,8 @@ def _distribution_section(
     report.figure(
         "accretion",
         agn_accretion.distribution(fit, truth, parametric),
-        "Fig. 7. The probability per dex that a galaxy accretes at λ, for all masses together. "
+        "Fig. 7. The probability per dex that a galaxy accretes at λ, "
+        f"{'for all masses' if fit.trends is None else 'at log M = 10.5'}. "
         "Dashed: the shape of Bongiorno et al. (2016) at log M = 10.5, scaled to each bin.",
     )
     report.figure(
@@ -143,7 +160,9 @@ def _distribution_section(
 
 def _hosts_section(report: Report, fit: AccretionFit, by_mass: AccretionFit | None) -> None:
     report.heading("Host galaxies")
-    report.paragraph("Unless a figure says otherwise, these take one P for all masses.")
+    report.paragraph(
+        "Unless a figure says otherwise, these come from the fit without bins of mass."
+    )
     fits = [fit, by_mass] if by_mass else [fit]
     figures = {
         "host_mass_function": (

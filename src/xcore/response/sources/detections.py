@@ -25,8 +25,8 @@ class Detections:
 
     Attributes
     ----------
-    values, noise, ln_scale
-        The `Integrals`' sparse means and noise, and the sum of the ln of their rows' scales.
+    values, noise, ln_scales
+        The `Integrals`' sparse means and noise, and the ln of their rows' scales.
     reach, galaxies
         Detections per unit density as [survey, cell], and normal galaxies by survey.
     free
@@ -39,7 +39,7 @@ class Detections:
     grid: CellGrid
     values: csr_array
     noise: csr_array
-    ln_scale: float
+    ln_scales: Floats
     reach: Floats
     galaxies: Floats
     free: int
@@ -71,7 +71,7 @@ class Detections:
             grid,
             values,
             noise,
-            float(np.log(scales).sum()),
+            np.log(scales),
             *population.expected(surveys),
             1 + len(surveys) * population.assumptions.fits_galaxies,
             rows.sources,
@@ -95,13 +95,28 @@ class Detections:
         lacking = np.hstack([cells, overall, cells.min(axis=1, keepdims=True).repeat(count, 1)])
         return np.stack([1 - lacking, lacking], axis=1).reshape(2 * count, -1)
 
-    def lacking_redshifts(self, chances: Floats) -> Self:
-        """With each row weighted by its chance of having a redshift, or of lacking one."""
-        factors, matrices = self.redshift_factors(chances).astype(np.float32), {}
-        for name in ("values", "noise"):
-            matrices[name] = matrix = getattr(self, name).copy()
-            matrix.data *= factors[np.repeat(self.kinds, np.diff(matrix.indptr)), matrix.indices]
-        return replace(self, **matrices)
+    def with_redshifts(self, chances: Floats) -> Self:
+        """Of the sources that have redshifts, in the surveys whose ``chances`` are not all alike.
+
+        Cells that are free would otherwise gather the rest wherever no redshift can be had.
+        """
+        factors = self.redshift_factors(chances)[::2]
+        factors[(at_random := np.ptp(chances, axis=(1, 2, 3)) == 0)] = 1
+        kept = np.flatnonzero(at_random[self.kinds // 2] | (self.kinds % 2 == 0))
+        values, noise = self.values[kept], self.noise[kept]
+        for matrix in (values, noise):
+            owners = np.repeat(self.kinds[kept] // 2, np.diff(matrix.indptr))
+            matrix.data *= factors[owners, matrix.indices].astype(np.float32)
+        return replace(
+            self,
+            values=values,
+            noise=noise,
+            ln_scales=self.ln_scales[kept],
+            reach=self.reach * factors[:, : self.grid.size],
+            galaxies=self.galaxies * factors[:, -1],
+            sources=self.sources[kept],
+            kinds=self.kinds[kept],
+        )
 
     def outlying(self, theta: Floats) -> Floats:
         """Each row's probability of being an outlier, over some draws of θ."""
@@ -141,7 +156,7 @@ class Detections:
             onto = block_array([[None, eye_array(free)], [mapping, None]], format="csr")
             placing, expected = placing @ onto, expected @ onto
         whole = LinearLikelihood.from_weights(self.values @ placing, fixed, expected, threads)
-        ln_scale = whole.ln_scale + self.ln_scale - float(self.further[free:].sum())
+        ln_scale = whole.ln_scale + float(self.ln_scales.sum() - self.further[free:].sum())
         return replace(whole, ln_scale=ln_scale)
 
     def split(self, theta: Floats) -> tuple[Floats, Floats]:

@@ -158,4 +158,5 @@ def _flux_fields(survey: Survey) -> list[Any]:
     proposal = [centre, _LOGISTIC * fraction * (1 + fraction) / _LN10]
     read = fluxes if fluxes.counts is not None else fluxes.as_counts(sharpest=1e-3)
     ratio = np.inf if read.background_ratio is None else read.background_ratio
-    return [read.counts, read.background, ratio, -np.log10(read.counts_per_flux), *proposal]
+    log_unit = -np.log10(np.asarray(read.counts_per_flux, float))
+    return [read.counts, read.background, ratio, log_unit, *proposal]

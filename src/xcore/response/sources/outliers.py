@@ -37,7 +37,7 @@ def outlier_terms(survey: Survey, grid: CellGrid) -> Floats:
     tabulated = np.zeros((2, len(survey)), bool)
     for group in hosts.groups:
         tabulated[:, group.rows] = [[bool(group.redshifts)], [bool(group.masses)]]
-    terms *= _integral(hosts.z, tabulated[0], 1 / np.ptp(grid.z_edges))
+    terms *= _integral(hosts.z, tabulated[0], 1 / float(np.ptp(grid.z_edges)))
     if grid.with_mass:
         typical = np.exp(-0.5 * ((hosts.log_mass.value - _HOSTS[0]) / _HOSTS[1]) ** 2)
         density = (typical / (_ROOT * _HOSTS[1]) + 1 / np.ptp(grid.mass_edges)) / 2
@@ -45,7 +45,7 @@ def outlier_terms(survey: Survey, grid: CellGrid) -> Floats:
     return terms
 
 
-def _integral(measured: Measured, tabulated: Booleans, density: Floats) -> Floats:
+def _integral(measured: Measured, tabulated: Booleans, density: Floats | float) -> Floats:
     """Of each likelihood times a slowly changing ``density``."""
     exact = tabulated | (np.maximum(measured.below, measured.above) <= 1e-6)
     widths = np.where(exact, 1, _ROOT * (measured.below + measured.above) / 2)
