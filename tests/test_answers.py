@@ -208,7 +208,7 @@ def test_a_users_model_of_cells_plugs_in():
         def theta(self, parameters):
             return 10**parameters * truth
 
-    mock = xcore.simulate_surveys(scale=0.2)
+    mock = xcore.simulate_surveys(scale=0.5)
     grid = xcore.fit_xlf(mock.surveys(), ess=10).grid
     truth = (mock.truth.luminosity_function(grid) * grid.widths).ravel() + 1e-15
     fit = xcore.fit_xlf(

@@ -128,7 +128,8 @@ class _Design:
     def of(cls, population: Population, trend: bool) -> Self:
         grid, slices = population.grid, Slices.of(population.grid, population.assumptions)
         parents = np.arange(grid.size).reshape(grid.shape)[:, slices.bins].ravel()
-        (basis, penalty), terms = smooth_basis(grid), np.zeros((len(parents), 0))
+        basis, penalty = smooth_basis(grid)
+        terms: Floats = np.zeros((len(parents), 0))
         if trend:
             terms = slices.terms(slices.masses).reshape(len(parents), -1)
             penalty = block_diag(penalty, np.diag(TREND_WIDTHS**-2.0))
