@@ -26,6 +26,7 @@ nav:
       - tutorial-duty-cycles.md
       - tutorial-population.md
       - tutorial-accretion.md
+      - real-catalogues.md
       - tutorial-images.md
       - tutorial-hosts.md
   - Reference:

@@ -1,5 +1,6 @@
 """Catalogues in the forms in which archives serve them."""
 
+import re
 import runpy
 import tomllib
 from pathlib import Path
@@ -135,10 +136,22 @@ def test_muzzins_function_holds_below_its_limits():
     assert abs(offsets.mean()) < 0.1
 
 
-def test_the_fields_of_fotopoulou_agree_with_each_other_and_with_aird(public_data):
-    public = runpy.run_path(str(Path(__file__).with_name("fotopoulou.py")))
-    fit, offsets, excess = public["against_aird"](public_data, ess=100)
-    assert not fit.warnings
-    assert np.isfinite(offsets).sum() >= 25
-    assert abs(np.nanmedian(offsets)) < 0.15
-    assert max(map(abs, excess.values())) < 0.15
+def test_the_tutorials_fields_agree_with_each_other_and_with_aird(
+    public_data, tmp_path, monkeypatch
+):
+    for path in (public_data / "xlf-5to10keV").iterdir():
+        (tmp_path / path.stem).symlink_to(path)
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs" / "real-catalogues.md").read_text()
+    Path("page.py").write_text("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
+    names = runpy.run_path("page.py")
+    aird = runpy.run_path(str(Path(__file__).with_name("cosmos_bands.py")))["aird_thin"]
+    reference = aird(public_data, names["z_bins"])
+    for fit in (names["fit"], names["other"]):
+        firm = fit.density.constrained
+        offsets = np.log10(fit.density.median[firm] / reference[firm])
+        print(len(offsets), np.median(offsets), offsets.std(), np.mean(abs(offsets) < 0.15))
+        assert not fit.warnings
+        assert len(offsets) >= 25
+        assert abs(np.median(offsets)) < 0.15
+        assert all(abs(np.log10(row["fitted"] / row["expected"])) < 0.15 for row in fit.census)

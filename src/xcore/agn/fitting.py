@@ -19,7 +19,7 @@ from xcore.arrays import Floats
 from xcore.data.surveys.survey import Survey
 from xcore.errors import InputError
 from xcore.inference.executors import serial_blas, usable_cores
-from xcore.inference.model import Model, build, joined
+from xcore.inference.model import LogWeights, Model, build, joined
 from xcore.inference.sampling import sample_posterior
 from xcore.inference.seeds import stream
 from xcore.models.amplitudes import galaxy_amplitudes
@@ -173,6 +173,9 @@ def fit_cells[Kind: CellFit](
         for points in (_ABSORBED_POINTS if tilts else _POINTS)[grid.quantity]:
             response = CellResponse.of(surveys, population, rng, options, points, jobs)
             model = joined(galaxy_amplitudes((sources := response.sources).free), cells)
+            if isinstance(model, LogWeights):
+                # Galaxies trade with the nearest bins' faint AGN, so HMC learns them as one.
+                model = replace(model, blocks=(sum(model.blocks[:3]), *model.blocks[3:]))
             posterior = sample_posterior(sources.likelihood(jobs), model, rng, **how)
             theta = model.theta(posterior.draws)
             error = float(sources.error_in_widths(theta[:: 1 + len(theta) // 2000]).max())
