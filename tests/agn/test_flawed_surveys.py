@@ -87,7 +87,7 @@ def test_the_residuals_are_small_unless_an_area_is_wrong(rising):
     assert set(table["quantity"]) == {"log_flux", "z", "log_lx", "log_mass"}
     assert np.abs(table["residual"]).max() < 4
     counts = table[(table["survey"] == "medium") & (table["quantity"] == "log_flux")]
-    assert counts["observed"].sum() == pytest.approx(len(mock.catalogues[1]), rel=0.01)
+    assert counts["observed"].sum() == pytest.approx((mock.catalogues[1]["z"] > 0).sum(), rel=0.01)
     shallow = replace(mock.fields[1], exposure=mock.fields[1].exposure / 2)
     wrong = replace(mock, fields=[mock.fields[0], shallow, *mock.fields[2:]]).surveys()
     table = survey_residuals(xcore.fit_xlf(wrong, z_bins=Z_BINS, **QUICK), wrong)

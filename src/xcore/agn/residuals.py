@@ -27,8 +27,8 @@ _MOST_SOURCES = 20_000  # of one survey, evenly chosen, for its number counts
 def survey_residuals(fit: CellFit, surveys: SurveysLike) -> Table:
     """The ``observed`` and ``predicted`` sources of each survey, in bins of several quantities.
 
-    The number counts are against true flux, and hold every source. The bins of redshift, intrinsic
-    luminosity and mass hold the AGN that have redshifts. Each source is spread over its errors as
+    They are those that have redshifts. The number counts are against true flux. The bins of
+    redshift, intrinsic luminosity and mass hold only AGN. Each source is spread over its errors as
     the fit would have it. ``residual`` is in units of ``error``, the Poisson and cosmic scatter.
     """
     listed = as_surveys(surveys, fit.assumptions)
@@ -47,7 +47,8 @@ def survey_residuals(fit: CellFit, surveys: SurveysLike) -> Table:
     variances, tables = field_variances(listed, population), []
     for index, survey in enumerate(listed):
         known = theta * whole.redshift_factors(chances)[2 * index]
-        rows = whole.values[whole.kinds == 2 * index]
+        if not (rows := whole.values[whole.kinds == 2 * index]).shape[0]:
+            continue
         observed = ((1 / (rows @ known) @ rows) * known)[: grid.size]
         predicted = whole.reach[index] * known[: grid.size]
         slots = np.indices(grid.shape)[0].ravel()
@@ -57,7 +58,9 @@ def survey_residuals(fit: CellFit, surveys: SurveysLike) -> Table:
             by_z = np.histogram2d(places, slots, bins, weights=predicted)[0]
             counts = np.histogram(places, edges, weights=observed)[0]
             tables.append(_table(index, survey, name, edges, counts, by_z, variances[index]))
-        counted = _number_counts(survey, population, density, theta[grid.size + 1 + index])
+        counted = _number_counts(
+            survey, population, known[: grid.size], known[grid.size + 1 + index]
+        )
         tables.append(_table(index, survey, "log_flux", *counted, variances[index]))
     return vstack(tables)
 
@@ -90,7 +93,7 @@ def _number_counts(
     ln_prior = np.interp(trials, edges[:-1] + _FLUX_STEP / 2, np.log(per_area + 1e-30))
     if survey.agreement:
         ln_prior += np.interp(trials, *survey.agreement)
-    inside = np.flatnonzero(within_grid(survey, population))
+    inside = np.flatnonzero(within_grid(survey, population) & (survey.hosts.z.value > 0))
     rows = inside[:: 1 + len(inside) // _MOST_SOURCES]
     logs = survey.fluxes.as_counts().ln_likelihood(rows, 10**trials) + ln_prior
     chances = np.exp(logs - logs.max(axis=1, keepdims=True)) * (areas > 0) + 1e-300

@@ -23,8 +23,8 @@ _HOW_TO_READ = (
     "Luminosities are rest-frame 2–10 keV. Figure numbers are those of Georgakakis et al. (2017)."
 )
 _RESIDUALS = (
-    "The number counts hold every source, against true flux. The other panels hold the AGN that "
-    "have redshifts, with intrinsic luminosities. Each source is spread over its errors. The band "
+    "These are the sources that have redshifts. Fluxes are true ones. The other panels hold only "
+    "the AGN, with intrinsic luminosities. Each source is spread over its errors. The band "
     "is the Poisson and cosmic scatter about the prediction. Residuals that run to one side "
     "suggest a wrong area curve, band or column."
 )

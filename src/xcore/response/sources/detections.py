@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.sparse import block_array, csr_array, diags_array, eye_array, hstack
+from scipy.sparse import block_array, csr_array, eye_array
 
 from xcore.arrays import Floats, Integers
 from xcore.data.surveys.survey import Survey
@@ -60,11 +60,15 @@ class Detections:
         grid, size = population.grid, population.grid.size
         outliers = np.concatenate([outlier_terms(survey, grid) for survey in surveys])[rows.sources]
         scales = np.maximum(rows.scales, outliers)
-        rescaling = diags_array((rows.scales / scales).astype(np.float32))
-        column = csr_array((outliers / scales).astype(np.float32)[:, None])
+        factors = np.repeat((rows.scales / scales).astype(np.float32), np.diff(rows.starts))
+        firsts, shape = rows.starts[:-1], (len(scales), rows.shape[1] + 1)
+        columns = np.insert(rows.columns + (rows.columns >= size), firsts, size)
+        starts = rows.starts + np.arange(len(scales) + 1, dtype=np.intc)
         values, noise = (
-            hstack([(scaled := rescaling @ matrix)[:, :size], own, scaled[:, size:]], "csr")
-            for matrix, own in ((rows.means(), column), (rows.noise(), 0 * column))
+            csr_array(
+                (np.insert(matrix.data * factors, firsts, own), columns.copy(), starts), shape
+            )
+            for matrix, own in ((rows.means(), outliers / scales), (rows.noise(), 0))
         )
         kinds = np.concatenate([2 * i + np.isnan(s.hosts.z.value) for i, s in enumerate(surveys)])
         return cls(
