@@ -110,7 +110,11 @@ def numpyro_on_population(fit, galaxies, seed=0, warm_up=500, draws=500):
 
     surface, cells = fit.surface, Cells.of(galaxies, fit.by, 200)
     weights = scaled_weights(rate_apertures(galaxies).ln_weights(surface.log_scales))
-    blocks = [(cell, rows[i : i + 64]) for cell, rows in enumerate(cells.members) for i in range(0, len(rows), 64)]
+    blocks = [
+        (cell, rows[i : i + 64])
+        for cell, rows in enumerate(cells.members)
+        for i in range(0, len(rows), 64)
+    ]
     packed = np.ones((len(blocks), 64, weights.shape[1]), np.float32)
     for block, (_, rows) in zip(packed, blocks, strict=True):
         block[: len(rows)] = weights[rows]

@@ -55,5 +55,7 @@ def test_population_against_numpyro(benchmark, report, count):
 def test_population_command(command, report, numpyro_seconds, tmp_path, count):
     for name, table in zip(("soft", "hard"), sky(humped, count, 0, crowded=False), strict=True):
         table.write(tmp_path / f"{name}.fits")
-    seconds = command("population", "soft.fits", "hard.fits", "--by", "kind", "--no-report", "--out", "o")
+    seconds = command(
+        "population", "soft.fits", "hard.fits", "--by", "kind", "--no-report", "--out", "o"
+    )
     report("in NumPyro's bins", seconds / numpyro_seconds)

@@ -137,7 +137,9 @@ def report(count=40_000, repeats=3):
                 shares.append(fits[2].obscured_fraction().median - share)
             cells = (
                 f"{label} {middle.mean():+.2f} ({np.mean(high - low):.2f}, {np.sum(low * high < 0)})"
-                for label, (low, middle, high) in zip(("soft", "hard", "both"), np.transpose(found, (1, 2, 0)), strict=True)
+                for label, (low, middle, high) in zip(
+                    ("soft", "hard", "both"), np.transpose(found, (1, 2, 0)), strict=True
+                )
             )
             print(f"z = {z}, {name}: {'; '.join(cells)}; share {np.round(shares, 2)}", flush=True)
 

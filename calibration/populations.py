@@ -142,7 +142,10 @@ def report_widths(count=100_000):
         for estimate in fit.duty_cycle(*places), fit.growth_rate(*places):
             theirs = np.log(binned[f"{estimate.name}_95"] / binned[f"{estimate.name}_05"])
             ratio = np.median(np.log(estimate.band[2] / estimate.band[0]) / theirs)
-            print(f"{truth.__name__}, {estimate.name}: {ratio:.2f} as wide, in {len(binned)} bins", flush=True)
+            print(
+                f"{truth.__name__}, {estimate.name}: {ratio:.2f} as wide, in {len(binned)} bins",
+                flush=True,
+            )
 
 
 def report_effects(count=20_000, repeats=20):

@@ -94,7 +94,7 @@ def report_scales():
     for scale in 0.97, 1.03:
         for error in 0, 0.02:
             galaxies = xcore.read_galaxies(nearby(0, scale), background_err=error)
-            found = pulls(xcore.fit_sequence(galaxies, check=False).relation).round(1)
+            found = pulls(xcore.fit_sequence(galaxies, check=False).unchecked().relation).round(1)
             print(
                 f"A map × {scale}, background_err = {error}: a, b, c off by {found} σ", flush=True
             )
@@ -119,17 +119,25 @@ def report_images(repeats=6, count=10_000):
 
 def report_sequences(repeats=3, count=20_000):
     """On crowded and on empty images: a, b and c in σ and their errors, and the peak of one bin."""
-    for telescope, z_range in ("erosita", (0.01, 0.12)), ("xmm", (0.05, 0.5)), ("chandra", (0.1, 1.5)):
+    for telescope, z_range in (
+        ("erosita", (0.01, 0.12)),
+        ("xmm", (0.01, 0.15)),
+        ("chandra", (0.05, 0.6)),
+    ):
         for crowded in False, True:
             found, errors, peaks = [], [], []
             for seed in range(repeats):
                 table = crowded_galaxies(telescope, count, seed, crowded=crowded, z_range=z_range)
-                relation = xcore.fit_sequence(table, check=False).relation
+                relation = xcore.fit_sequence(table, check=False).unchecked().relation
                 found.append(pulls(relation))
                 errors.append(relation.errors)
-                table = table[(table["z"] > 0.65 * z_range[1]) & (np.abs(table["log_mass"] - 10.5) < 0.25)]
+                table = table[
+                    (table["z"] > 0.65 * z_range[1]) & (np.abs(table["log_mass"] - 10.5) < 0.25)
+                ]
                 peak = xcore.fit_distribution(table).peak()
-                peaks.append((peak.log_lx - np.median(table["true_log_lx"]), peak.err_lo + peak.err_hi))
+                peaks.append(
+                    (peak.log_lx - np.median(table["true_log_lx"]), peak.err_lo + peak.err_hi)
+                )
             print(
                 f"{telescope}, {crowded = }: {np.round(found, 1).tolist()} σ of "
                 f"{np.mean(errors, axis=0).round(3)}; peaks {np.round(peaks, 2).tolist()}",

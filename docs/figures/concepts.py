@@ -28,7 +28,9 @@ weights.legend(frameon=False, fontsize=8, loc="center left")
 x = np.arange(40, 44.1, 0.05)
 low, middle, high = fit.band(x)
 population.fill_between(x, low, high, color=style.BLUE, alpha=0.35, lw=0, label="fit, 90 %")
-population.hist(table["true_log_lx"], x[::4], density=True, histtype="step", color="k", label="truth")
+population.hist(
+    table["true_log_lx"], x[::4], density=True, histtype="step", color="k", label="truth"
+)
 population.set(xlabel=style.LOG_LX, ylabel="galaxies per dex", yscale="log", title="3. Population")
 population.legend(frameon=False, fontsize=8)
 figure.savefig(Path(__file__).with_suffix(".png"), dpi=110)

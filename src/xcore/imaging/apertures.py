@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xcore.arrays import Booleans, Floats, Integers
-from xcore.errors import InputError
 from xcore.data.samples import blanks
+from xcore.errors import InputError
 from xcore.imaging.maps import Maps
 from xcore.imaging.psf import EXCLUSION, MAX_RADIUS
 from xcore.inference.executors import local_threads, run_jobs

@@ -31,7 +31,12 @@ def flagged_rows(table: Columns, *, with_near: bool) -> tuple[Booleans | None, b
 
 
 def sky_columns(
-    table: Columns, counts: Counts, skip: Booleans | None, with_near: bool, ecf: float | None, eef: float | None
+    table: Columns,
+    counts: Counts,
+    skip: Booleans | None,
+    with_near: bool,
+    ecf: float | None,
+    eef: float | None,
 ) -> dict[str, Floats]:
     """Those that the table has, of:
 

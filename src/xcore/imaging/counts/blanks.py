@@ -141,7 +141,7 @@ class Places(NamedTuple):
 def blank_columns(
     found: dict[str, np.ndarray], distance: Floats, profile: Profile
 ) -> dict[str, np.ndarray]:
-    """The table's columns, from what `measure_copies` found. 
+    """The table's columns, from what `measure_copies` found.
 
     A flagged blank is empty, unless it is only ``near`` another source.
     """
