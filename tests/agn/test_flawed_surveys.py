@@ -136,6 +136,16 @@ def test_a_deep_field_with_only_its_area_is_refused_or_cut(mock):
     assert_right(fit.density, mock.truth.luminosity_function(fit.bins), 10)
 
 
+def test_a_shallow_survey_with_only_its_area_has_the_errors_of_its_counts():
+    field = replace(FIELDS[3], area=10_000)
+    mock = simulate_surveys(fields=[field])
+    survey = xcore.read_survey(mock.catalogues[0], band=field.band, total_area=field.area)
+    fit = xcore.fit_xlf(survey, z_bins=[0, 0.1, 0.5, 1, 6], **QUICK)
+    covered, _, pulls = LONG["scores"](fit.density, mock.truth.luminosity_function(fit.bins))
+    assert len(pulls) >= 10
+    assert covered.mean() >= 0.8
+
+
 def test_shared_sky_counts_once(mock):
     twice = flaws.with_overlap(mock).surveys()
     once = as_surveys(twice)

@@ -62,7 +62,7 @@ class _Hosts:
         """Those under which the right share of the ``detections`` lack a redshift."""
         faint, factor = case[:2] if self.faint is None else (self.faint, case[2])
         floor, x = (1 - faint) * self.missing, factor * self.faintness
-        if not 0 < faint * self.missing < 1:
+        if not (faint > 0 and 0 < self.missing < 1):
             return np.full(x.shape, self.missing)
         axis = 1 if x.shape[1] == 1 else 2
         steps, counts = np.rint(10 * (x - x.min())), detections.sum(axis=axis)

@@ -81,9 +81,11 @@ class Smooth:
             lost -= np.average(lost, 1, detections, keepdims=True)
             lost = design.mean(np.average(lost, 0, detections + 1e-200), totals)
             gains *= np.exp(_UNMODELLED * rng.standard_normal((DRAWS, 1)) * lost)
+        shares = design.by_cell(detections) / design.by_cell(detections).sum(axis=0)
+        for survey, share in zip(surveys, shares, strict=True):
+            gains *= 1 + share * _area_excess(survey, population, rng)
         if clustered:
             excess = _excess(surveys, population, rng)
-            shares = design.by_cell(detections) / design.by_cell(detections).sum(axis=0)
             shares = shares.reshape(len(surveys), grid.shape[0], -1).swapaxes(0, 1)
             gains *= 1 + (excess.transpose(2, 0, 1) @ shares).swapaxes(0, 1).reshape(DRAWS, -1)
             if design.terms.size:
@@ -195,6 +197,16 @@ def field_variances(surveys: list[Survey], population: Population) -> Floats:
     return cosmic_variance(
         np.array(areas), population.grid.z_edges, population.assumptions.cosmology
     )
+
+
+def _area_excess(survey: Survey, population: Population, rng: np.random.Generator) -> Floats:
+    """Draws of the fractional error of each cell's reach, from that of an inferred area curve."""
+    if (curve := survey.area_curve).errors is None:
+        return np.zeros(1)
+    raised = replace(survey, area_curve=replace(curve, area=curve.area * np.exp(curve.errors)))
+    usual, higher = population.expected([survey, raised])[0] + 1e-200
+    units = rng.standard_normal((DRAWS // 2, 1))
+    return np.expm1(np.vstack([units, -units]) * np.log(higher / usual).clip(0, 1))
 
 
 def _excess(surveys: list[Survey], population: Population, rng: np.random.Generator) -> Floats:

@@ -29,12 +29,14 @@ class AreaCurve(Result):
     """``area`` (deg²) against rising ``log_flux`` (erg/cm²/s). Call it with log fluxes.
 
     It is linear in log flux between nodes, zero below the first and held beyond the last.
-    ``unit_given`` is false if its table did not say that the areas are in deg².
+    ``unit_given`` is false if its table did not say that the areas are in deg². A curve
+    that was inferred from its own sources has the standard ``errors`` of ln area.
     """
 
     log_flux: Floats
     area: Floats
     unit_given: bool = True
+    errors: Floats | None = None
 
     def __call__(self, log_flux: ArrayLike) -> Floats:
         return np.interp(np.asarray(log_flux), self.log_flux, self.area, left=0.0)

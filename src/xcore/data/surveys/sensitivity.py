@@ -12,9 +12,11 @@ from xcore.errors import InputError
 from xcore.physics.spectrum import Spectrum
 
 _FEWEST_COMPLETE = 20  # sources that fix the Euclidean normalisation, to 22 %
+_SLOPE_WORTH = 100  # sources, of the prior on the counts' slope: 1.5 ± 0.15
+_BEND = 0.3  # by which the slope may differ below the complete flux, as it does in mocks
 _NARROWEST = 0.02  # fractional error that the convolution's grid resolves
 _TRIAL, _LEVELS = 0.005, (np.arange(8) + 0.5) / 8  # dex of that grid; quantiles of the errors
-_EUCLIDEAN = 3e-14  # erg/cm²/s at 0.5–2 keV; the counts flatten below it
+_EUCLIDEAN = 3e-13  # erg/cm²/s at 0.5–2 keV; below it, the counts' bend can cost 0.2 dex
 _DEEPEST = 0.2  # share of a field that is sensitive to most fluxes
 _DETECTED = (3.5, 0.2)  # σ that nine tenths of a catalogue's sources exceed, and how surely
 _BACKGROUND_WIDTH, _GAIN_SCATTER = 1.0, 0.5  # in ln: of the prior, and among a field's sources
@@ -28,11 +30,12 @@ def is_euclidean(fluxes: Fluxes, spectrum: Spectrum) -> bool:
 def euclidean_area_curve(
     fluxes: Fluxes, total_area: float, complete_above: float | None = None
 ) -> AreaCurve:
-    """The ratio of the observed number counts to dN/df ∝ f^−2.5 (G17 section 2.2).
+    """The ratio of the observed number counts to a power law near f^−2.5 (G17 section 2.2).
 
     The survey is taken to detect every source brighter than ``complete_above`` (erg/cm²/s; by
     default the brightest tenth) within ``total_area`` (deg²). Each source's flux distribution
-    carries the Euclidean prior, which removes the Eddington bias.
+    carries the law as its prior, which removes the Eddington bias. The brightest sources set the
+    law's level, and move its slope from Euclid's. The curve has the ``errors`` of both.
     """
     from scipy.optimize import isotonic_regression
 
@@ -45,7 +48,10 @@ def euclidean_area_curve(
             "complete_above, or an area_curve."
         )
     log_flux = np.arange(np.log10(fluxes.flux.min() / 5), np.log10(fluxes.flux.max() * 3), 0.02)
-    euclidean = 10 ** (-1.5 * (log_flux - log_flux[0]))
+    excesses = np.log(fluxes.flux[fluxes.flux >= complete_above] / complete_above)
+    count = len(excesses) + _SLOPE_WORTH
+    slope = count / (excesses.sum() + _SLOPE_WORTH / 1.5)
+    euclidean = 10 ** (-slope * (log_flux - log_flux[0]))
     observed = np.zeros_like(log_flux)
     for start in range(0, len(fluxes.flux), 2048):
         ln_likelihood = fluxes.ln_likelihood(slice(start, start + 2048), 10**log_flux)
@@ -56,7 +62,9 @@ def euclidean_area_curve(
     level = observed[complete].sum() * (1 - euclidean[1]) / euclidean[complete][0]
     rising = isotonic_regression((observed / euclidean)[~complete], weights=euclidean[~complete]).x
     fraction = np.append(np.minimum(rising / level, 1.0), np.ones(complete.sum()))
-    return AreaCurve(log_flux, total_area * fraction)
+    below = np.log(complete_above) - np.log(10) * log_flux
+    errors = np.sqrt(1 / len(excesses) + (slope**2 / count + _BEND**2) * below**2) * ~complete
+    return AreaCurve(log_flux, total_area * fraction, errors=errors)
 
 
 def selection_curve(

@@ -62,16 +62,24 @@ def _entry(
     for flag in (n for n in table.names if re.search(r"(z|redshift).*flag|flag.*redsh", n.lower())):
         yield f"# blank = {{ z = {_quoted(f'`{flag}` < 0')} }}  # if that marks no redshift"
     yield "[survey.columns]"
+    fluxes = found.pop("flux")
+    if unsure := not fluxes or (len(fluxes) > 1 and fluxes[0].lower() != "flux"):
+        yield "# Choose the flux of the band." if fluxes else '# flux = "NAME"'
+    for name in fluxes[: 8 if unsure else 1]:
+        for line in _naming(table, "log_flux" if _is_log(table, name) else "flux", [name]):
+            yield "# " * unsure + line
     for ours, names in found.items():
-        if not names:
-            yield from [f'# {ours} = "NAME"'] * (ours in {"flux", "log_mass"})
-            continue
-        others = f"  # or {', '.join(names[1:6])}" * (len(names) > 1)
-        ours = f"log_{ours}" if ours == "flux" and _is_log(table, names[0]) else ours
-        yield f"{ours} = {_quoted(names[0])}{others}"
-        errors = [n for n in table.names if n != names[0] and _stem(n) == _stem(names[0])]
-        if errors and ours in {"flux", "z", "z_phot", "log_mass"}:
-            yield f"{ours}_err = {_quoted(errors[0])}"
+        yield from (
+            _naming(table, ours, names) if names else [f'# {ours} = "NAME"'] * (ours == "log_mass")
+        )
+
+
+def _naming(table: Columns, ours: str, names: list[str]) -> Iterator[str]:
+    """The lines for the first of some columns, and for its error."""
+    yield f"{ours} = {_quoted(names[0])}" + f"  # or {', '.join(names[1:6])}" * (len(names) > 1)
+    errors = [name for name in table.names if name != names[0] and _stem(name) == _stem(names[0])]
+    if errors and ours in {"flux", "z", "z_phot", "log_mass"}:
+        yield f"{ours}_err = {_quoted(errors[0])}"
 
 
 def _candidates(table: Columns, ours: str) -> list[str]:
@@ -98,8 +106,7 @@ def _flux_keys(table: Columns, name: str) -> Iterator[str]:
     if not (log or table.unit(name)) and np.nanmax(values, initial=0) > PLAUSIBLE_FLUX[1]:
         yield "# scale = { flux = 1e-14 }  # the fluxes are not in erg/cm²/s; give their unit"
     if not (values > (least := -30 if log else 0)).all():
-        column = name if name.isidentifier() else f"`{name}`"
-        yield f"where = {_quoted(f'{column} > {least}')}  # skips what this band did not detect"
+        yield f'where = "{"log_" * log}flux > {least}"  # skips what this band did not detect'
 
 
 def _is_log(table: Columns, name: str) -> bool:
