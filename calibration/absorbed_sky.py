@@ -136,7 +136,7 @@ def report(count=40_000, repeats=3):
                 found.append([np.log10(fit.duty_cycle().band / duty) for fit in fits])
                 shares.append(fits[2].obscured_fraction().median - share)
             cells = (
-                f"{label} {middle.mean():+.2f} ({np.mean(high - low):.2f}, {np.sum(low * high < 0)})"
+                f"{label} {middle.mean():+.2f} ({np.mean(high - low):.2f}, {sum(low * high < 0)})"
                 for label, (low, middle, high) in zip(
                     ("soft", "hard", "both"), np.transpose(found, (1, 2, 0)), strict=True
                 )

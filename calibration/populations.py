@@ -62,7 +62,7 @@ def published(log_mass, z):
 
 
 def sky(truth, count, seed, ratio=1.8, *, crowded=True):
-    """Soft and hard tables. A ``kind`` of galaxy is ``ratio`` times as active; a ``group`` is not."""
+    """Soft and hard tables. A ``kind`` is ``ratio`` times as active; a ``group`` is not."""
     rng = np.random.default_rng([seed, count, 18])
     table = xcore.simulate_galaxies(count, seed=seed, mass_range=(9, 11.5), z_range=(0.2, 3.5))
     table = table["field", "z", "log_mass", "exposure", "background", "eef"]
@@ -109,8 +109,8 @@ def scores(fit, truth):
 def summary(bands):
     low, middle, high = np.hstack(bands)
     return (
-        f"{np.mean((low < 0) & (high > 0)):.0%} of {len(low)} cover, bias {np.mean(middle):+.3f} dex, "
-        f"{np.median(high - low):.2f} dex wide"
+        f"{np.mean((low < 0) & (high > 0)):.0%} of {len(low)} cover, "
+        f"bias {np.mean(middle):+.3f} dex, {np.median(high - low):.2f} dex wide"
     )
 
 
@@ -122,8 +122,8 @@ def report_coverage(count=100_000, repeats=2):
             fit = xcore.fit_population(tables, by=["kind", "group"], seed=seed)
             ratios = fit.effects()[1::2]["ratio_05", "ratio_50", "ratio_95"].as_array().tolist()
             print(
-                f"  {time.process_time() - start:.0f} s, {fit.diagnostics}, p = {fit.check.p_value:.2f};"
-                f" 1.8 and 1 come back as {np.round(ratios, 2).tolist()}",
+                f"  {time.process_time() - start:.0f} s, {fit.diagnostics}, "
+                f"p = {fit.check.p_value:.2f}; 1.8 and 1 give {np.round(ratios, 2).tolist()}",
                 flush=True,
             )
             found.append(scores(fit, truth))

@@ -71,8 +71,9 @@ def random_on_stamps(fields, seed, each=50):
 def verdicts(table):
     rates, result = xcore.fit_rates(table), xcore.stack(table)
     return (
-        f"{rates.n_galaxies} positions: duty cycle {rates.duty_cycle().status}, under {rates.duty_limit():.1%};"
-        f" peak {xcore.fit_distribution(table).peak().status}; stack {result['sigmas']:.1f} σ"
+        f"{rates.n_galaxies} positions: duty cycle {rates.duty_cycle().status}, "
+        f"under {rates.duty_limit():.1%}; peak {xcore.fit_distribution(table).peak().status}; "
+        f"stack {result['sigmas']:.1f} σ"
     )
 
 

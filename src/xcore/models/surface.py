@@ -2,7 +2,7 @@
 
 A galaxy's ln odds of each component, against all the fainter ones, are a sum of terms. Each is a
 coefficient, times a function of the galaxy, times a function of λ and N_H. The functions are the
-eigenfunctions of a smoothing spline, and a coefficient's prior narrows as its function wiggles more.
+eigenfunctions of a smoothing spline, and a coefficient's prior is narrower for a wigglier one.
 """
 
 from dataclasses import dataclass
@@ -64,7 +64,7 @@ class Surface:
     mass_range, z_range
         Over which it may bend. It goes on straight for a little beyond them, and is then held.
     effects
-        For each further function of a galaxy, whether it is a class or a trend, and not a curvature.
+        For each further function of a galaxy, whether it is a class or trend, and not a curvature.
     tilting
         Where two bands measure N_H, the factor on its prior's uncertainty; otherwise 0.
     """

@@ -237,7 +237,7 @@ class PopulationFit(SurfaceFit):
         )
 
     def effects(self) -> Table:
-        """Each class's duty cycle over the commonest's at the same mass and redshift: ``effects.ecsv``.
+        """Each class's duty cycle over the commonest's at the same mass and redshift.
 
         For a column of numbers, the levels are its median and its 16th and 84th percentiles.
         """

@@ -67,7 +67,7 @@ class Sources:
         return float(np.nanquantile(rates, 0.999))
 
     def covering(self, galaxies: Galaxies) -> Booleans:
-        """Which galaxies lie among a survey's sources: within twice their usual spacing of three."""
+        """Which galaxies lie among a survey's sources: within two usual spacings of three."""
         covered = np.zeros(len(galaxies), bool)
         if "ra" not in galaxies or "dec" not in galaxies:
             return covered

@@ -78,7 +78,7 @@ def effects(fit: SurfaceFit) -> Table:
 
 def landmarks(fit: SurfaceFit) -> tuple[Floats, Floats]:
     """Up to five round masses and redshifts that span the data."""
-    masses = np.arange(*np.ceil(np.multiply(fit.surface.mass_range, 2) + [-0.1, 0.1]) / 2, 0.5)
+    masses = np.arange(*np.ceil(2 * np.add(fit.surface.mass_range, [-0.05, 0.05])) / 2, 0.5)
     inside = (fit.surface.z_range[0] <= _REDSHIFTS) & (fit.surface.z_range[1] >= _REDSHIFTS)
     redshifts = _REDSHIFTS[inside] if inside.any() else np.mean(fit.surface.z_range, keepdims=True)
     return masses[-5:], redshifts[

@@ -166,5 +166,6 @@ def _say_results(fit: Any, effects: Any) -> None:
         ratio = f"{row['ratio_50']:.2f} ({row['ratio_05']:.2f}–{row['ratio_95']:.2f})"
         verdict = "" if row["status"] == "measured" else f" This is {row['status']}."
         say(
-            f"{row['column']} = {row['level']} is {ratio} times as often active as {reference}.{verdict}"
+            f"{row['column']} = {row['level']} is {ratio} times as often active "
+            f"as {reference}.{verdict}"
         )

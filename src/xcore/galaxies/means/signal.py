@@ -49,8 +49,8 @@ class Signal:
     floor
         The chance that one interloper alone gives the excess.
     capped
-        With interlopers: the excess with each aperture's counts capped, and its error. S is at least
-        that, so one bright source of doubtful origin cannot hide many faint ones.
+        With interlopers: the excess with each aperture's counts capped, and its error. S is at
+        least that, so one bright source of doubtful origin cannot hide many faint ones.
     """
 
     total: float

@@ -51,8 +51,8 @@ def add_population(
     report.heading("Checks, sample and assumptions")
     if fit.check:
         caption = (
-            f"The galaxies' counts against replicas from the fit: p = {fit.check.p_value:.2f}, where "
-            "0.02 is the least possible."
+            f"The galaxies' counts against replicas from the fit: p = {fit.check.p_value:.2f}, "
+            "where 0.02 is the least possible."
         )
         report.figure("predictive_check", predictive_check(fit.check), caption)
     facts = {"data": repr(fit).strip("<>"), **left_out_facts(fit.left_out), **fit.assumptions}

@@ -57,7 +57,7 @@ def clear_states(sky: Sky, counts: Floats, mean: Floats, faintest: Floats) -> Bo
 
 def _ratios(sky: Sky, hard: Booleans, lit: Lit) -> tuple[Integers, Booleans, Floats, Floats]:
     """The apertures that may hold a clear interloper, and which of them a bright one. Then, over
-    the `Sky`'s chance that they do: that of their counts without it, and with one of each colour."""
+    the `Sky`'s chance that they do: that of their counts without it, and with each colour."""
     groups = np.column_stack([~hard, hard]).astype(float)
     counts, mean, excess, faintest = (each @ groups for each in lit[:4])
     spread = (lit.faintest**2 / sky.shapes) @ groups
