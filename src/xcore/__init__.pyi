@@ -72,6 +72,7 @@ from .sed.model import SedModel as SedModel
 from .sed.result import SedFit as SedFit
 from .simulate.agn import simulate_surveys as simulate_surveys
 from .simulate.galaxies import simulate_galaxies as simulate_galaxies
+from .simulate.mergers import simulate_mergers as simulate_mergers
 
 __version__: str
 instruction_set: str

@@ -2,6 +2,7 @@
 
 from xcore.cli import options
 from xcore.cli.commands.agn import demo_accretion
+from xcore.cli.commands.population import demo_population
 from xcore.cli.console import progress_bar, say
 from xcore.cli.folder import Given, claimed, with_given
 
@@ -16,7 +17,7 @@ def demo(
     pdf: options.WantPdf = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Simulate a galaxy survey like A17's and AGN surveys like G17's, and analyse both."""
+    """Simulate and analyse a survey like A17's, AGN like G17's, and a population with mergers."""
     from xcore.cli.commands import fit_runs
     from xcore.data.galaxies import read_galaxies
     from xcore.io.files import write_table
@@ -37,4 +38,6 @@ def demo(
         truth = ", ".join(f"{name} = {MAIN_SEQUENCE_A17[name]}" for name in "abc")
         say(f"The injected truth: {truth}, scatter = {scatter}\n")
         demo_accretion(given, folder, "simulated_agn")
+        say("")
+        demo_population(given, folder, "simulated_mergers")
     say(f"Results are in {out / 'report.html' if report else out}")

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,6 +11,9 @@ from xcore.cli import options
 from xcore.cli.console import say, show_table
 from xcore.cli.folder import Given, claimed, resumed, with_given
 from xcore.errors import InputError
+
+if TYPE_CHECKING:
+    from xcore.io.outputs.folder import OutputFolder
 
 
 @with_given
@@ -69,12 +72,10 @@ def population(
     from xcore.data.selection import select_galaxies
     from xcore.data.surveys.config import survey_files
     from xcore.io.files import write_table
-    from xcore.io.latex import write_tables
     from xcore.physics.accretion import AccretionRate
     from xcore.physics.cosmology import Cosmology
     from xcore.physics.host_emission import HostEmission
     from xcore.population.fitting import fit_population
-    from xcore.population.tables import cosmic_totals
     from xcore.response.counts.observed import sky_statement
 
     if not table and (not surveys or per_galaxy or shifted):
@@ -102,22 +103,11 @@ def population(
         fit = resumed(
             folder, "population", partial(fit_population, galaxies, surveys, by=by or (), **how)
         )
-        tables = {"population": fit.to_table(), "effects": fit.effects()}
-        tables |= cosmic_totals(fit, assumptions.psi)
-        tables |= {"predictive_check": fit.check.to_table()} if fit.check else {}
-        write_tables(tables, folder.stage)
-        fit.write(folder.stage / "population.fits")
+        effects = _write(fit, galaxies, given, folder.stage, published)
         if per_galaxy and galaxies:
             write_table(fit.per_galaxy(galaxies), folder.stage / "per_galaxy.ecsv")
-        if report:
-            from xcore.reports.page import Report
-            from xcore.reports.population.report import add_population
-
-            page = Report(folder.stage, "Accretion across the galaxy population", pdf=pdf)
-            add_population(page, fit, tables, galaxies, published)
-            page.write()
     galaxy.say_sample(fit.n_galaxies, "all", fit.left_out)
-    _say_results(fit, tables["effects"])
+    _say_results(fit, effects)
     say(fit.assumptions.absorption.statement())
     if galaxies:
         say(sky_statement(galaxies))
@@ -126,6 +116,40 @@ def population(
     for problem in fit.problems:
         say(f"NOT A MEASUREMENT: {problem}.")
     say(f"Results are in {out / 'report.html' if report else out}")
+
+
+def demo_population(given: Given, folder: OutputFolder, within: str) -> None:
+    """Simulate galaxies whose mergers are twice as often active, and analyse them."""
+    from xcore.data.galaxies import read_galaxies
+    from xcore.population.fitting import fit_population
+    from xcore.simulate.mergers import simulate_mergers
+
+    galaxies = read_galaxies(simulate_mergers(15_000, seed=given["seed"]))
+    how: dict[str, Any] = {"by": ["kind"], "seed": given["seed"], "jobs": given["jobs"]}
+    fit = resumed(folder, "population", partial(fit_population, galaxies, **how))
+    (folder.stage / within).mkdir()
+    say(f"Simulated {len(galaxies):,} galaxies, whose mergers are twice as often active.")
+    _say_results(fit, _write(fit, galaxies, given, folder.stage / within))
+
+
+def _write(fit: Any, galaxies: Any, given: Given, path: Path, published: Any = None) -> Any:
+    """Write the tables, draws and report. Returns the table of effects."""
+    from xcore.io.latex import write_tables
+    from xcore.population.tables import cosmic_totals
+
+    tables = {"population": fit.to_table(), "effects": fit.effects()}
+    tables |= cosmic_totals(fit, fit.assumptions.psi)
+    tables |= {"predictive_check": fit.check.to_table()} if fit.check else {}
+    write_tables(tables, path)
+    fit.write(path / "population.fits")
+    if given["report"]:
+        from xcore.reports.page import Report
+        from xcore.reports.population.report import add_population
+
+        page = Report(path, "Accretion across the galaxy population", pdf=given["pdf"])
+        add_population(page, fit, tables, galaxies, published)
+        page.write()
+    return tables["effects"]
 
 
 def _published(path: Path) -> Any:
