@@ -148,7 +148,7 @@ class Estimate(NDArrayOperatorsMixin, Result):
 
     def __setitem__(self, key: Any, values: ArrayLike) -> None:
         self.draws[key] = values
-        vars(self).pop("band", None)
+        self.__dict__.pop("band", None)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.draws)

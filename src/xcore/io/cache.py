@@ -99,5 +99,5 @@ class Pieces:
                     return {name: kept[name] for name in kept["names"].tolist()}
         arrays = compute(part)
         with replacing(path) as scratch:
-            np.savez(scratch, names=np.array(list(arrays), str), **arrays)  # type: ignore[arg-type]
+            np.savez(scratch, names=np.array(list(arrays), str), **arrays)
         return arrays

@@ -13,7 +13,7 @@ from xcore.errors import InputError
 from xcore.inference.priors import Prior
 from xcore.physics.relations import Relation
 
-Rows = slice | Integers
+type Rows = slice | Integers
 _NUDGE = 1e-4
 
 

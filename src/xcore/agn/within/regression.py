@@ -151,7 +151,7 @@ def smooth_basis(fine: CellGrid) -> tuple[Any, Floats]:
 
     orders = [(2, 0), (0, 2), (1, 1), (1, 0), (0, 1), (0, 0)]
     sizes = (*_BENDS, _STEEPEST, _STEEPEST, 100.0)
-    return basis, sum(differences(*o, dex) for o, dex in zip(orders, sizes, strict=True))  # type: ignore[return-value]
+    return basis, sum(differences(*o, dex) for o, dex in zip(orders, sizes, strict=True))
 
 
 def _hats(x: Floats, spacing: float) -> Floats:
