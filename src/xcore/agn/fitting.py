@@ -116,7 +116,8 @@ class CellResponse:
             relative, factors = shapes.relative, shapes.uncertainty(reach, rng)
         within = (nesting.over_cell > 0) * (reach * relative + 1e-200)
         factors = factors * within.sum(axis=1) / (within @ smooth.gains.T).T
-        merged = smooth.sources.merged(grid, nesting.parents, relative)
+        merged = smooth.sources.without_remote_outliers(smooth.columns)
+        merged = merged.merged(grid, nesting.parents, relative)
         return cls(merged, smooth, nesting, relative, factors)
 
     def within(self, density: Floats) -> dict[str, Any]:

@@ -116,6 +116,11 @@ class Regression:
         return Gaussian(start, mode.curvature)
 
 
+def amplitudes(coefficients: Floats) -> Floats:
+    """Those that the first coefficients of a `Regression` stand for."""
+    return np.exp(_AMPLITUDES[0] + coefficients)
+
+
 def rough_start(sources: Detections, basis: Any) -> Floats:
     """Coefficients of a `smooth_basis` that give about as many sources as there are."""
     guess = np.log(rough_weights(sources.grid) / sources.widths)

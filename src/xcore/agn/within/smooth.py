@@ -13,7 +13,14 @@ from scipy.linalg import block_diag
 
 from xcore.agn.within.masses import TREND_WIDTHS, Slices, sliced
 from xcore.agn.within.redshifts import weigh_cases
-from xcore.agn.within.regression import DRAWS, Gaussian, Regression, rough_start, smooth_basis
+from xcore.agn.within.regression import (
+    DRAWS,
+    Gaussian,
+    Regression,
+    amplitudes,
+    rough_start,
+    smooth_basis,
+)
 from xcore.arrays import Floats, Integers
 from xcore.data.surveys.survey import Survey
 from xcore.inference.posterior import resample
@@ -54,6 +61,13 @@ class Smooth:
     without_redshift: Floats | None
     trends: Floats | None
     gains: Floats
+
+    @property
+    def columns(self) -> Floats:
+        """The best surface and amplitudes, as factors on the columns of ``sources``."""
+        sources, best = self.sources, self.whole.mean
+        cells = np.exp((self.basis @ best[sources.free :]).clip(-60, 20)) * sources.widths
+        return sources.by_column(np.append(amplitudes(best[: sources.free]), cells)[None])[0]
 
     @classmethod
     def fit(

@@ -14,6 +14,7 @@ from xcore.response.sources.expected import Population
 from xcore.response.sources.integrals import integrate
 from xcore.response.sources.outliers import OUTLIER_SHARE, outlier_terms
 
+_REMOTE = 0.05  # chance of being an outlier
 _AUDITED = 2048  # sources, evenly chosen, on which the integrals' error is measured
 
 
@@ -45,6 +46,7 @@ class Detections:
     free: int
     sources: Integers
     kinds: Integers
+    outlier_share: float = OUTLIER_SHARE
 
     @classmethod
     def of(
@@ -85,7 +87,7 @@ class Detections:
     @property
     def further(self) -> Floats:
         """The outliers and each survey's galaxies that are expected at an amplitude of 1."""
-        return np.append(OUTLIER_SHARE * len(self.sources), self.galaxies)
+        return np.append(self.outlier_share * len(self.sources), self.galaxies)
 
     def redshift_factors(self, chances: Floats) -> Floats:
         """As [kind, column], from the ``chances`` [survey, *grid.shape] of lacking a redshift.
@@ -121,6 +123,19 @@ class Detections:
             sources=self.sources[kept],
             kinds=self.kinds[kept],
         )
+
+    def without_remote_outliers(self, columns: Floats) -> Self:
+        """With no outlier term in the rows that these factors on the ``columns`` explain well.
+
+        A cell of one source would otherwise have a long, thin tail, which HMC visits too seldom.
+        """
+        values, own = self.values.copy(), self.values.indices == self.grid.size
+        rows = np.repeat(np.arange(values.shape[0]), np.diff(values.indptr))[own]
+        chances = values.data[own] * columns[self.grid.size] / (values @ columns)[rows]
+        kept = (chances > _REMOTE) | (values.data[own] >= 1)
+        values.data[own] *= kept
+        share = max(float(chances @ kept / chances.sum()), _REMOTE)
+        return replace(self, values=values, outlier_share=self.outlier_share * share)
 
     def outlying(self, theta: Floats) -> Floats:
         """Each row's probability of being an outlier, over some draws of θ."""
