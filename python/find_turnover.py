@@ -1,4 +1,4 @@
-"""Does the main sequence bend? UltraNest's evidences for two unbinned fits.
+"""Does the main sequence bend? The evidences of two unbinned fits.
 
 Give it a galaxy table, or it simulates one that does.
 """
@@ -14,7 +14,7 @@ galaxies = xcore.read_galaxies(
 )
 
 straight, broken = (
-    xcore.fit_sequence(galaxies, relation, sampler="ultranest", seed=1)
+    xcore.fit_sequence(galaxies, relation, seed=1)
     for relation in (MAIN_SEQUENCE_A17, BROKEN_SEQUENCE)
 )
 print(straight, broken, sep="\n")
