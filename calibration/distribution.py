@@ -37,14 +37,14 @@ def rank_uniformity(ranks):
 
 
 def injected_peak(job):
-    """The peak found for log-normal galaxies with AGN added."""
+    """A17's mode, or the limit, for log-normal galaxies with AGN added."""
     truth, count, scatter, agn_fraction, seed = job
     rng = stream(seed, "truth")
     table = one_bin(count, seed)
     agn = PowerLawAgn(fraction=agn_fraction)(table["log_mass"].data, table["z"].data, rng)
     table["counts"] = observe(table, np.log10(10 ** rng.normal(truth, scatter, count) + agn), rng)
     fit = xcore.fit_distribution(table, seed=seed)
-    return fit.peak(), fit.converged
+    return fit.mode(), fit.converged
 
 
 def blank_sky(seed, count=20_000):

@@ -70,7 +70,7 @@ HISTORIES = {
 }
 
 
-def bursty(model, filters, count=2000):
+def bursty(model, filters, count=1500):
     print("Share within ±err, of mass and SFR: with no allowance for bursts, and by default")
     for name, bursts in HISTORIES.items():
         truth, photometry = mock(model, filters, count, bursts=bursts)

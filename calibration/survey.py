@@ -17,12 +17,12 @@ def peak_pulls(peaks, truth):
     return offsets, offsets / np.where(offsets > 0, peaks["err_lo"], peaks["err_hi"])
 
 
-def report_binned(row, count=40_000, peak="centre"):
+def report_binned(row, count=40_000):
     print(f"{row}: the peaks in A17's bins, and eq. 3 from them")
     offsets, pulls, fitted, errors = [], [], [], []
     for seed in SEEDS:
         table, truth, _ = survey(row, seed, count)
-        peaks = xcore.fit_bins(table, seed=seed, peak=peak, jobs=1).to_table()
+        peaks = xcore.fit_bins(table, seed=seed, jobs=1).to_table()
         if (peaks["status"] == "measured").any():
             relation, own = xcore.fit_relation(peaks).relation, peak_pulls(peaks, truth)
             fitted.append(np.subtract(relation.values, truth.values) / relation.errors)
@@ -91,7 +91,6 @@ def limit_margins(seed, count=100_000):
 
 if __name__ == "__main__":
     report_binned("plain")
-    report_binned("mass")
     report_single_samples()
     report_wide_bins()
     print("true", MODEL_5)

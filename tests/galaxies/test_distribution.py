@@ -115,7 +115,7 @@ def test_ranks_of_truths_from_the_prior_are_uniform():
 
 def test_peaks_and_limits_are_right_from_far_below_to_far_above_the_sensitivity():
     cases = [
-        (truth, count) for truth in np.arange(38.75, 43, 0.25) for count in (100, 500, 2000, 5000)
+        (truth, count) for truth in np.arange(38.75, 43, 0.25) for count in (100, 500, 2000, 10_000)
     ]
     found = run_jobs(injected_peak, [(*case, 0.3, 0.1, seed) for seed, case in enumerate(cases)])
     for status in ("measured", "upper_limit"):

@@ -99,7 +99,7 @@ def test_hidden_agn_are_taken_out_as_a_simulation_puts_them_in():
 
 
 def test_an_agn_in_every_galaxy_leaves_no_numbers(tmp_path):
-    table = xcore.simulate_galaxies(12_000, agn=partial(hump, 1.0, 40.2, 0.9, 1.0))
+    table = xcore.simulate_galaxies(12_000, agn=partial(hump, 1.0, 40.5, 0.4, 1.0))
     xcore.fit_sequence(table, check=False).write(tmp_path / "fit.fits")
     fit = xcore.read_result(tmp_path / "fit.fits")
     assert fit["b"].status == "contaminated"

@@ -85,7 +85,7 @@ class DistributionFit(MixtureFit):
         return self._known["peak"]
 
     def mode(self) -> Peak:
-        """A17's own peak: the mode of the mixture, which lies 0.05 to 0.2 dex above the `peak`."""
+        """A17's own peak: the mode of the mixture, which is biased by up to 0.2 dex."""
         if "mode" not in self._known:
             with serial_blas():
                 self._known["mode"] = self._find_mode()

@@ -183,7 +183,7 @@ def measured_peaks(
     shared = np.nan_to_num([table.numbers(name) for name in given]).reshape(len(given), len(table))
     modes = table.numbers("log_lx_centre" if "log_lx_centre" in table else "log_lx_mode")
     errors = (np.abs(table.numbers("err_lo")) + np.abs(table.numbers("err_hi"))) / 2
-    usable = np.isfinite([modes, errors, *columns.values()]).all(axis=0)
+    usable = np.isfinite(np.array([modes, errors, *columns.values()])).all(axis=0)
     if "status" in table:
         usable &= table.text("status") == "measured"
     table.refuse("err_lo", usable & (errors == 0), "is zero", "Give each peak its error in dex.")

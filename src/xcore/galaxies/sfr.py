@@ -31,7 +31,7 @@ def log_sfr_lower_limit(
     """Invert Model 5: the SFR left after the low-mass binaries; −inf if they give all the light."""
     old_stars = 10 ** model(log_sfr=-np.inf, z=z, log_mass=log_mass)
     with np.errstate(divide="ignore"):
-        young_stars = np.log10(np.maximum(np.power(10.0, log_lx) - old_stars, 0.0))
+        young_stars = np.log10(np.maximum(10.0 ** np.asarray(log_lx) - old_stars, 0.0))
     return (young_stars - model["log_beta"] - model["delta"] * np.log10(np.add(1, z))) / model[
         "theta"
     ]

@@ -4,7 +4,7 @@ import numpy as np
 
 from xcore.arrays import Floats, Integers
 from xcore.inference.priors import Prior
-from xcore.models.locus import Locus, Rows, Variables
+from xcore.models.locus import Columns, Locus, Rows, Variables
 from xcore.physics.relations import LX_SFR_A17, MAIN_SEQUENCE_A17
 
 # How far the slopes within a bin may be from A17's: the counts decide them in a wide bin, and they
@@ -33,7 +33,7 @@ class Levels(Locus):
         self.start = np.pad(guesses, (0, len(widths)))
         self.prior = Prior.normal(self.start, [_LEVEL_WIDTH] * len(guesses) + widths)
 
-    def value(self, parameters: Floats, columns: dict[str, Floats]) -> Floats:
+    def value(self, parameters: Floats, columns: Columns) -> Floats:
         bins, offsets = columns["bin"], self._offsets(columns)
         trend = self._trend(**columns) - self._trend(**self.pivots)[bins]
         return parameters[bins] + trend[:, None] + offsets @ parameters[-offsets.shape[1] :]
@@ -45,7 +45,7 @@ class Levels(Locus):
         levels = columns["bin"][:, None] == np.arange(len(self.pivots["z"]))
         return np.hstack([levels, self._offsets(columns)]), np.zeros((1, len(values)))
 
-    def _offsets(self, columns: dict[str, Floats]) -> Floats:
+    def _offsets(self, columns: Columns) -> Floats:
         pivots = {name: pivot[columns["bin"]] for name, pivot in self.pivots.items()}
         offsets = {name: columns[name] - pivot for name, pivot in pivots.items()}
         offsets["z"] = np.log10((1 + columns["z"]) / (1 + pivots["z"]))

@@ -13,6 +13,7 @@ from xcore.errors import InputError
 from xcore.inference.priors import Prior
 from xcore.physics.relations import Relation
 
+type Columns = dict[str, np.ndarray]
 type Rows = slice | Integers
 _NUDGE = 1e-4
 
@@ -27,8 +28,8 @@ class Variables:
         Independent steps of one standard deviation about them, each of which moves some columns.
     """
 
-    means: dict[str, Floats]
-    spreads: tuple[dict[str, Floats], ...] = ()
+    means: Columns
+    spreads: tuple[Columns, ...] = ()
 
     def __len__(self) -> int:
         return len(self.means["z"])
@@ -40,7 +41,7 @@ class Variables:
         )
         return Variables(means, tuple(spreads))
 
-    def stepped(self, spread: dict[str, Floats], sign: float) -> dict[str, Floats]:
+    def stepped(self, spread: Columns, sign: float) -> Columns:
         return self.means | {name: self.means[name] + sign * step for name, step in spread.items()}
 
 
@@ -53,7 +54,7 @@ class Locus(ABC):
     variables: Variables
 
     @abstractmethod
-    def value(self, parameters: Floats, columns: dict[str, Floats]) -> Floats:
+    def value(self, parameters: Floats, columns: Columns) -> Floats:
         """As [galaxy, point], for ``parameters`` [parameter, point]."""
 
     def __call__(self, parameters: Floats, rows: Rows = slice(None)) -> tuple[Floats, Floats]:
@@ -89,7 +90,7 @@ class RelationLocus(Locus):
         self.start = np.clip(relation.values, mean - 2 * sigma, mean + 2 * sigma)
         self._function, self._inputs = relation.function, relation.inputs
 
-    def value(self, parameters: Floats, columns: dict[str, Floats]) -> Floats:
+    def value(self, parameters: Floats, columns: Columns) -> Floats:
         return self._function(*parameters, **{n: columns[n][:, None] for n in self._inputs})
 
 

@@ -67,7 +67,8 @@ class SequenceModel:
         bump = np.subtract.outer(_NODES, _NODES) ** 2 / (BUMP_WIDTH**2 - _OWN_VARIANCE)
         bump = np.exp(-0.5 * bump) * (bump < 55)
         self.sharp, self.broad = sharp, sharp @ (bump / bump.sum(axis=0)).astype(np.float32)
-        self.multiples, self._cost = np.ones(len(sharp)), 1 / (FEW_NEAR * len(sharp))
+        self.multiples: Floats = np.ones(len(sharp))
+        self._cost = 1 / (FEW_NEAR * len(sharp))
 
     def __len__(self) -> int:
         return len(self.sharp)

@@ -27,7 +27,7 @@ class History:
 
     def current_rate(self, age: ArrayLike, tau: ArrayLike) -> Floats:
         """SFR in M☉/yr per solar mass formed, ``age`` years after the onset."""
-        x = np.divide(age, tau)
+        x = np.asarray(age) / np.asarray(tau)
         return self.rate(x) / (np.asarray(tau) * (1 - self.remaining(x)))
 
     def weights(self, ssp_age: Floats, age: ArrayLike, tau: ArrayLike) -> Floats:

@@ -177,7 +177,8 @@ def _add(
     squared = model * model
     weighted, weight = (weight * flux).astype(precision), weight.astype(precision)
     size = min(max(_PAIRS_AT_ONCE // model.shape[1], 4), len(flux))
-    cross, norm = np.empty((2, size, model.shape[1]), precision)
+    buffers: Floats = np.empty((2, size, model.shape[1]), precision)
+    cross, norm = buffers
     for at in range(0, len(flux), size):
         rows, count = slice(at, at + size), min(size, len(flux) - at)
         np.matmul(weighted[rows], model, out=cross[:count])

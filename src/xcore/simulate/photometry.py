@@ -88,7 +88,7 @@ def simulate_photometry(
     z, log_mass = rng.uniform(*z_range, count), rng.uniform(*mass_range, count)
     truth = np.array([z, log_mass, *_draw_populations(model, z, rng)])
     nucleus = rng.integers(len(model.agn) or 1, size=count)
-    factors = np.ones((count, len(model.ssp.age)))
+    factors: Floats = np.ones((count, len(model.ssp.age)))
     if bursts:
         factors = bursts(count, model.ssp.age, stream(seed, "bursts"))
     parts = [

@@ -52,7 +52,7 @@ def luminosities(
     if "main_sequence" in tables and tables["main_sequence"].meta["method"] == "unbinned":
         galaxy.say_parameters("Main sequence, from the counts", tables["main_sequence"])
     if analysis.binned.settings["peak"] == "a17":
-        say("The peaks are A17's modes, which lie 0.05 to 0.2 dex above the stars' own centre.")
+        say("The peaks are A17's modes, whose errors leave out a bias of up to 0.2 dex.")
     if "main_sequence_binned" in tables:
         galaxy.say_parameters("Main sequence, from the peaks", tables["main_sequence_binned"])
     how, injected = {"seed": settings["seed"], "jobs": settings["jobs"]}, None

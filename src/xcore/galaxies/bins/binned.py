@@ -185,7 +185,7 @@ def fit_bins(
         galaxies' own emission.
     peak
         The ``"centre"`` of the galaxies' own luminosities, which is fitted to all the bins at once.
-        ``"a17"`` gives that paper's mode of each mixture instead, which lies 0.05 to 0.2 dex high.
+        ``"a17"`` gives that paper's mode of each mixture instead, biased by up to 0.2 dex.
     jackknife
         Widen each peak's errors by leaving out one field at a time, if there are several.
     shifted

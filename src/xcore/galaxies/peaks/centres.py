@@ -1,6 +1,6 @@
 """The centre of the stars' own log-normal in each bin, from the counts of all the bins together.
 
-A mixture's mode lies too high: its components are skewed, its prior cannot fall as steeply as a
+A mixture's mode is biased: its components are skewed, its prior cannot fall as steeply as a
 peak does, and faint AGN add their light. So the peaks are placed by the unbinned fit's model, with
 a free level in each bin. The bins share the scatter, the AGN and the sky, and their errors with it.
 """

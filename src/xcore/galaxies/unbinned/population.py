@@ -25,7 +25,7 @@ class Measurements(NamedTuple):
     field: Integers
 
     def among(self, rows: slice | np.ndarray) -> Measurements:
-        return Measurements(*(each[..., rows] for each in self))
+        return Measurements(self.values[:, rows], self.errors[:, rows], self.field[rows])
 
     def at_most(self, count: int) -> Measurements:
         return self.among(slice(None, None, -(-len(self.field) // count)))

@@ -11,7 +11,7 @@ from xcore.models.tail import hidden_agn
 
 _PLACES = 64  # galaxies, at which the hidden AGN are worked out
 _GUIDE = 16_000
-_MOST_LIFT = 0.15  # dex; beyond it, the tail's prior says more of the stars than the counts do
+_MOST_LIFT = 0.3  # dex, at which the AGN in the peak outshine its stars
 
 
 class Stars(NamedTuple):

@@ -72,7 +72,7 @@ def apertures_along(galaxies: Galaxies, locus: Locus, z_errors: Floats) -> Apert
 
     hosts = replace(hosts, z=Measured(z, z_errors, z_errors), adopted_z=z)
     apertures = luminosity_apertures(galaxies, redshift_spread(hosts, log_flux, np.zeros(1)))
-    return replace(apertures, lowest_gain=apertures.lowest_gain * (1 + z) ** -evolution)
+    return replace(apertures, lowest_gain=np.asarray(apertures.lowest_gain) * (1 + z) ** -evolution)
 
 
 def _measurements(galaxies: Galaxies, names: tuple[str, ...]) -> Measurements:

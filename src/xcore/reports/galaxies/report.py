@@ -23,7 +23,7 @@ from xcore.response.counts.observed import beside_blanks, sky_statement
 from xcore.simulate import recovery
 
 _PEAKS_CAPTION = "The peak in each bin, with its 68 % errors, or the 95 % upper limit on it."
-_MODES_CAPTION = " These are A17's modes, which lie 0.05 to 0.2 dex higher than the stars' centre."
+_MODES_CAPTION = " These are A17's modes, whose errors leave out a bias of up to 0.2 dex."
 
 
 def add_survey(
@@ -189,7 +189,7 @@ def add_simulations(report: Report, shapes: dict[str, Any], injected: Table, pea
     figure = distributions.shape_recovery(shapes, recovery.SHAPES, recovery.LOG_LX)
     caption = "Known distributions, put into the apertures of the largest bin (A17 Fig. 10)."
     report.figure("shapes", figure, caption)
-    caption = "Peaks injected into each bin's own galaxies, spread a little by mass (A17 Fig. 11)."
+    caption = "A17's modes of peaks injected into each bin, spread a little by mass (A17 Fig. 11)."
     report.figure("recovery", distributions.peak_recovery(injected, peaks), caption)
     edges = [name for name in injected.colnames if name.endswith(("_min", "_max"))]
     bins = injected[[*edges, "log_lx_faintest"]].group_by(edges)
