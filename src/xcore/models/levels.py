@@ -24,7 +24,7 @@ class Levels(Locus):
     def __init__(self, variables: Variables, bins: Integers, guesses: Floats) -> None:
         self.bins = bins
         self._trend = LX_SFR_A17[5] if "log_sfr" in variables.means else MAIN_SEQUENCE_A17
-        self.pivots = {
+        self.pivots: Columns = {
             name: np.array([np.median(column[bins == index]) for index in range(len(guesses))])
             for name, column in variables.means.items()
         }

@@ -75,8 +75,7 @@ def mass_maps(
     galaxy, cell = np.nonzero(shares > _NEGLIGIBLE)
     z = np.where(fixed[galaxy], photometry.z[galaxy], centres[cell])
     start, stop, _, flag = screen(model, templates, z, photometry.error[galaxy])
-    galaxy, cell, start, stop = (values[flag == 0] for values in (galaxy, cell, start, stop))
-    z = z[flag == 0]
+    galaxy, cell, z, start, stop = (values[flag == 0] for values in (galaxy, cell, z, start, stop))
     work = list(batches(z, start, stop, model.agn_rows(photometry)[galaxy]))
     fit_batch = partial(
         _histograms, photometry, model, templates, galaxy, z, mass_step, masses.size

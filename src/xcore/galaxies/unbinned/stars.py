@@ -39,7 +39,8 @@ def without_agn(summit: Summit, draws: Floats, rng: np.random.Generator) -> Star
     precision = prior.precision + np.diag(12 / np.ptp(prior.hard_bounds, axis=1) ** 2)
     lower = np.linalg.solve(slopes.T @ slopes + precision / weight, slopes.T @ hidden.lift)
     stars = np.column_stack([own - lower.T, hidden.scatter.mean(axis=0)])
-    return Stars(stars, confusion(float(hidden.most.mean())))
+    # One relation serves all the galaxies, so it is lost if a tenth of them have lost their stars.
+    return Stars(stars, confusion(float(np.quantile(hidden.most, 0.9))))
 
 
 def confusion(lift: float) -> str:
@@ -47,4 +48,4 @@ def confusion(lift: float) -> str:
     if lift < _MOST_LIFT:
         return ""
     share = 1 - 10**-lift
-    return f"AGN too faint to tell from the stars may give {share:.0%} of the light in the peak"
+    return f"AGN too faint to tell from the stars may give {share:.0%} of the light in some peaks"
