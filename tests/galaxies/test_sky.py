@@ -86,12 +86,10 @@ def test_the_scale_is_marginalised_as_a_grid_of_exact_fits_has_it():
 def test_a_map_that_is_off_leaves_the_sequence_right():
     table = nearby(0, 1.06, 10_000)
     wrong, right = (
-        pulls(
-            xcore.fit_sequence(xcore.read_galaxies(table, background_err=e), check=False).relation
-        )
+        xcore.fit_sequence(xcore.read_galaxies(table, background_err=e), check=False).unchecked()
         for e in (0, None)
     )
-    assert np.abs(right).max() < 2.5 < np.abs(wrong).max()
+    assert np.abs(pulls(right.relation)).max() < 2.5 < np.abs(pulls(wrong.relation)).max()
 
 
 def test_an_error_that_the_peaks_share_does_not_average_down():

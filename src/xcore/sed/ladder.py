@@ -24,7 +24,7 @@ _MIPS_REFERENCE = 23.68e4
 
 def uv_ir_sfr(l_ir: ArrayLike, l_2800: ArrayLike) -> Floats:
     """SFR = 1.09e-10 (L_IR + 2.2 L_UV) in M☉/yr, with L_UV = 1.5 νL_ν(2800 Å), both in L☉."""
-    return 1.09e-10 * np.add(np.asanyarray(l_ir), 2.2 * 1.5 * np.asanyarray(l_2800))
+    return 1.09e-10 * np.add(l_ir, np.multiply(2.2 * 1.5, l_2800))
 
 
 @dataclass(frozen=True)

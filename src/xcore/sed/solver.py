@@ -175,8 +175,7 @@ def _add(
     precision = np.float32 if single else np.float64
     model = model.astype(precision, copy=False)
     squared = model * model
-    weighted: Floats = (weight * flux).astype(precision)
-    weight = weight.astype(precision)
+    weighted, weight = (weight * flux).astype(precision), weight.astype(precision)
     size = min(max(_PAIRS_AT_ONCE // model.shape[1], 4), len(flux))
     cross, norm = np.empty((2, size, model.shape[1]), precision)
     for at in range(0, len(flux), size):
