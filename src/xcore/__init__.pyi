@@ -54,8 +54,8 @@ from .io.optical.photometry import Photometry as Photometry
 from .io.optical.photometry import read_photometry as read_photometry
 from .physics.accretion import AccretionRate as AccretionRate
 from .physics.cosmology import Cosmology as Cosmology
+from .physics.gas.obscuration import Absorption as Absorption
 from .physics.host_emission import HostEmission as HostEmission
-from .physics.obscuration import Absorption as Absorption
 from .physics.published.mass_functions import MassFunction as MassFunction
 from .physics.relations import Relation as Relation
 from .physics.spectrum import Spectrum as Spectrum

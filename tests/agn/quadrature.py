@@ -9,7 +9,7 @@ import xcore
 from xcore.agn import AccretionRate, Assumptions
 from xcore.io.mass_maps import MassMaps
 from xcore.physics.cells import LAMBDA_EDGES, LX_EDGES, Z_EDGES, CellGrid
-from xcore.physics.columns import LOG_NH
+from xcore.physics.gas.columns import LOG_NH
 from xcore.response.sources.expected import Population
 from xcore.response.sources.integrals import integrate
 

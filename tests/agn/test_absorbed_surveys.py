@@ -11,7 +11,7 @@ import xcore
 from xcore.agn import fitting
 from xcore.agn.obscured.tilts import Tilts
 from xcore.errors import InputError
-from xcore.physics.columns import TILT_WIDTHS
+from xcore.physics.gas.columns import TILT_WIDTHS
 from xcore.physics.published.luminosity_functions import BROKEN_POWER_LAW
 from xcore.response.sources.expected import Population
 

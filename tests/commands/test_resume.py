@@ -127,14 +127,14 @@ def test_one_failed_bin_is_reported_and_the_others_are_kept(
     largest = xcore.fit_bins(
         survey, {"z": [0.5, 1], "log_mass": [9.5, 9.75]}, jackknife=False
     ).fits[0]
-    sample = Method.sample
+    sample = Method.marginal
 
     def failing(self, apertures, *rest):
         if len(apertures) == largest.n_galaxies:
             raise MemoryError("no room")
         return sample(self, apertures, *rest)
 
-    monkeypatch.setattr(Method, "sample", failing)
+    monkeypatch.setattr(Method, "marginal", failing)
     code, printed = xcore_command("fit", survey, "--out", tmp_path, *OPTIONS, "--no-jackknife")
     assert code == 1
     assert (

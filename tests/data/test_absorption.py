@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import xcore
 from xcore.data.areas import arf_curve, folded_curve
-from xcore.physics import columns
-from xcore.physics.absorption import agn_photons
+from xcore.physics.gas import columns
+from xcore.physics.gas.absorption import agn_photons
 
 BANDS = Table.read(Path(__file__).parents[1] / "reference/absorbed_bands.csv")
 SHARED = Path(__file__).parents[3] / "shared"

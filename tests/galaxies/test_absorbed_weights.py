@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import xcore
-from xcore.physics.columns import CLASSES, LOG_NH
+from xcore.physics.gas.columns import CLASSES, LOG_NH
 from xcore.physics.relations import MAIN_SEQUENCE_A17
 from xcore.response.counts.absorber import SEPARATE
 from xcore.response.counts.conversion import luminosity_apertures, rate_apertures

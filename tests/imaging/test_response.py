@@ -6,7 +6,7 @@ from astropy.io import fits
 from astropy.table import Table
 
 import xcore
-from xcore.physics.absorption import cross_section
+from xcore.physics.gas.absorption import cross_section
 
 EDGES = np.linspace(0.1, 8.1, 801)
 BINS = {"ENERG_LO": EDGES[:-1], "ENERG_HI": EDGES[1:]}

@@ -4,7 +4,7 @@ import numpy as np
 
 _METHODS = {
     "distribution": {"fraction_above": (41.5,), "background_limit": (41.0,), "band": (42.0,)},
-    "rates": {"duty_cycle": (), "mean_rate": (), "fraction_above": (-1.0,)},
+    "rates": {"duty_cycle": (), "fraction_above": (-1.0,)},
     "parametric": {"log_density": (44.0, 1.0)},
 }
 _ESTIMATES = {
@@ -39,6 +39,10 @@ def readings(fit, kind):
         out[name] = {"draws": [values.mean(), values.std()]}
     for name in _ESTIMATES.get(kind, ()):
         out[name] = _columns(getattr(fit, name)().to_table())
+    if kind == "rates":
+        # The mean over the whole grid, which is what 0.2.0 gave as `mean_rate`.
+        values = fit.weights @ 10**fit.grid.log_peaks
+        out["mean_rate"] = {"draws": [values.mean(), values.std()]}
     if kind == "distribution":
         out["peak"] = {"text": [str(fit.peak()), fit.peak().status, fit.peak().reason]}
     if kind == "sequence":

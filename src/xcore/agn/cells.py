@@ -28,7 +28,7 @@ from xcore.physics.cells import (
     checked_edges,
     divided,
 )
-from xcore.physics.columns import THICK
+from xcore.physics.gas.columns import THICK
 from xcore.response.sources.expected import Population
 
 if TYPE_CHECKING:

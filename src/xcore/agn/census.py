@@ -9,7 +9,7 @@ from xcore.agn.within.smooth import field_variances
 from xcore.arrays import Floats
 from xcore.data.surveys.catalogues.plausibility import doubtful_excess
 from xcore.data.surveys.survey import Survey
-from xcore.physics.instruments import curve_label
+from xcore.physics.gas.instruments import curve_label
 from xcore.response.sources.detections import Detections
 from xcore.response.sources.expected import Population
 from xcore.response.sources.integrals import within_grid

@@ -10,7 +10,7 @@ from xcore.answers.estimate import Estimate
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.physics.cells import DOWNSIZING_EDGES
-from xcore.physics.obscuration import TABLE_LOG_LX
+from xcore.physics.gas.obscuration import TABLE_LOG_LX
 from xcore.physics.quantities import checked
 from xcore.response.sources.expected import Population, bolometric_slope
 

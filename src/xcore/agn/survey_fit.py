@@ -15,7 +15,7 @@ from xcore.answers.status import Doubt
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.physics.cells import CellGrid
-from xcore.physics.columns import OBSCURED, TILT_WIDTHS, by_class, tilt_design, tilted
+from xcore.physics.gas.columns import OBSCURED, TILT_WIDTHS, by_class, tilt_design, tilted
 from xcore.physics.quantities import checked
 
 _FEWEST, _NEAR = 5, (0.15, 0.4)  # sources, within this much of ln(1 + z) and of log L_X

@@ -9,8 +9,8 @@ import numpy as np
 from xcore.arrays import Floats, TableLike
 from xcore.errors import InputError
 from xcore.io.tables import Columns, read_table
-from xcore.physics.columns import EDGES
-from xcore.physics.obscuration import TABLE_LOG_LX, TABLE_Z, Absorption, ColumnDensity
+from xcore.physics.gas.columns import EDGES
+from xcore.physics.gas.obscuration import TABLE_LOG_LX, TABLE_Z, Absorption, ColumnDensity
 
 AbsorptionLike = Absorption | ColumnDensity | TableLike
 _NAMES = ("log_nh_min", "log_nh_max", "share")

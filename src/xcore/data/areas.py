@@ -8,8 +8,8 @@ from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.io.files import PathLike
 from xcore.io.xray.responses import Redistribution, Response, read_response
-from xcore.physics.absorption import transmission
-from xcore.physics.instruments import GALACTIC, curve_text, is_curve, recorded_share
+from xcore.physics.gas.absorption import transmission
+from xcore.physics.gas.instruments import GALACTIC, curve_text, is_curve, recorded_share
 
 _STEPS = 16  # samples within each of the ARF's bins, to follow absorption edges and band limits
 _INSIDE = 14  # steps of a curve within its band

@@ -16,9 +16,9 @@ from xcore.io.tables import read_table
 from xcore.physics.accretion import AccretionRate
 from xcore.physics.cells import MASS_RANGE
 from xcore.physics.cosmology import Cosmology, CosmologyLike
+from xcore.physics.gas.instruments import curve_label
+from xcore.physics.gas.obscuration import Absorption
 from xcore.physics.host_emission import HostEmission
-from xcore.physics.instruments import curve_label
-from xcore.physics.obscuration import Absorption
 from xcore.physics.published.mass_functions import PUBLISHED, MassFunction, published_mass_function
 from xcore.physics.spectrum import Spectrum
 

@@ -8,8 +8,8 @@ from scipy.special import logsumexp
 from xcore.arrays import Floats
 from xcore.data.galaxies import Galaxies
 from xcore.data.samples.blanks import NEAR_SOURCE
-from xcore.physics.columns import OBSCURED, THICK
 from xcore.physics.components import Grid
+from xcore.physics.gas.columns import OBSCURED, THICK
 from xcore.response.counts.absorber import SEPARATE
 from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.resolved import NARROW_VARIANCE, ResolvedApertures, narrow_shares

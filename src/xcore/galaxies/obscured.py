@@ -11,9 +11,9 @@ from xcore.data.assumptions import Assumptions
 from xcore.inference.model import Model, Split
 from xcore.inference.posterior import Posterior
 from xcore.inference.priors import Prior
-from xcore.physics import columns
-from xcore.physics.columns import THICK, TILT_WIDTHS
 from xcore.physics.components import Grid
+from xcore.physics.gas import columns
+from xcore.physics.gas.columns import THICK, TILT_WIDTHS
 from xcore.physics.spectrum import Spectrum
 from xcore.response.counts.resolved import ResolvedApertures
 
@@ -24,7 +24,7 @@ _ROUNDS = 12  # that match the observed distribution; more change a duty cycle b
 
 @dataclass(frozen=True, eq=False)
 class Obscuration:
-    """The classes of `physics.columns`, for each component of a mixture.
+    """The classes of `physics.gas.columns`, for each component of a mixture.
 
     Attributes
     ----------

@@ -29,8 +29,8 @@ from xcore.inference.sampling import Sampler
 from xcore.inference.seeds import stream
 from xcore.io.store import Stored
 from xcore.physics.accretion import DUTY_THRESHOLD, EDDINGTON_GROWTH
-from xcore.physics.columns import OBSCURED, THICK, TILT_WIDTHS
 from xcore.physics.components import Grid
+from xcore.physics.gas.columns import OBSCURED, THICK, TILT_WIDTHS
 from xcore.physics.host_emission import HostEmission
 from xcore.physics.quantities import checked
 from xcore.response.counts.absorber import FITTED, SEPARATE

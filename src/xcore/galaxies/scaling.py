@@ -196,19 +196,18 @@ def measured_peaks(
 def f_test(simpler: RelationFit, richer: RelationFit) -> float:
     """The chance that extra parameters improve χ² this much when the simpler relation is true.
 
-        Returns
-        -------
-        float
-            The p-value of the F test.
+    Returns
+    -------
+    float
+        The p-value of the F test.
 
-        Examples
-        --------
-        >>> from xcore.models.locus import relation_prior
-    from xcore.physics.relations import LX_SFR_A17
-        >>> peaks = {"log_sfr": [0, 1, 2, 3], "log_lx_mode": [39.5, 40.2, 41.1, 41.8]}
-        >>> peaks |= {"err_lo": [0.05] * 4, "err_hi": [0.05] * 4}
-        >>> round(xcore.f_test(*(xcore.fit_relation(peaks, LX_SFR_A17[n]) for n in (1, 2))), 3)
-        0.016
+    Examples
+    --------
+    >>> from xcore.physics.relations import LX_SFR_A17
+    >>> peaks = {"log_sfr": [0, 1, 2, 3], "log_lx_mode": [39.5, 40.2, 41.1, 41.8]}
+    >>> peaks |= {"err_lo": [0.05] * 4, "err_hi": [0.05] * 4}
+    >>> round(xcore.f_test(*(xcore.fit_relation(peaks, LX_SFR_A17[n]) for n in (1, 2))), 3)
+    0.016
     """
     extra = simpler.dof - richer.dof
     if extra < 1 or simpler.n_peaks != richer.n_peaks:

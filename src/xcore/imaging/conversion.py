@@ -10,7 +10,7 @@ from xcore.errors import InputError
 from xcore.io.files import PathLike
 from xcore.io.result import Result
 from xcore.io.xray.responses import read_response
-from xcore.physics.absorption import transmission
+from xcore.physics.gas.absorption import transmission
 from xcore.physics.spectrum import Spectrum
 
 ERG_PER_KEV = 1.602176634e-9

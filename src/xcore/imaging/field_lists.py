@@ -7,7 +7,7 @@ from xcore.errors import InputError
 from xcore.imaging.field import MAPS, SIZES, Field
 from xcore.io.files import PathLike
 from xcore.io.tables import read_table
-from xcore.physics.instruments import is_curve
+from xcore.physics.gas.instruments import is_curve
 
 _WORDS = ("name", "psf_law", "psf_unit", "radius_column", "exposure_unit")
 _OCCASION = ("band", "arf", "observation")

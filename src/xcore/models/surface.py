@@ -16,8 +16,8 @@ from xcore.arrays import Floats, Integers
 from xcore.inference.model import Model
 from xcore.inference.priors import Prior
 from xcore.kernels._surface import Shares
-from xcore.physics.columns import TILT_WIDTHS
 from xcore.physics.components import Grid
+from xcore.physics.gas.columns import TILT_WIDTHS
 
 #: Dex between the components.
 STEP = 0.4

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.physics.cosmology import CM_PER_MPC, Cosmology, CosmologyLike
-from xcore.physics.instruments import GENERIC, band_weights
+from xcore.physics.gas.instruments import GENERIC, band_weights
 
 LUMINOSITY_BAND = (2.0, 10.0)
 

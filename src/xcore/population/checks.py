@@ -7,7 +7,7 @@ import numpy as np
 from xcore.arrays import Floats
 from xcore.data.galaxies import Galaxies
 from xcore.galaxies.unbinned.predictive import PredictiveCheck, check_counts
-from xcore.physics.columns import EDGES
+from xcore.physics.gas.columns import EDGES
 from xcore.population.result import PopulationFit
 from xcore.response.counts.apertures import Apertures
 

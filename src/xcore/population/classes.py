@@ -5,8 +5,8 @@ import numpy as np
 from xcore.arrays import Floats
 from xcore.data.assumptions import Assumptions
 from xcore.models.surface import CLASSES, Surface
-from xcore.physics import columns
-from xcore.physics.columns import THICK
+from xcore.physics.gas import columns
+from xcore.physics.gas.columns import THICK
 from xcore.response.counts.absorber import AVERAGED, Classes
 
 

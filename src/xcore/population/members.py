@@ -11,8 +11,8 @@ from xcore.data.galaxies import Galaxies
 from xcore.galaxies.individuals import absorbed_posteriors, galaxy_posteriors, without_neighbours
 from xcore.inference.executors import serial_blas
 from xcore.models.surface import STEP
-from xcore.physics.columns import CLASSES, EDGES, THICK
 from xcore.physics.components import Grid
+from xcore.physics.gas.columns import CLASSES, EDGES, THICK
 from xcore.physics.relations import MAIN_SEQUENCE_A17
 from xcore.population.cells import Cells
 from xcore.population.effects import effect_functions

@@ -8,8 +8,8 @@ from xcore.arrays import Floats
 from xcore.data.assumptions import Assumptions
 from xcore.galaxies.obscured import dimming, same_when_dimmed
 from xcore.models.surface import Surface
-from xcore.physics import columns
-from xcore.physics.columns import THICK, TILT_WIDTHS
+from xcore.physics.gas import columns
+from xcore.physics.gas.columns import THICK, TILT_WIDTHS
 from xcore.physics.spectrum import Spectrum
 from xcore.population.cells import Census
 from xcore.population.classes import prior_shares, typical_log_lx

@@ -20,7 +20,7 @@ from xcore.io.files import PathLike
 from xcore.io.store import Stored
 from xcore.models.surface import GROUPS, Surface
 from xcore.physics.accretion import DUTY_THRESHOLD, AccretionRate
-from xcore.physics.columns import OBSCURED, THICK
+from xcore.physics.gas.columns import OBSCURED, THICK
 from xcore.physics.published.mass_functions import MassFunction
 from xcore.physics.quantities import checked
 from xcore.physics.relations import SFR_SEQUENCE_A17

@@ -20,7 +20,7 @@ from xcore.io.sky import directions
 from xcore.models.amplitudes import galaxy_amplitudes
 from xcore.models.surface import Surface
 from xcore.physics.cells import CellGrid, divided
-from xcore.physics.columns import THICK
+from xcore.physics.gas.columns import THICK
 from xcore.physics.spectrum import Spectrum
 from xcore.population.classes import prior_shares
 from xcore.response.sources.detections import Detections

@@ -13,8 +13,8 @@ from xcore.answers.status import Doubt
 from xcore.arrays import Booleans, Floats
 from xcore.errors import InputError
 from xcore.models.surface import Surface
-from xcore.physics import columns
-from xcore.physics.columns import THICK
+from xcore.physics.gas import columns
+from xcore.physics.gas.columns import THICK
 from xcore.physics.quantities import checked
 from xcore.population.cells import Census
 from xcore.population.classes import classes_of, prior_shares, typical_log_lx

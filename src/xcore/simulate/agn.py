@@ -25,10 +25,10 @@ from xcore.data.surveys.survey import Survey, read_survey
 from xcore.inference.seeds import stream
 from xcore.io.files import PathLike, replacing, write_table
 from xcore.physics.cells import LAMBDA_EDGES, MASS_RANGE, Z_EDGES, CellGrid
-from xcore.physics.columns import CLASSES, EDGES, THICK
 from xcore.physics.detection import DETECTION_THRESHOLD, false_probability
-from xcore.physics.instruments import GENERIC
-from xcore.physics.obscuration import TABLE_LOG_LX, TABLE_Z
+from xcore.physics.gas.columns import CLASSES, EDGES, THICK
+from xcore.physics.gas.instruments import GENERIC
+from xcore.physics.gas.obscuration import TABLE_LOG_LX, TABLE_Z
 from xcore.physics.published.luminosity_functions import (
     BROKEN_POWER_LAW,
     HOST_SCATTER,

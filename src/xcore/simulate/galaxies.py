@@ -11,10 +11,10 @@ from xcore.arrays import Floats
 from xcore.data.absorption import AbsorptionLike, as_absorption
 from xcore.data.counts import spectrum_keywords
 from xcore.inference.seeds import stream
-from xcore.physics.columns import LOG_NH
 from xcore.physics.cosmology import Cosmology
-from xcore.physics.instruments import band_weights
-from xcore.physics.obscuration import Absorption
+from xcore.physics.gas.columns import LOG_NH
+from xcore.physics.gas.instruments import band_weights
+from xcore.physics.gas.obscuration import Absorption
 from xcore.physics.published.completeness import ultravista_mass_limit
 from xcore.physics.relations import (
     LX_SFR_A17,

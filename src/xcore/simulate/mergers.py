@@ -15,6 +15,16 @@ def simulate_mergers(count: int, *, ratio: float = 2.0, seed: int = 0) -> Table:
 
     Mergers are commoner among massive galaxies. At the same mass and redshift they are ``ratio``
     times as often active, which is at least 1.
+
+    Returns
+    -------
+    Table
+        As from `simulate_galaxies`.
+
+    Examples
+    --------
+    >>> sorted(set(xcore.simulate_mergers(100)["kind"].tolist()))
+    ['isolated', 'merger']
     """
     luck = stream(seed, "mergers").random((2, count))
 

@@ -13,8 +13,8 @@ import numpy as np
 from xcore.arrays import Floats
 from xcore.data.surveys.survey import Survey
 from xcore.inference.model import Model
-from xcore.physics import columns
-from xcore.physics.obscuration import Absorption
+from xcore.physics.gas import columns
+from xcore.physics.gas.obscuration import Absorption
 from xcore.physics.spectrum import Spectrum
 from xcore.response.sources.expected import Population
 

@@ -16,9 +16,9 @@ from xcore.arrays import Floats, Integers
 from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.survey import Survey
 from xcore.inference.mode import climb
-from xcore.physics import columns
 from xcore.physics.cells import LX_RANGE, Z_EDGES, CellGrid
-from xcore.physics.columns import THICK, TILTS
+from xcore.physics.gas import columns
+from xcore.physics.gas.columns import THICK, TILTS
 from xcore.response.sources.detections import Detections
 from xcore.response.sources.expected import Population
 from xcore.response.sources.hardness import Hardness

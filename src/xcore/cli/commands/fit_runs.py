@@ -23,8 +23,8 @@ from xcore.galaxies.survey import analyse_survey
 from xcore.io.files import replacing, write_table
 from xcore.io.latex import write_tables
 from xcore.physics.accretion import AccretionRate
+from xcore.physics.gas.obscuration import UNCORRECTED
 from xcore.physics.host_emission import HostEmission
-from xcore.physics.obscuration import UNCORRECTED
 from xcore.physics.relations import Relation
 from xcore.response.counts.observed import sky_statement
 from xcore.simulate.recovery import recover_peaks, recover_shapes

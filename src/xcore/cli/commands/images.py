@@ -155,7 +155,7 @@ def _picture(fields: list[Any], result: Any) -> Any:
 def _summarise(result: Any) -> None:
     from xcore.imaging.apertures import Flag
     from xcore.imaging.counts.overlaps import listed
-    from xcore.physics.instruments import curve_label
+    from xcore.physics.gas.instruments import curve_label
 
     flag = result["flag"].value
     rows = [("0", "usable", (flag == 0).sum())]

@@ -55,7 +55,7 @@ def sequence(
     from xcore.data.selection import default_population, select_galaxies
     from xcore.galaxies.unbinned.sequence import comparison_table, fit_sequence
     from xcore.io.latex import write_tables
-    from xcore.physics.obscuration import UNCORRECTED
+    from xcore.physics.gas.obscuration import UNCORRECTED
     from xcore.physics.relations import BY_NAME
     from xcore.response.counts.observed import sky_statement
 

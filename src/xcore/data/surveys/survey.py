@@ -33,7 +33,7 @@ from xcore.io.files import PathLike
 from xcore.io.mass_maps import MassMaps
 from xcore.io.tables import read_table
 from xcore.physics.cosmology import Cosmology
-from xcore.physics.instruments import GENERIC, INSTRUMENTS, is_curve
+from xcore.physics.gas.instruments import GENERIC, INSTRUMENTS, is_curve
 from xcore.physics.spectrum import Spectrum
 
 COLUMNS = (*COUNT_COLUMNS, *FLUX_COLUMNS, *HOST_COLUMNS, *SECOND_COLUMNS, "ra", "dec", "magnitude")

@@ -4,7 +4,7 @@ import numpy as np
 
 from xcore.arrays import Floats
 from xcore.galaxies.means.signal import Signal
-from xcore.physics.columns import CLASSES, EDGES, THICK
+from xcore.physics.gas.columns import CLASSES, EDGES, THICK
 
 _THIN = CLASSES < THICK
 

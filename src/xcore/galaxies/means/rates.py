@@ -10,8 +10,8 @@ import numpy as np
 
 from xcore.arrays import Floats
 from xcore.galaxies.obscured import Obscuration, by_class
-from xcore.physics.columns import THICK
 from xcore.physics.components import Grid
+from xcore.physics.gas.columns import THICK
 from xcore.response.counts.absorber import AVERAGED, SEPARATE
 from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.resolved import NARROW_VARIANCE, ResolvedApertures, narrow_shares

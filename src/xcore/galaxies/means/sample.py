@@ -11,7 +11,7 @@ from xcore.arrays import Floats
 from xcore.data.galaxies import Galaxies
 from xcore.galaxies.means.hardness import column_quantiles
 from xcore.galaxies.means.signal import Photons, Signal
-from xcore.physics.columns import LOG_NH
+from xcore.physics.gas.columns import LOG_NH
 from xcore.response.counts.conversion import host_luminosities
 from xcore.response.counts.observed import by_observation, sky_of
 

@@ -169,7 +169,7 @@ def stack(
     --------
     >>> one = {"counts": [0], "background": [0.0], "exposure": [1e5], "z": [6.0]}
     >>> xcore.stack(one, ecf=1e-11, eef=0.9)
-    <Stack of 1: mean lx < 1.48e+44>
+    <Stack of 1: mean lx < 1.47e+44>
     """
     if log_nh is not None and not 19 <= log_nh <= 25:
         raise InputError(f"log_nh is {log_nh}: give log10 of the column in cm⁻², from 19 to 25.")

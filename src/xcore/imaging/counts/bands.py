@@ -23,7 +23,7 @@ from xcore.io.sky import POSITION_NAMES, directions, read_positions
 from xcore.io.tables import Columns, read_table
 
 
-def extract_bands(catalog: TableLike, fields: Sequence[Field], **options: Any) -> dict[str, Table]:
+def extract_bands(catalog: TableLike, fields: Sequence[Field], **given: object) -> dict[str, Table]:
     """`extract` for each band and observation, with the same blank positions in all.
 
     Parameters
@@ -33,8 +33,8 @@ def extract_bands(catalog: TableLike, fields: Sequence[Field], **options: Any) -
     fields
         Each has its ``band`` and its ``ecf``, and may have an ``arf`` and an ``observation``.
         Those of one band and observation are tiles of one table.
-    **options
-        Those of `extract`.
+    **given
+        The options of `extract`.
 
     Returns
     -------
@@ -51,6 +51,7 @@ def extract_bands(catalog: TableLike, fields: Sequence[Field], **options: Any) -
     >>> list(xcore.extract_bands({"ra": [150.0], "dec": [2.0]}, [soft, hard]))
     ['0.5-2keV', '2-7keV']
     """
+    options: dict[str, Any] = given
     table = read_table(catalog, columns=options.pop("columns", None), expect=POSITION_NAMES)
     groups = by_occasion(fields, table, options.get("band"))
     if len(groups) == 1:

@@ -11,8 +11,8 @@ from xcore.arrays import Floats
 from xcore.data.surveys.number_counts import band_shift
 from xcore.data.surveys.survey import Survey
 from xcore.physics.cells import DOWNSIZING_EDGES
-from xcore.physics.columns import OBSCURED, by_class
 from xcore.physics.cosmology import Cosmology
+from xcore.physics.gas.columns import OBSCURED, by_class
 from xcore.physics.published.luminosity_functions import LADE, galaxy_knee, galaxy_log_density
 from xcore.physics.spectrum import LUMINOSITY_BAND
 from xcore.plots.bands import axis_labels, draw_band, firm_range, value_label

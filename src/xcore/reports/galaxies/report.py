@@ -13,7 +13,7 @@ from xcore.galaxies.distribution import DistributionFit
 from xcore.galaxies.sfr import sfr_sequence
 from xcore.galaxies.survey import SurveyAnalysis
 from xcore.galaxies.unbinned.sequence import SequenceFit
-from xcore.physics.obscuration import UNCORRECTED
+from xcore.physics.gas.obscuration import UNCORRECTED
 from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
 from xcore.plots import style
 from xcore.plots.relations import Curves

@@ -8,12 +8,12 @@ import numpy as np
 from xcore.arrays import Floats, Integers
 from xcore.data.assumptions import Assumptions
 from xcore.kernels import _resolved
-from xcore.physics.columns import CLASSES, EDGES
-from xcore.physics.obscuration import TABLE_LOG_LX, Absorption
+from xcore.physics.gas.columns import CLASSES, EDGES
+from xcore.physics.gas.obscuration import TABLE_LOG_LX, Absorption
 from xcore.physics.spectrum import Spectrum
 from xcore.response.counts.apertures import GAIN_STEP
 
-#: For each of the five classes of `physics.columns`, which set of weights it adds to.
+#: For each of the five classes of `physics.gas.columns`, which set of weights it adds to.
 Classes = tuple[int, ...]
 AVERAGED, SEPARATE = (0, 0, 0, 0, 0), (0, 1, 2, 3, 4)
 #: These bands say almost nothing of Compton-thick AGN, which so go with the heavily absorbed.

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from xcore.arrays import Floats
 from xcore.kernels import _accretion
-from xcore.physics import columns
-from xcore.physics.obscuration import TABLE_LOG_LX, Absorption
+from xcore.physics.gas import columns
+from xcore.physics.gas.obscuration import TABLE_LOG_LX, Absorption
 from xcore.physics.spectrum import Spectrum
 
 _SLOT = 0.02  # of ln(1 + z); half of it moves the obscured share by under 0.005

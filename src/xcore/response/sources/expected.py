@@ -10,7 +10,7 @@ from xcore.arrays import Floats, Integers
 from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.survey import Survey
 from xcore.physics.cells import CellGrid
-from xcore.physics.columns import TILTS
+from xcore.physics.gas.columns import TILTS
 from xcore.physics.published.luminosity_functions import galaxy_knee, galaxy_log_density
 from xcore.response.sources.absorber import Absorber
 
@@ -25,7 +25,7 @@ LOG_LX = 34.0 + _STEP * (np.arange(1920) + 0.5)
 class Population:
     """A grid under some assumptions: how the density in each cell spreads over luminosity.
 
-    ``tilts`` move the prior on N_H, as `physics.columns` defines them.
+    ``tilts`` move the prior on N_H, as `physics.gas.columns` defines them.
     """
 
     grid: CellGrid

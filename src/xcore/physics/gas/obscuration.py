@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.physics.absorption import agn_photons
-from xcore.physics.columns import CLASSES, EDGES, LOG_NH, THICK, ueda14
-from xcore.physics.instruments import band_weights
+from xcore.physics.gas.absorption import agn_photons
+from xcore.physics.gas.columns import CLASSES, EDGES, LOG_NH, THICK, ueda14
+from xcore.physics.gas.instruments import band_weights
 from xcore.physics.spectrum import LUMINOSITY_BAND, Spectrum
 
 #: AGN per dex of N_H, given arrays of log N_H, log L_X and z.

@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.physics.absorption import transmission
+from xcore.physics.gas.absorption import transmission
 
 GENERIC = "generic"
 #: The Galactic column, cm⁻², where none is known. It is typical of survey fields.
