@@ -5,6 +5,7 @@ import numpy as np
 _METHODS = {
     "distribution": {"fraction_above": (41.5,), "background_limit": (41.0,), "band": (42.0,)},
     "rates": {"duty_cycle": (), "fraction_above": (-1.0,)},
+    "population": {"duty_cycle": (10.5, 1.0), "growth_rate": (10.5, 1.0)},
     "parametric": {"log_density": (44.0, 1.0)},
 }
 _ESTIMATES = {

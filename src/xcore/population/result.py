@@ -60,9 +60,8 @@ class PopulationFit(SurfaceFit):
     check: PredictiveCheck | None = None
 
     def __repr__(self) -> str:
-        data = (
-            f"{self.n_galaxies:,} galaxies and {self.census.sources.sum():,.0f} sources with hosts"
-        )
+        counts = {"galaxies": self.n_galaxies, "sources with hosts": self.census.sources.sum()}
+        data = " and ".join(f"{count:,.0f} {name}" for name, count in counts.items() if count)
         return f"<population of {data}: {self.diagnostics}>"
 
     @property
