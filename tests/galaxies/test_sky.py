@@ -177,3 +177,13 @@ def test_on_chandra_stamps_only_the_galaxies_are_detected(public_data, tmp_path)
         xcore.fit_rates(real_sky.random_on_stamps(fields, 5)).duty_cycle().status == "upper_limit"
     )
     assert xcore.stack(real_sky.galaxies_on_stamps(public_data, fields))["sigmas"] > 4
+
+
+@pytest.mark.parametrize("z", [0.001, 0.01])
+def test_a_galaxy_far_fainter_than_its_stars_should_be_moves_nothing(z):
+    table = xcore.simulate_galaxies(3000, z_range=(0.5, 1), mass_range=(10.5, 11))
+    expected = xcore.fit_rates(table).duty_cycle().median
+    table["z"][table["counts"].argmin()] = z
+    fit = xcore.fit_rates(table)
+    assert fit.converged
+    assert fit.duty_cycle().median == pytest.approx(expected, rel=0.05)

@@ -157,3 +157,43 @@ def test_the_growth_rate_follows_the_luminosities(mass_error):
     assert xcore.fit_rates(table, absorption="none").growth_rate().median == pytest.approx(
         true, rel=0.1
     )
+
+
+def band_of(band, rate, exposure, z=0.3, seed=0):
+    counts = np.random.default_rng(seed).poisson(2 + rate * exposure * np.ones(40))
+    columns = {"id": np.arange(40), "counts": counts, "exposure": exposure * np.ones(40)}
+    meta = {"band": band, "ecf": 1e-11, "eef": 1.0}
+    return Table(columns | {"background": np.full(40, 2.0), "z": z * np.ones(40)}, meta=meta)
+
+
+def test_an_empty_soft_band_does_not_dilute_a_hard_detection():
+    hard = band_of("2,7", 2e-5, 1e5)
+    both, alone = xcore.stack([band_of("0.5,2", 0, 1e6, seed=1), hard]), xcore.stack(hard)
+    assert both["status"] == "measured"
+    assert both["lx_50"] == pytest.approx(alone["lx_50"], rel=0.01)
+
+
+def test_hardness_where_the_bands_depths_differ():
+    rate, shallow = np.repeat([3e-3, 1e-4], 20), np.repeat([5e3, 1e5], 20)
+    found = xcore.stack([band_of("0.5,2", rate, shallow), band_of("2,7", rate / 3, 1e5, seed=1)])
+    assert found["hardness_50"] == pytest.approx(-0.5, abs=0.08)
+
+
+def test_each_mean_has_the_status_of_its_own_counts():
+    z = np.repeat([np.nan, 1.0], 20)
+    found = xcore.stack(band_of("0.5,2", np.repeat([1e-3, 0], 20), 1e5, z))
+    assert (found["status"], found["flux_status"]) == ("upper_limit", "measured")
+    found = xcore.stack(band_of("0.5,2", np.repeat([1e-4, 0], 20), np.repeat([1e6, 1e2], 20)))
+    assert (found["status"], found["plain_lx_status"]) == ("measured", "upper_limit")
+
+
+def test_the_sampling_error_is_the_scatter_between_samples():
+    rates = 10 ** np.random.default_rng(0).normal(-4, 0.3, (100, 40))
+    stacks = [xcore.stack(band_of("0.5,2", each, 1e6, seed=n)) for n, each in enumerate(rates)]
+    means, errors = np.transpose([(each["lx_50"], each["lx_sampling_err"]) for each in stacks])
+    assert np.sqrt(np.mean(errors**2)) == pytest.approx(means.std(), rel=0.2)
+
+
+def test_a_bin_for_each_of_a_thousand_values_is_refused():
+    with pytest.raises(xcore.InputError, match="Give edges"):
+        xcore.stack(xcore.simulate_galaxies(1000), {"z": None})

@@ -11,6 +11,7 @@ from populations import humped, scores, sky
 import xcore
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.models.surface import Surface, SurfaceModel
+from xcore.population.effects import Effect
 from xcore.simulate.agn import Truth
 
 
@@ -164,3 +165,18 @@ def test_the_command_with_a_numeric_column(tmp_path, xcore_command):
     assert {"log_mass", "z", "size", "bhar_95", "obscured_05", "constrained"} <= set(grid.colnames)
     assert len(Table.read(tmp_path / "out/per_galaxy.ecsv")) == 4000
     assert (tmp_path / "out/figures/maps.png").exists()
+
+
+@given(st.floats(0.05, 2), st.sampled_from([-1, 1]))
+def test_a_log_normal_column_acts_as_its_logarithm(width, sign):
+    scores = np.array([0, -1, 1, -2.576, 2.576])
+    middle, *ends = sign * np.exp(sign * width * scores)
+    effect = Effect("density", (middle, *ends[:2]), tuple(ends[2:]))
+    wanted = np.linspace(-2, 2, 9)
+    assert_allclose(effect.scaled(sign * np.exp(sign * width * wanted)), wanted, atol=1e-6)
+
+
+def test_a_cluster_is_tabulated_at_its_own_redshift():
+    table = xcore.simulate_galaxies(1500, z_range=(0.829, 0.831), mass_range=(10, 11))
+    grid = xcore.fit_population(table, absorption="none", ess=100, check=False).to_table()
+    assert grid["constrained"][grid["z"] == 0.83].any()

@@ -22,11 +22,11 @@ _LABELS = {
 def draw_means(table: Table, labels: list[str], name: str, ax: Axes | None = None) -> Axes:
     """Each bin's mean with its 90 % interval, or its limit as a triangle."""
     ax, x = style.axes_or_new(ax), np.arange(len(table))
-    sure, limited = (table["status"] == status for status in ("measured", "upper_limit"))
     for stem, shift, colour, label in (
         (name, 0.0, style.BLUE, "weighted by depth"),
         (f"plain_{name}", 0.15, style.GREY, "plain mean"),
     ):
+        sure, limited = (table[f"{stem}_status"] == each for each in ("measured", "upper_limit"))
         low, middle, high = (table[f"{stem}_{level}"].value for level in ("05", "50", "95"))
         errors = np.array([middle - low, high - middle])[:, sure]
         ax.errorbar(x[sure] + shift, middle[sure], errors, fmt="o", color=colour)

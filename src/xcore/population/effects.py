@@ -49,7 +49,8 @@ class Effect:
         if not 2 <= len(names) <= _MOST_CLASSES:
             raise InputError(
                 f"{galaxies.table.origin}: column {column!r} has {len(names):,} distinct values. "
-                f"Give one with 2 to {_MOST_CLASSES} classes, or with numbers that vary."
+                f"Give one with 2 to {_MOST_CLASSES} classes, or with numbers of which under two "
+                "thirds are equal."
             )
         return cls(column, tuple(names[np.argsort(-numbers, kind="stable")].tolist())), galaxies
 
@@ -69,10 +70,19 @@ class Effect:
         return found.argmax(axis=-1)
 
     def scaled(self, values: ArrayLike) -> Floats:
-        """Numbers in standard deviations from their median."""
-        middle, low, high = map(float, self.levels)
-        inside = np.clip(np.asarray(values, float), self.limits[0], self.limits[1])
-        return (2 * (inside - middle) / (high - low)).clip(-4, 4)
+        """Numbers in standard deviations from their median, on a scale that has no skew.
+
+        That is the shifted logarithm on which the median lies midway between the limits. It is
+        the column itself if that is symmetric, and its logarithm if it is log-normal.
+        """
+        place = float(np.interp(self.levels[0], self.limits, (0, 1)).clip(1e-3, 1 - 1e-3))
+        bend = (1 - 2 * place) / place**2 or 1e-9
+
+        def even(numbers: ArrayLike) -> Floats:
+            return np.log1p(bend * np.interp(np.asarray(numbers, float), self.limits, (0, 1)))
+
+        middle, low, high = even(self.levels)
+        return (2 * (even(values) - middle) / (high - low)).clip(-4, 4)
 
     def functions(self, values: ArrayLike) -> Floats:
         """Of each galaxy, as [galaxy, function]."""

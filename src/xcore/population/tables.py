@@ -13,6 +13,7 @@ from xcore.physics.published.mass_functions import MassFunction
 from xcore.population.values import SurfaceFit
 
 _REDSHIFTS = np.array([0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 8])
+_MASSES = np.arange(5, 13.1, 0.5)
 _MOST_ROWS = 3000
 
 
@@ -20,6 +21,7 @@ def on_a_grid(fit: Any) -> Table:
     """``population.ecsv``. ``constrained`` is the duty cycle's; the others have a status each."""
     (light, heavy), (near, far) = fit.surface.mass_range, fit.surface.z_range
     redshifts = _REDSHIFTS[(near - 0.03 <= _REDSHIFTS) & (far + 0.05 * (1 + far) >= _REDSHIFTS)]
+    redshifts = np.union1d(redshifts, _spanning(_REDSHIFTS, (near, far)))
     levels = [sorted(e.levels) if e.limits else e.levels for e in fit.by]
     step = (
         0.25
@@ -78,12 +80,17 @@ def effects(fit: SurfaceFit) -> Table:
 
 def landmarks(fit: SurfaceFit) -> tuple[Floats, Floats]:
     """Up to five round masses and redshifts that span the data."""
-    masses = np.arange(*np.ceil(2 * np.add(fit.surface.mass_range, [-0.05, 0.05])) / 2, 0.5)
-    inside = (fit.surface.z_range[0] <= _REDSHIFTS) & (fit.surface.z_range[1] >= _REDSHIFTS)
-    redshifts = _REDSHIFTS[inside] if inside.any() else np.mean(fit.surface.z_range, keepdims=True)
+    masses = _spanning(_MASSES, np.add(fit.surface.mass_range, [-0.05, 0.05]))
+    redshifts = _spanning(_REDSHIFTS, fit.surface.z_range)
     return masses[-5:], redshifts[
         np.unique(np.linspace(0, len(redshifts) - 1, 5).round().astype(int))
     ]
+
+
+def _spanning(round_values: Floats, ends: Any) -> Floats:
+    """Those between the ends; and the middle too of a narrow range, such as a cluster's."""
+    inside = round_values[(ends[0] <= round_values) & (round_values <= ends[1])]
+    return inside if len(inside) > 2 else np.union1d(inside, np.mean(ends).round(2))
 
 
 def cosmic_totals(fit: Any, mass_function: MassFunction) -> dict[str, Table]:

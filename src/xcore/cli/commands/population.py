@@ -170,18 +170,15 @@ def _say_results(fit: Any, effects: Any) -> None:
     masses, redshifts = landmarks(fit)
     duty = fit.duty_cycle(masses[:, None], redshifts)
     rows = [
-        [
-            f"{mass:g}",
-            *(
-                galaxy.percent(*each) if sure else "–"
-                for each, sure in zip(bands.T, firm, strict=True)
-            ),
-        ]
-        for mass, bands, firm in zip(
-            masses, np.swapaxes(duty.band, 0, 1), duty.constrained, strict=True
+        [f"{mass:g}", *map(_in_words, bands.T, statuses, strict=True)]
+        for mass, bands, statuses in zip(
+            masses, np.swapaxes(duty.band, 0, 1), duty.status, strict=True
         )
     ]
-    say("Per cent of the galaxies with λ > 0.01. Brackets hold 90 %.")
+    say(
+        "Per cent of the galaxies with λ > 0.01. Brackets hold 90 %. A dash is not constrained; "
+        "where AGN are too few, `xcore fit --quantity lambda` gives a limit."
+    )
     show_table(["log_mass", *(f"z = {z:g}" for z in redshifts)], rows)
     for row in effects:
         if row["ratio_05"] == row["ratio_95"]:
@@ -193,3 +190,7 @@ def _say_results(fit: Any, effects: Any) -> None:
             f"{row['column']} = {row['level']} is {ratio} times as often active "
             f"as {reference}.{verdict}"
         )
+
+
+def _in_words(band: Any, status: str) -> str:
+    return galaxy.percent(*band) if status == "measured" else "–"

@@ -11,6 +11,7 @@ from xcore.cli.console import say, show_table
 from xcore.cli.folder import Given, claimed, with_given
 from xcore.errors import InputError
 
+_CLEAR = 20.5  # log N_H, under which a column takes too little to be measured
 _MOST_IMAGES, _MOST_ROWS_SHOWN = 12, 100
 _HEADINGS = {"lx": "mean L_X, erg/s", "flux": "mean flux, erg/cm²/s", "rate": "mean rate, counts/s"}
 
@@ -136,6 +137,8 @@ def _notes(result: Any, log_nh: float | None) -> list[str]:
     return [
         "Limits are at 95 %, and brackets hold 90 %. The mean is that of the summed counts, so "
         "deep and near objects weigh the most. In the plain mean all weigh the same.",
+        "The brackets are for these very objects. To compare samples, use the sampling error, "
+        "which is the 1σ scatter between samples like this one.",
         meaning,
         sky_statement(result.galaxies),
     ]
@@ -152,20 +155,22 @@ def _say_rows(result: Any) -> None:
             f"{row['sigmas']:.1f}",
             result.in_words(row),
             result.in_words(row, f"plain_{name}"),
+            f"± {error:.2g}" if (error := row[f"{name}_sampling_err"]) > 0 else "–",
         ]
         for bin, row in filled
     ]
     if len(rows) <= _MOST_ROWS_SHOWN:
-        show_table(
-            [*result.bins[0].names, "objects", "counts", "σ", _HEADINGS[name], "plain mean"], rows
-        )
+        headings = "objects", "counts", "σ", _HEADINGS[name], "plain mean", "sampling"
+        show_table([*result.bins[0].names, *headings], rows)
     for bin, row in filled[:_MOST_ROWS_SHOWN]:
         where = f"With {bin}: " if bin.names else ""
         if row["reason"] != "-":
             say(f"{where}{row['reason']}.")
         if "hardness_status" in table.colnames and row["hardness_status"] == "measured":
             found = [
-                f"{label} {row[f'{stem}_50']:.2f} "
+                f"{label} < {row['log_nh_95']:.2f}"
+                if stem == "log_nh" and row["log_nh_05"] < _CLEAR
+                else f"{label} {row[f'{stem}_50']:.2f} "
                 f"({row[f'{stem}_05']:.2f} to {row[f'{stem}_95']:.2f})"
                 for stem, label in (("hardness", "hardness"), ("log_nh", "log N_H"))
                 if row[f"{stem}_50"] == row[f"{stem}_50"]

@@ -17,6 +17,7 @@ from xcore.io.identifiers import find_ids
 A17_REDSHIFTS = (0.1, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0)
 A17_MASSES = tuple(8.5 + 0.25 * step for step in range(13))
 MAX_BINS = 20_000
+_MOST_LABELS = 500
 
 #: By column: the edges of its bins, or the labels that are bins, or None for all of them.
 Edges = Mapping[str, Sequence[float] | Sequence[str] | None]
@@ -125,6 +126,11 @@ def _labels(galaxies: Galaxies, name: str, given: Any) -> list[str]:
         )
     if not found:
         raise InputError(f"{galaxies.table.origin}: column {name!r} is blank in every usable row.")
+    if not given and len(found) > _MOST_LABELS:
+        raise InputError(
+            f"{galaxies.table.origin}: column {name!r} has {len(found):,} distinct values, and "
+            f"{_MOST_LABELS} is the most that may each have a bin. Give edges, as {name}=0,1,2."
+        )
     return list(dict.fromkeys(map(str, given))) if given else found
 
 

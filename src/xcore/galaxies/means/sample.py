@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xcore.answers.estimate import LEVELS
-from xcore.arrays import Floats
+from xcore.arrays import Booleans, Floats
 from xcore.data.galaxies import Galaxies
 from xcore.galaxies.means.hardness import column_quantiles
 from xcore.galaxies.means.signal import Photons, Signal
@@ -33,17 +33,14 @@ class Sample:
 
     def row(self) -> dict[str, Any]:
         """In all the bands together, except for the first band's rate and flux."""
-        whole = self._signal(self._weights)
-        detected = whole.sigmas >= SIGMAS
-        row = {"status": "measured" if detected else "upper_limit", "sigmas": whole.sigmas}
-        row |= {"counts": whole.total, "background": whole.background}
+        row = _detection(self._signal(self._used(self._headline[1])[0]))
         row |= self._mean("lx", self._gain) | self.band_row(self.bands[0])
         for name, column in ("mass", "log_mass"), ("sfr", "log_sfr"):
             if np.isfinite(self._column(column)).any():
                 row |= self._mean(
                     f"lx_per_{name}", self._gain * 10 ** self._column(column)[:, None]
                 )
-        row |= self._evenness(whole)
+        row |= self._evenness()
         if np.isfinite(self._column("log_mass")).any():
             row |= self._stars()
         return row | (self._hardness() if len(self.bands) > 1 else {})
@@ -57,14 +54,7 @@ class Sample:
         """Its counts, and whether they are a detection."""
         if not (weights := self._weights * self._in(band)).any():
             return {"status": "too_few"}
-        signal = self._signal(weights)
-        status = "measured" if signal.sigmas >= SIGMAS else "upper_limit"
-        return {
-            "status": status,
-            "sigmas": signal.sigmas,
-            "counts": signal.total,
-            "background": signal.background,
-        }
+        return _detection(self._signal(weights))
 
     @cached_property
     def bands(self) -> list[tuple[float, float]]:
@@ -115,7 +105,8 @@ class Sample:
         return self._per_flux * flux
 
     @cached_property
-    def _gain(self) -> Floats:
+    def _assumed_gain(self) -> Floats:
+        """The same for the assumed spectrum, with any absorber."""
         if self.log_nh is None:
             return self._bare_gain
         absorption, z = self.galaxies.assumptions.absorption, self._column("z")
@@ -125,6 +116,38 @@ class Sample:
         )
         logs = [np.interp(np.log1p(z.clip(min=0)), nodes, np.log(each)) for each in passed]
         return self._bare_gain * np.exp(np.transpose(logs))
+
+    @cached_property
+    def _nearest(self) -> Booleans:
+        """Each object's observations in the band whose middle is nearest rest-frame 2–10 keV's."""
+        middles = np.log([spectrum.band for spectrum in self.galaxies.spectra]).mean(axis=1)
+        gaps = np.abs(middles + np.log1p(self._column("z").clip(min=0))[:, None] - np.log(20) / 2)
+        gaps = np.where(self._assumed_gain > 0, gaps, np.inf)
+        return gaps == gaps.min(axis=1, keepdims=True)
+
+    @cached_property
+    def _bands_agree(self) -> bool:
+        """Whether the other bands give the L_X that the nearest do, so that all may be summed."""
+        if len(self.bands) == 1:
+            return True
+        own, other = (
+            self._quantiles(self._assumed_gain * which) for which in (self._nearest, ~self._nearest)
+        )
+        return not (own[0] > other[2] or other[0] > own[2])
+
+    @cached_property
+    def _gain(self) -> Floats:
+        """Counts per unit L_X, in the observations that measure it."""
+        return self._assumed_gain if self._bands_agree else self._assumed_gain * self._nearest
+
+    @cached_property
+    def _headline(self) -> tuple[str, Floats]:
+        """The first quantity that the table allows, and its gain."""
+        first = self._in(self.bands[0])
+        gains = {"lx": self._gain, "flux": first * self._per_flux, "rate": first * self._per_rate}
+        return next(
+            (each for each in gains.items() if (each[1] > 0).any()), ("rate", self._per_rate)
+        )
 
     @cached_property
     def _signals(self) -> list[tuple[Floats, Signal]]:
@@ -142,25 +165,21 @@ class Sample:
         usable = gain > 0
         return self._weights * usable, np.where(usable, gain, 0.0)
 
-    def _mean(self, name: str, gain: Floats) -> dict[str, float]:
-        """That of the summed counts, in which each object weighs as its ``gain``."""
+    def _quantiles(self, gain: Floats) -> Floats:
+        """Of the mean of the summed counts, in which each object weighs as its ``gain``."""
         weights, gain = self._used(gain)
-        values = np.full(3, np.nan)
-        if weights.any():
-            values = self._signal(weights).quantiles(_POINTS) / np.vdot(weights, gain)
-        return _points(name, values) | {f"{name}_limit": float(values[2])}
+        if not weights.any():
+            return np.full(3, np.nan)
+        return self._signal(weights).quantiles(_POINTS) / np.vdot(weights, gain)
 
-    def _evenness(self, whole: Signal) -> dict[str, Any]:
+    def _mean(self, name: str, gain: Floats) -> dict[str, Any]:
+        values, weights = self._quantiles(gain), self._used(gain)[0]
+        status = _status(self._signal(weights)) if weights.any() else "too_few"
+        return _points(name, values) | {f"{name}_limit": float(values[2]), f"{name}_status": status}
+
+    def _evenness(self) -> dict[str, Any]:
         """The plain mean, in which all objects weigh the same, and what one of them contributes."""
-        name, gains = next(
-            (name, gain)
-            for name, gain in [
-                ("lx", self._gain),
-                ("flux", self._per_flux),
-                ("rate", self._per_rate),
-            ]
-            if (gain > 0).any()
-        )
+        name, gains = self._headline
         weights, gains = self._used(gains)
         gain, photons = gains.sum(axis=1), self._photons
         depth, net = (
@@ -186,6 +205,11 @@ class Sample:
             else f"row {self.galaxies.rows[chief] + 1}"
         )
         cautions = []
+        if not self._bands_agree:
+            cautions.append(
+                "the bands do not fit the assumed spectrum, so lx is from the one nearest "
+                "rest-frame 2–10 keV"
+            )
         if len(depth) > 1 and moves[chief] > max(0.3 * deep[1], (deep[2] - deep[0]) / 2):
             cautions.append(f"{label} dominates: see {name}_without")
         if plain[0] > 1.2 * deep[2] or 1.2 * plain[2] < deep[0]:
@@ -193,6 +217,8 @@ class Sample:
         if missing := np.count_nonzero(depth == 0):
             cautions.append(f"{name} leaves out {missing:,} with no redshift or no weight")
         return _points(f"plain_{name}", plain) | {
+            f"plain_{name}_status": _status(even),
+            f"{name}_sampling_err": _sampling_error(net, depth, deep),
             "n_effective": float(depth.sum() ** 2 / (depth @ depth)),
             "chief": str(label),
             f"{name}_without": float(without[chief]),
@@ -224,10 +250,14 @@ class Sample:
         if not both.any():
             return row | {"hardness_status": "too_few"}
         weights = [self._weights * both * band for band in (soft, hard)]
-        signals = self._signal(weights[0]), self._signal(weights[1])
+        # An object must weigh the same in the two rates, however its exposures differ.
+        depths = np.array([(each * self._per_rate).sum(axis=1) for each in weights])
+        depths = (depths / depths.sum(axis=1, keepdims=True)).clip(min=1e-300)
+        shares = (depths.min(axis=0) / depths).round(9)[..., None]
+        signals = self._signal(weights[0] * shares[0]), self._signal(weights[1] * shares[1])
         low, high = (
             self.rng.permutation(signal.quantiles(_EVEN)) / np.vdot(each, self._per_rate)
-            for signal, each in zip(signals, weights, strict=True)
+            for signal, each in zip(signals, weights * shares, strict=True)
         )
         row |= _points("hardness", np.quantile((high - low) / (high + low), _POINTS))
         seen = max(signal.sigmas for signal in signals) >= SIGMAS
@@ -251,6 +281,23 @@ class Sample:
         for gain, spectrum in zip(gains.T, self.galaxies.spectra, strict=True):
             total += np.bincount(slots, gain) @ 10 ** absorption.log_transmissions(spectrum, z)
         return total
+
+
+def _sampling_error(net: Floats, depth: Floats, band: Floats) -> float:
+    """The scatter of Σ net / Σ depth between samples of such objects, and at least the photons'."""
+    if (count := np.count_nonzero(depth)) < 2:
+        return np.nan
+    residuals = (net - depth * net.sum() / depth.sum()) / depth.sum()
+    return max(float(np.sqrt(residuals @ residuals * count / (count - 1))), np.ptp(band) / 3.29)
+
+
+def _status(signal: Signal) -> str:
+    return "measured" if signal.sigmas >= SIGMAS else "upper_limit"
+
+
+def _detection(signal: Signal) -> dict[str, Any]:
+    found = {"status": _status(signal), "sigmas": signal.sigmas}
+    return found | {"counts": signal.total, "background": signal.background}
 
 
 def _points(name: str, values: Floats) -> dict[str, float]:

@@ -80,7 +80,7 @@ class Stack(Result):
         low, middle, high = (row[f"{name}_{level}"] for level in ("05", "50", "95"))
         return (
             f"{middle:.3g} ({low:.3g} to {high:.3g})"
-            if row["status"] == "measured"
+            if row[f"{name}_status"] == "measured"
             else f"< {high:.3g}"
         )
 
@@ -117,9 +117,8 @@ class Stack(Result):
         table = Table(columns, meta=self._settings, copy=False)
         for name in columns.keys() - self.bins[0].columns.keys():
             stem = name.removeprefix("plain_")
-            table[name].unit = next(
-                (u for start, u in _UNITS.items() if stem.startswith(start)), None
-            )
+            units = (unit for start, unit in _UNITS.items() if stem.startswith(start))
+            table[name].unit = None if name.endswith("_status") else next(units, None)
         return table
 
 

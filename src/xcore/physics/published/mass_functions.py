@@ -151,12 +151,13 @@ def published_mass_function(
         raise InputError(f"mass_function is {name!r}: choose one of {', '.join(PUBLISHED)}.")
     edges, rows = np.array(_PUBLISHED[name][0]), np.array(_PUBLISHED[name][1:])
     middles, both = (edges[1:] + edges[:-1]) / 2, (cosmology, _AS_PUBLISHED)
-    rows[:, 0] += 2 * np.log10(np.divide(*(c.luminosity_distance(middles) for c in both)))
+    shifts = 2 * np.log10(np.divide(*(c.luminosity_distance(middles) for c in both)))
+    rows[:, 0] += shifts
     rows[:, [1, 3]] /= np.divide(*(np.diff(c.comoving_volume(edges)) for c in both))[:, None]
     function = MassFunction.from_schechter(name, edges, rows)
     if name != "muzzin13":
         return function
-    held = np.maximum(_LOG_MASS, _MUZZIN_LIMITS[:, None])
-    deeper, z = published_mass_function("weaver23", cosmology), middles[:, None]
-    density = function(held, z) * (deeper(_LOG_MASS, z) / deeper(held, z))
+    own, z = _LOG_MASS - shifts[:, None], middles[:, None]
+    held, deeper = np.maximum(own, _MUZZIN_LIMITS[:, None]), published_mass_function("weaver23")
+    density = function(held + shifts[:, None], z) * (deeper(own, z) / deeper(held, z))
     return replace(function, log_density=np.log10(density))

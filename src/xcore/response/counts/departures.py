@@ -130,8 +130,10 @@ def _slopes(apertures: Apertures, sky: Sky, signal: Floats, members: Floats) -> 
         by_rate = chances - sky.chances(apertures.crowding) * chances.sum(axis=1, keepdims=True)
         slopes += by_rate[:, 1:] @ members[-RANGES:][sky.ranges]
     # A galaxy that should outshine the sky says nothing of it, and may be unlike the typical one.
-    fading = 1 + (signal**2 / (6 * (apertures.background_variance + 0.3))) ** 2
-    return (slopes / fading[:, None]).astype(np.float32)
+    # Its D must fall faster than its weights do, if it has far fewer counts than it should.
+    excess = (signal**2 / (6 * (apertures.background_variance + 0.3))) ** 2
+    fading = np.where(excess < 800, np.exp(-excess.clip(max=800) / 16) / (1 + excess), 0)
+    return (slopes * fading[:, None]).astype(np.float32)
 
 
 def _typical_signal(apertures: Apertures, sky: Sky) -> Floats:
