@@ -13,7 +13,7 @@ from xcore.kernels._sequence import BATCH
 from xcore.models.tail import TAIL_MEAN
 
 _LIVE_POINTS = 128
-_HAND_OVER_UP_TO = 10_000  # galaxies; with more, UltraNest runs for minutes and must be asked for
+_HAND_OVER_UP_TO = 1000  # galaxies; with more, UltraNest runs for minutes and must be asked for
 _DELEGATES = 12_000  # galaxies that stand for a larger sample, at first
 _WORST_MISFIT = 1.0  # in ln L over the posterior: 0.2 of a standard deviation in each parameter
 
@@ -100,7 +100,7 @@ def _sample(
         sampler,
         400,
         _LIVE_POINTS,
-        rounds=int(np.clip(4e5 / rows, 24, 120)),
+        rounds=int(np.clip(1e6 / rows, 24, 120)),
         hand_over=len(summit.model) <= _HAND_OVER_UP_TO,
     )
     posterior = run.posterior(rng)
