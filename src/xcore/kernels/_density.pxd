@@ -6,6 +6,7 @@ cdef class Density:
     cdef object arguments, model, by_parameter, by_component
     cdef Listed rows
     cdef Tiled curvature, precision
+    cdef object tiles  # owns the memory of `precision`: a thread may replace the prior's copy
     cdef readonly Py_ssize_t dimension, count, size
     cdef Py_ssize_t wide_dimension, wide_count, wide_size
     cdef bint compiled, softened

@@ -74,8 +74,8 @@ cdef class Density:
         self.wide_count, self.wide_size = whole_vectors(self.count), whole_vectors(self.size)
         self.rows = view_listed(rows[0], rows[1], rows[2], rows[3], self.size)
         self.curvature = view_tiles(curvature[0], curvature[1], curvature[2])
-        self.runs, self.boxed, tiles, self.wall, self.totals = prior.compiled
-        self.precision = view_tiles(tiles[0], tiles[1], tiles[2])
+        self.runs, self.boxed, self.tiles, self.wall, self.totals = prior.compiled
+        self.precision = view_tiles(self.tiles[0], self.tiles[1], self.tiles[2])
         self.softened = self.dimension < self.count or len(self.boxed)
         self.linear, self.rate = prior.linear, prior.rate
         self.low, self.high = prior.low, prior.high
