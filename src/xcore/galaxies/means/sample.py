@@ -190,10 +190,7 @@ class Sample:
         even = self._signal(
             weights * (depth.sum() / weight.sum() / np.where(depth > 0, gain, np.inf))[:, None]
         )
-        plain, deep = (
-            even.quantiles(_POINTS) / depth.sum(),
-            self._signal(weights).quantiles(_POINTS) / depth.sum(),
-        )
+        plain, deep = even.quantiles(_POINTS) / depth.sum(), self._quantiles(gains)
         rest = (depth.sum() - depth).clip(min=1e-300)
         without = np.where(rest > 1e-9 * depth.sum(), (net.sum() - net) / rest, np.nan)
         moves = np.nan_to_num(np.abs(without.clip(min=0) - max(net.sum() / depth.sum(), 0)))
