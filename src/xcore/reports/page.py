@@ -11,9 +11,8 @@ from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
 from xcore import __version__
-from xcore.io.files import MARK, PathLike, replacing
-
-_DPI = 150
+from xcore.io.files import PathLike, replacing
+from xcore.reports.saving import save_figure
 
 
 @dataclass
@@ -43,16 +42,7 @@ class Report:
 
     def figure(self, name: str, figure: Figure, caption: str) -> None:
         path = Path(self.folder, "figures", f"{name}.png")
-        with replacing(path) as scratch:
-            figure.savefig(
-                scratch,
-                dpi=_DPI,
-                metadata={"Software": MARK},
-                pil_kwargs={"compress_level": 3},
-            )
-        if self.pdf:
-            with replacing(path.with_suffix(".pdf")) as scratch:
-                figure.savefig(scratch, dpi=2 * _DPI, metadata={"Creator": MARK})
+        save_figure(figure, path, pdf=self.pdf)
         image = base64.b64encode(path.read_bytes()).decode()
         width = round(figure.get_figwidth() * 100)
         self.blocks.append({"kind": "figure", "image": image, "width": width, "text": caption})
