@@ -33,7 +33,7 @@ LAYERS = [
     {"population"},
     {"galaxies", "agn", "imaging", "sed"},
     {"response", "models", "answers"},
-    {"data"},
+    {"data", "waves"},
     {"inference", "io", "plots"},
     {"physics"},
     {"kernels", "_kernels"},

@@ -1,11 +1,17 @@
 """Work that is sent to other processes comes back as it does from threads."""
 
+import os
+import signal
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import pytest
 from astropy.table import Table
 from numpy.testing import assert_array_equal
 
 import xcore
+from xcore.io.cache import Pieces
 from xcore.io.filters import write_filters
 from xcore.simulate.images import Pointing
 from xcore.simulate.photometry import simulate_photometry, toy_filters, toy_ssp
@@ -56,13 +62,33 @@ def test_host_galaxies(client, tmp_path):
     assert_same_tables(lambda jobs: xcore.fit_seds(photometry, model, jobs=jobs).to_table(), client)
 
 
-def test_image_tiles(client, tmp_path):
-    fields = []
-    for seed, exposure in enumerate([2e5, 4e5]):
-        pointing, folder = Pointing(exposure=exposure), tmp_path / str(seed)
-        ra, dec = pointing.random_positions(50, seed=0)
-        pointing.observe(ra, dec, np.full(50, 1e-15), seed=seed).write(folder)
-        maps = (folder / "image.fits", folder / "exposure.fits")
-        fields.append(xcore.Field(*maps, radius=2.0, eef=0.7, ecf=6.5e-12, name=str(seed)))
-    catalog = Table({"ra": ra, "dec": dec})
-    assert_same_tables(lambda jobs: xcore.extract(catalog, fields, jobs=jobs), client)
+def test_a_population(client):
+    table = xcore.simulate_galaxies(400, z_range=(1, 1.2), mass_range=(10, 10.5))
+    fit = partial(xcore.fit_population, table, ess=50, check=False)
+    assert_array_equal(fit(jobs=2).draws, fit(jobs=client).draws)
+
+
+def test_tiles_outlast_their_worker(client, xcore_command, tmp_path, monkeypatch):
+    """The worker is in another folder, and one tile is cut short."""
+    monkeypatch.chdir(tmp_path)
+    pointings = [Pointing(size=64, centre=(150 + n / 100, 2)) for n in range(6)]
+    for seed, pointing in enumerate(pointings):
+        pointing.observe(seed=seed).write(str(seed))
+    os.truncate("4/image.fits", 6000)
+    Table(np.hstack([p.random_positions(20) for p in pointings]).T, names=["ra", "dec"]).write(
+        "g.csv"
+    )
+    Table({"image": [f"{n}/image.fits" for n in range(6)]}).write("tiles.csv")
+    line = "extract g.csv --fields tiles.csv --exposure 1e5 --radius 2 --eef 0.7 --ecf 1e-11 --out"
+    assert xcore_command(*line.split(), "here.fits")[0] == 0
+    write, doomed = Pieces.write, [client.cluster.workers[0].pid]
+
+    def killing(path, arrays):
+        if "counts" in arrays and doomed:
+            os.kill(doomed.pop(), signal.SIGKILL)
+        write(path, arrays)
+
+    monkeypatch.setattr(Pieces, "write", staticmethod(killing))
+    assert xcore_command(*line.split(), "far.fits", "--scheduler", client.scheduler.address)[0] == 0
+    assert not doomed
+    assert Path("far.fits").read_bytes() == Path("here.fits").read_bytes()

@@ -138,12 +138,11 @@ def test_damage_anywhere_in_a_piece_is_noticed(tmp_path):
     keep_result(path, "mark", Stored("kind", {}))
     assert (tmp_path / "fit.fits.set-aside-1").read_bytes() == damaged
     pieces = Pieces.of(tmp_path)
-    pieces.get(lambda _: {"x": values}, 0)
-    (path,) = tmp_path.glob("*.npz")
+    pieces.write(path := pieces.path(0), {"x": values})
     whole = path.read_bytes()
     for at in range(0, len(whole), 7):
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 5]) + whole[at + 1 :])
-        assert pieces.get(lambda _: {"x": values}, 0)["x"].tolist() == values.tolist()
+        assert (pieces.read(path) or {"x": values})["x"].tolist() == values.tolist()
 
 
 @pytest.fixture

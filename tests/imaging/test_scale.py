@@ -2,11 +2,13 @@
 
 import time
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import xcore
+from xcore.imaging.counts import extraction
 from xcore.imaging.sources import sensitivity
 from xcore.imaging.sources.search import Search
 from xcore.io.xray.images import image_hdu, write_image
@@ -66,3 +68,28 @@ def test_extraction_needs_about_twice_its_maps(tmp_path, names):
     finally:
         tracemalloc.stop()
     assert peak < 2.3 * sum(maps[name][0].nbytes for name in names)
+
+
+def test_each_tile_gets_only_its_galaxies_and_measures_them_as_it_would_alone(monkeypatch):
+    """At a pole, across ra = 0 and elsewhere, with apertures that hang over the edges."""
+    tiles = [Pointing(size=64, centre=centre) for centre in [(0, 90), (0, 0), (150, -40)]]
+    around = [replace(tile, size=90).random_positions(400) for tile in tiles]
+    ra, dec = np.hstack([*around, [[np.nan], [np.nan]]])
+    catalog = {"ra": ra, "dec": dec, "r": np.linspace(2, 9, len(ra)), "ecf": 1e-13 * (50 + ra)}
+    sources = {"ra": ra[:-1:50], "dec": dec[:-1:50] - 1e-4, "position_err": np.full(24, 0.5)}
+    matched = xcore.match_sources(sources, catalog, magnitude="r").table
+    fields = [t.observe().field(psf_map=None, ecf=None, radius_column="r", eef=0.7) for t in tiles]
+    alone = [xcore.extract(catalog, field, detections=matched) for field in fields]
+    measure, sizes = extraction.measure_field, []
+    monkeypatch.setattr(
+        extraction, "measure_field", lambda f, own: sizes.append(len(own.ra)) or measure(f, own)
+    )
+    monkeypatch.setattr("xcore.waves._ROWS", 500)
+    together = xcore.extract(catalog, fields, detections=matched)
+    assert len(sizes) == 3
+    assert max(sizes) <= 400
+    assert together["detected"].any()
+    for number, table in enumerate(alone):
+        rows = slice(400 * number, 400 * number + 400)
+        for name in set(table.colnames) - {"field"}:
+            np.testing.assert_array_equal(together[name][rows], table[name][rows])

@@ -30,15 +30,15 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator[Any]:
             say(f"Waiting for a worker to join {scheduler}.")
             client.wait_for_workers(1)
         _check_versions(client)
-        again = "Finished fits are kept: run the command again."
+        again = "Finished work is kept: run the command again."
         try:
             yield client
         except KilledWorker as error:
             raise OSError(
-                f"One fit keeps killing its worker; give each more memory. {again}"
+                f"One job keeps killing its worker; give each more memory. {again}"
             ) from error
         except CancelledError as error:
-            raise OSError(f"The Dask scheduler was lost, or cancelled the fits. {again}") from error
+            raise OSError(f"The Dask scheduler was lost, or cancelled the jobs. {again}") from error
 
 
 def _check_versions(client: Any) -> None:

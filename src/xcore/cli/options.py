@@ -17,7 +17,7 @@ WantReport = Annotated[bool, Option("--report/--no-report", help="Write figures 
 WantPdf = Annotated[bool, Option("--pdf", help="Save the figures as PDF too.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a different analysis in DIR.")]
 Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run the fits on this Dask scheduler's workers.")
+    str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler's workers.")
 ]
 ColumnNames = Annotated[
     list[str] | None,

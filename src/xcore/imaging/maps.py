@@ -1,6 +1,8 @@
 """A field's maps in memory: checked, on one grid, and in the types that the kernels read."""
 
+import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 
@@ -11,7 +13,7 @@ from xcore.arrays import Booleans, Floats, Integers
 from xcore.errors import InputError
 from xcore.imaging.exposure import ExposureScale, exposure_scale
 from xcore.imaging.psf import PSF
-from xcore.io.xray.images import Image, ImageLike, read_image
+from xcore.io.xray.images import Image, ImageLike, read_grid, read_image
 from xcore.io.xray.pixels import PixelGrid
 
 #: Bits of ``Maps.status``: a pixel that is never used, and one that no background is taken from.
@@ -67,6 +69,16 @@ def read_counts(source: ImageLike) -> tuple[Image, PixelGrid]:
             "into square pixels, in tiles near the projection's centre."
         )
     return image, grid
+
+
+def counts_grid(source: ImageLike) -> PixelGrid:
+    """The grid of `read_counts`, for which a sound header is enough."""
+    if isinstance(source, str | os.PathLike):
+        with suppress(Exception):  # a damaged header raises all kinds, which `read_counts` explains
+            grid = read_grid(source, _EXTENSIONS["counts image"])
+            if grid and np.isfinite(grid.to_sky(*grid.landmarks())).all():
+                return grid
+    return read_counts(source)[1]
 
 
 def read_map(source: ImageLike, role: str) -> Image:

@@ -1,7 +1,6 @@
 """Recognising work that is already done."""
 
 import hashlib
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, is_dataclass, replace
 from itertools import count
@@ -87,17 +86,22 @@ class Pieces:
     def of(cls, folder: PathLike | None, *shared: Any) -> Pieces:
         return cls(folder, "" if folder is None else fingerprint(*shared))
 
-    def get(self, compute: Callable[[Any], Arrays], part: Any, key: Any = None) -> Arrays:
-        """``compute(part)``, or what it gave before. ``key`` identifies the part, if it cannot."""
+    def path(self, key: Any) -> Path | None:
+        """Where the part that ``key`` identifies is kept, if parts are."""
         if self.folder is None:
-            return compute(part)
-        name = fingerprint(self.mark, part if key is None else key)
-        path = Path(self.folder, f"{name[:32]}.npz")
+            return None
+        return Path(self.folder, f"{fingerprint(self.mark, key)[:32]}.npz")
+
+    @staticmethod
+    def read(path: Path) -> Arrays | None:
+        """None if the piece is missing or damaged."""
         with suppress(Exception), ZipFile(path) as archive:  # damage raises all kinds
             if archive.testzip() is None:
                 with np.load(path) as kept:
                     return {name: kept[name] for name in kept["names"].tolist()}
-        arrays = compute(part)
+        return None
+
+    @staticmethod
+    def write(path: Path, arrays: dict[str, Any]) -> None:
         with replacing(path) as scratch:
             np.savez(scratch, names=np.array(list(arrays), str), **arrays)
-        return arrays

@@ -1,9 +1,12 @@
 """Positions on the sphere: reading them, turning them into vectors and shifting them."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 from astropy.coordinates import angular_separation, offset_by, position_angle
 
-from xcore.arrays import Floats
+from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
 from xcore.io.tables import Columns
 
@@ -53,6 +56,26 @@ def directions(ra: Floats, dec: Floats) -> Floats:
     return ARCSEC_PER_RADIAN * np.stack(
         [across * np.cos(lon), across * np.sin(lon), np.sin(lat)], axis=-1
     )
+
+
+class SkyIndex:
+    """Positions in degrees, which may be blank. They are sorted when they are first looked up."""
+
+    def __init__(self, ra: Floats, dec: Floats) -> None:
+        self._ra, self._dec = ra, dec
+
+    @cached_property
+    def _tree(self) -> tuple[Integers, Any]:
+        from scipy.spatial import KDTree
+
+        rows = np.flatnonzero(np.isfinite(self._ra))
+        places = directions(self._ra[rows], self._dec[rows])
+        return rows, KDTree(places, leafsize=128, balanced_tree=False, compact_nodes=False)
+
+    def within(self, centre: Floats, radius: float) -> Integers:
+        """The rising rows whose `directions` lie within ``radius`` of ``centre``."""
+        rows, tree = self._tree
+        return np.sort(rows[tree.query_ball_point(centre, radius, return_sorted=False)])
 
 
 def offsets_between(ra: Floats, dec: Floats, to_ra: Floats, to_dec: Floats) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xcore.arrays import Floats, Integers
+from xcore.arrays import Floats
 from xcore.data.absorption import AbsorptionLike
 from xcore.data.assumptions import Assumptions
 from xcore.data.galaxies import Galaxies, GalaxiesLike, as_galaxies
@@ -15,7 +15,7 @@ from xcore.data.surveys.config import SurveysLike
 from xcore.errors import InputError
 from xcore.galaxies.marginal import Marginal
 from xcore.galaxies.obscured import has_two_bands
-from xcore.inference.executors import serial_blas
+from xcore.inference.executors import Jobs, local_threads, serial_blas
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.model import Extended, Model
 from xcore.inference.posterior import Posterior
@@ -24,12 +24,13 @@ from xcore.inference.seeds import stream
 from xcore.models.surface import STEP, Surface, SurfaceModel
 from xcore.population.cells import Cells, Census
 from xcore.population.checks import checked_counts
-from xcore.population.classes import classes_of, prior_shares
+from xcore.population.classes import prior_shares
 from xcore.population.effects import Effect
 from xcore.population.one_band import with_prior_uncertainty
+from xcore.population.responses.galaxies import cells_likelihood
+from xcore.population.responses.sources import Sources
 from xcore.population.result import PopulationFit
 from xcore.population.smoothness import learn_sizes
-from xcore.population.sources import Sources
 from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.conversion import rate_apertures
 from xcore.response.counts.grid import least_brightness
@@ -53,7 +54,7 @@ def fit_population(
     seed: int = 0,
     ess: float = 400,
     check: bool = True,
-    jobs: int | None = None,
+    jobs: Jobs = None,
 ) -> PopulationFit:
     """Fit p(log λ, N_H) as one smooth function of mass, redshift and any other columns.
 
@@ -74,7 +75,8 @@ def fit_population(
     check
         Whether to compare the counts with replicas from the fit.
     jobs
-        Threads. By default one for each usable core.
+        Threads, by default one for each usable core; or an executor or Dask client, which makes
+        the galaxies' weights. The results do not depend on them.
 
     Returns
     -------
@@ -126,7 +128,7 @@ def fit_population(
         )
         if not (check and sample and apertures):
             return fit
-        return replace(fit, check=checked_counts(fit, sample, apertures, jobs))
+        return replace(fit, check=checked_counts(fit, sample, apertures, local_threads(jobs)))
 
 
 def _sample(
@@ -188,11 +190,11 @@ class _Joint:
         census: Census,
         effects: list[Effect],
         rng: np.random.Generator,
-        jobs: int | None,
+        jobs: Jobs,
     ) -> None:
         self.surface, self.cells, self.rng, self.jobs = surface, cells, rng, jobs
         parts = [(cells.log_mass, cells.z, cells.effects, 0.0)] if cells else []
-        self.response = sources.response(surface, rng, jobs) if sources else None
+        self.response = sources.response(surface, rng, local_threads(jobs)) if sources else None
         if self.response:
             places = self.response.log_mass, self.response.z
             parts.append((*places, census.mean_functions(effects, *places), 1.0 * bool(cells)))
@@ -220,18 +222,12 @@ class _Joint:
 
     def _likelihood(self, apertures: Any, slopes: Floats | None) -> LinearLikelihood:
         assert self.cells is not None
-        scales, width = self.surface.log_scales, int(np.prod(self.surface.shape))
-        even = np.arange(scales[0], scales[-1] + STEP / 2, STEP)
-        kept = np.rint((scales - scales[0]) / STEP).astype(int)
-
-        def ln_weights(rows: Integers) -> Floats:
-            if isinstance(apertures, ResolvedApertures):
-                logs = apertures[rows].ln_class_weights(even, 3.0, classes_of(self.surface))
-            else:
-                logs = apertures[rows].ln_weights(even, 3.0)
-            return logs.reshape(len(rows), len(even), -1)[:, kept].reshape(len(rows), width)
-
         others = self.response.likelihood if self.response else None
-        return LinearLikelihood.from_groups(
-            ln_weights, self.cells.members, width, self.jobs, slopes, others
+        return cells_likelihood(
+            apertures,
+            self.cells.members,
+            self.surface,
+            slopes=slopes,
+            others=others,
+            jobs=self.jobs,
         )

@@ -1,22 +1,26 @@
 """Fitting a catalogue: masses, star-formation rates and colours with their intervals."""
 
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from xcore.arrays import Floats, Integers
 from xcore.errors import InputError
-from xcore.inference.executors import Jobs, Progress, run_jobs, serial_blas
+from xcore.inference.executors import Jobs, Progress, serial_blas
 from xcore.io.cache import Pieces
 from xcore.io.files import PathLike
 from xcore.io.optical.band_columns import MIN_BANDS
 from xcore.io.optical.photometry import Photometry
+from xcore.physics.cosmology import Cosmology
 from xcore.physics.light import LIGHT_SPEED, absolute_magnitude
 from xcore.sed.ladder import Ladder
 from xcore.sed.model import SedModel
 from xcore.sed.result import SedFit, SedFlag
-from xcore.sed.solver import DRAWS, Batch, batches, solve, usable_bands
+from xcore.sed.solver import DRAWS, Batch, Solution, batches, solve, usable_bands
 from xcore.sed.templates import LIGHTS, Templates
+from xcore.waves import Part, run_waves, sent_once
 
 ESTIMATES = ("mean", "best")
 LEAST_SNR = 3.0
@@ -51,7 +55,7 @@ def fit_seds(
         Take the SFR from UV and infrared light where 24 µm is detected above 3σ.
     keep : path, optional
         A folder in which each batch is saved as it finishes. One that is already there, of the
-        same data and model, is read back. A cluster's workers must be able to write there.
+        same data and model, is read back.
     jobs : int, executor or Dask client, optional
         Threads, by default one for each core. The results do not depend on them.
     progress : callable, optional
@@ -83,10 +87,11 @@ def fit_seds(
     _require_some(photometry, z, flag)
     rows = np.flatnonzero(flag == 0)
     work = list(batches(z[rows], start[rows], stop[rows], model.agn_rows(photometry)[rows]))
-    fit_batch = partial(_fit_batch, photometry, model, templates, z, rows, estimate)
-    pieces = kept_batches(keep, photometry, model, z, rows, estimate)
-    parts = run_jobs(partial(pieces.get, fit_batch), work, jobs=jobs, progress=progress)
-    raw = _gather(parts, rows[np.concatenate([batch.rows for batch in work])], len(z))
+    how: dict[str, Any] = {"keep": keep, "jobs": jobs, "progress": progress}
+    parts = solved(
+        partial(_reduced, estimate), photometry, model, templates, rows, z[rows], work, **how
+    )
+    raw = _gather(parts, [rows[batch.rows] for batch in work], len(z))
     _widen(raw, templates, model.bursts)
     flag |= _judge(raw, n_bands, photometry, templates, z)
     columns = {"id": photometry.ids, "z": z, **_describe(raw, flag, model)}
@@ -103,11 +108,44 @@ def fit_seds(
     return SedFit(columns, settings, pairs * templates.per_age, photometry, templates, best)
 
 
-def kept_batches(
-    keep: PathLike | None, photometry: Photometry, model: SedModel, *more: object
-) -> Pieces:
-    """The saved batches that depend on these fluxes, this model and ``more``."""
-    return Pieces.of(keep, photometry.flux, photometry.error, photometry.filters, model, *more)
+def solved(
+    reduce: partial[Results],
+    photometry: Photometry,
+    model: SedModel,
+    templates: Templates,
+    rows: Integers,
+    z: Floats,
+    work: list[Batch],
+    *,
+    keep: PathLike | None,
+    jobs: Jobs,
+    progress: Progress | None,
+) -> Iterator[Results]:
+    """What ``reduce`` leaves of each batch's `Solution`. A batch indexes ``rows`` and ``z``."""
+    pieces = Pieces.of(keep, photometry.filters, model, reduce.func.__name__, reduce.args)
+    shared = sent_once(templates, jobs)
+
+    def part(batch: Batch) -> Part:
+        own = rows[batch.rows]
+        data = batch, photometry.flux[own], photometry.error[own], z[batch.rows]
+        return Part((shared, *data), len(own), data)
+
+    job = partial(_solve, reduce, model.cosmology)
+    return run_waves(
+        job, map(part, work), jobs=jobs, pieces=pieces, progress=progress, total=len(work)
+    )
+
+
+def _solve(
+    reduce: Callable[[Solution], Results],
+    cosmology: Cosmology,
+    templates: Templates,
+    batch: Batch,
+    flux: Floats,
+    error: Floats,
+    z: Floats,
+) -> Results:
+    return reduce(solve(templates, batch, flux, error, z, cosmology))
 
 
 def screen(
@@ -139,19 +177,9 @@ def _require_some(photometry: Photometry, z: Floats, flag: Integers) -> None:
         )
 
 
-def _fit_batch(
-    photometry: Photometry,
-    model: SedModel,
-    templates: Templates,
-    z: Floats,
-    rows: Integers,
-    estimate: str,
-    batch: Batch,
-) -> Results:
-    """Solve a batch, and reduce its draws to a few numbers."""
-    rows = rows[batch.rows]
-    data = photometry.flux[rows], photometry.error[rows], z[rows]
-    results = vars(solve(templates, batch, *data, model.cosmology))
+def _reduced(estimate: str, solution: Solution) -> Results:
+    """With a few numbers in place of the draws."""
+    results = vars(solution)
     draws = results.pop("draws")
     centre = np.log10(np.maximum(results["mean" if estimate == "mean" else "at_best"], 1e-300))
     # Of all runs of 68% of the sorted draws, the one that reaches least far from the estimate.
@@ -160,12 +188,13 @@ def _fit_batch(
     return results | {"centre": centre, "error": reach.min(axis=2), "ranks": draws[..., _RANKS]}
 
 
-def _gather(parts: list[Results], rows: Integers, count: int) -> Results:
+def _gather(parts: Iterator[Results], rows: list[Integers], count: int) -> Results:
     """The batches' results in the catalogue's order, with NaN in the rows that had none."""
-    gathered = {}
-    for name, example in parts[0].items():
-        gathered[name] = np.full((count, *example.shape[1:]), np.nan)
-        gathered[name][rows] = np.concatenate([part[name] for part in parts])
+    gathered: Results = {}
+    for part, own in zip(parts, rows, strict=True):
+        gathered = gathered or {n: np.full((count, *v.shape[1:]), np.nan) for n, v in part.items()}
+        for name, values in part.items():
+            gathered[name][own] = values
     return gathered
 
 

@@ -1,23 +1,23 @@
 """Joint maps of redshift and stellar mass (Georgakakis et al. 2017, section 2.3)."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from xcore.arrays import Booleans, Floats, Integers, TableLike
+from xcore.arrays import Booleans, Floats, TableLike
 from xcore.data.redshifts import read_redshift_pdfs
 from xcore.errors import InputError
-from xcore.inference.executors import Jobs, Progress, run_jobs, serial_blas
+from xcore.inference.executors import Jobs, Progress, serial_blas
 from xcore.io.files import PathLike, origin_of
 from xcore.io.identifiers import take
 from xcore.io.mass_maps import MassMaps
 from xcore.io.optical.eazy import read_eazy_pdfs
 from xcore.io.optical.photometry import Photometry
 from xcore.physics.cosmology import MAX_REDSHIFT
-from xcore.sed.fit import LEAST_SNR, Results, kept_batches, screen
+from xcore.sed.fit import LEAST_SNR, Results, screen, solved
 from xcore.sed.model import SedModel
-from xcore.sed.solver import DRAWS, Batch, batches, solve
-from xcore.sed.templates import Templates
+from xcore.sed.solver import DRAWS, Solution, batches
 
 MAX_CELLS = 250_000_000  # 1 GB
 _MASS_RANGE = (4.0, 14.0)  # a mass beyond it counts in the outermost cell
@@ -77,13 +77,11 @@ def mass_maps(
     start, stop, _, flag = screen(model, templates, z, photometry.error[galaxy])
     galaxy, cell, z, start, stop = (values[flag == 0] for values in (galaxy, cell, z, start, stop))
     work = list(batches(z, start, stop, model.agn_rows(photometry)[galaxy]))
-    fit_batch = partial(
-        _histograms, photometry, model, templates, galaxy, z, mass_step, masses.size
-    )
     probability = np.zeros((*shares.shape, masses.size), "f4")
     detected = np.zeros(len(photometry), bool)
-    pieces = kept_batches(keep, photometry, model, galaxy, z, mass_step)
-    parts = run_jobs(partial(pieces.get, fit_batch), work, jobs=jobs, progress=progress)
+    how: dict[str, Any] = {"keep": keep, "jobs": jobs, "progress": progress}
+    count = partial(_histograms, mass_step, masses.size)
+    parts = solved(count, photometry, model, templates, galaxy, z, work, **how)
     for batch, part in zip(work, parts, strict=True):
         where = galaxy[batch.rows], cell[batch.rows]
         probability[where] = part["counts"] * (shares[where][:, None] / DRAWS)
@@ -127,23 +125,11 @@ def _redshift_shares(
     return shares, fixed
 
 
-def _histograms(
-    photometry: Photometry,
-    model: SedModel,
-    templates: Templates,
-    galaxy: Integers,
-    z: Floats,
-    step: float,
-    cells: int,
-    batch: Batch,
-) -> Results:
+def _histograms(step: float, cells: int, solution: Solution) -> Results:
     """The number of draws in each mass cell, and the significance of each fit."""
-    rows = galaxy[batch.rows]
-    data = photometry.flux[rows], photometry.error[rows], z[batch.rows]
-    solution = solve(templates, batch, *data, model.cosmology)
     cell = np.clip((solution.draws[:, 0] - _MASS_RANGE[0]) / step, 0, cells - 1).astype(int)
-    cell += cells * np.arange(rows.size)[:, None]
-    counts = np.bincount(cell.ravel(), minlength=rows.size * cells).astype(np.int16)
+    cell += cells * np.arange(len(cell))[:, None]
+    counts = np.bincount(cell.ravel(), minlength=len(cell) * cells).astype(np.int16)
     return {"counts": counts.reshape(-1, cells), "snr": solution.snr}
 
 

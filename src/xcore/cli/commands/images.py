@@ -10,6 +10,7 @@ from typer import Argument, Option, echo
 
 from xcore.cli import fields as given
 from xcore.cli import options
+from xcore.cli.cluster import workers
 from xcore.cli.console import progress_bar, say, show_table
 from xcore.cli.folder import say_spared
 from xcore.cli.options import OutTable, file_option
@@ -67,6 +68,7 @@ def extract(
     column: options.ColumnNames = None,
     seed: options.Seed = 0,
     jobs: options.JobCount = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Measure counts, background and exposure at every position of a catalogue.
 
@@ -103,10 +105,14 @@ def extract(
         "photon_index": photon_index,
         "blanks": blanks,
         "seed": seed,
-        "jobs": jobs,
     }
     distances = options.number_pair("--shift", shift)
-    with pieces_beside(paths[0]) as pieces, progress_bar("Fields") as progress:
+    with (
+        pieces_beside(paths[0]) as pieces,
+        workers(jobs, scheduler) as pool,
+        progress_bar("Fields") as progress,
+    ):
+        settings["jobs"] = pool
         settings["keep"] = pieces if len(described) > 1 or shifted else None
         results = extract_bands(catalog, described, progress=progress, **settings)
         tables = list(results.values())

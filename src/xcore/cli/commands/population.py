@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from xcore.cli import galaxy_options as galaxy
 from xcore.cli import options
+from xcore.cli.cluster import workers
 from xcore.cli.console import say, show_table
 from xcore.cli.folder import Given, claimed, resumed, with_given
 from xcore.errors import InputError
@@ -63,6 +64,7 @@ def population(
     use_flag: galaxy.UseFlag = True,
     seed: options.Seed = 0,
     jobs: options.JobCount = None,
+    scheduler: options.Scheduler = None,
     report: options.WantReport = True,
     pdf: options.WantPdf = False,
     overwrite: options.Overwrite = False,
@@ -98,8 +100,12 @@ def population(
     published = _published(compare) if compare else None
     inputs = survey_files(surveys) if surveys else []
     inputs += [Path(mass_function)] * Path(mass_function).is_file()
-    how: dict[str, Any] = {"assumptions": assumptions, "seed": seed, "ess": ess, "jobs": jobs}
-    with claimed(given, ["population.ecsv", "population.fits"], inputs) as folder:
+    how: dict[str, Any] = {"assumptions": assumptions, "seed": seed, "ess": ess}
+    with (
+        claimed(given, ["population.ecsv", "population.fits"], inputs) as folder,
+        workers(jobs, scheduler) as pool,
+    ):
+        how["jobs"] = pool
         fit = resumed(
             folder, "population", partial(fit_population, galaxies, surveys, by=by or (), **how)
         )

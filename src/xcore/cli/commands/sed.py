@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from xcore.cli import options
+from xcore.cli.cluster import workers
 from xcore.cli.console import progress_bar, say
 from xcore.cli.options import OutTable, file_option, name_map, number_list
 from xcore.cli.outputs import TABLES, check_ending, check_outputs, together
@@ -71,6 +72,7 @@ def sed(
     h0: options.H0 = None,
     omega_m: options.OmegaM = None,
     jobs: options.JobCount = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Fit stellar masses, star-formation rates and rest-frame colours to photometry."""
     from xcore.io.filters import FilterLibrary
@@ -112,8 +114,12 @@ def sed(
     for galaxy in figures:
         photometry.row_of(galaxy)
     _introduce(photometry)
-    with pieces_beside(out) as pieces, together(out, maps) as scratch:
-        how: dict[str, Any] = {"jobs": jobs, "keep": pieces}
+    with (
+        pieces_beside(out) as pieces,
+        together(out, maps) as scratch,
+        workers(jobs, scheduler) as pool,
+    ):
+        how: dict[str, Any] = {"jobs": pool, "keep": pieces}
         with progress_bar("Fitting") as progress:
             fit = fit_seds(
                 photometry, model, estimate=estimate, ladder=ladder, progress=progress, **how

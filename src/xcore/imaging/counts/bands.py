@@ -2,24 +2,24 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from astropy.table import Table
 
-from xcore.arrays import Floats, Integers, TableLike
+from xcore.arrays import Floats, TableLike
 from xcore.errors import InputError
 from xcore.imaging.columns import joined
+from xcore.imaging.counts.blanks import Blanks
 from xcore.imaging.counts.extraction import extract
 from xcore.imaging.counts.occasions import Occasion, by_occasion, spectrum_of
-from xcore.imaging.counts.photometry import ring_radii
+from xcore.imaging.counts.overlaps import Unread
+from xcore.imaging.counts.photometry import Request, radius_columns, ring_radii
+from xcore.imaging.counts.tiles import over_fields
 from xcore.imaging.field import Field
-from xcore.inference.executors import local_threads, run_jobs
-from xcore.io.sky import POSITION_NAMES, directions, read_positions
+from xcore.io.sky import POSITION_NAMES, read_positions
 from xcore.io.tables import Columns, read_table
 
 
@@ -106,19 +106,14 @@ def _joinable(catalog: Columns, *, tiled: bool) -> Columns:
 def _widest_rings(catalog: Columns, fields: Sequence[Field], options: dict[str, Any]) -> Floats:
     """For each galaxy, the distance to its blanks that suits every field."""
     ra, dec = read_positions(catalog)
-    place = ra, dec, directions(ra, dec)
-    rings = partial(_rings, catalog=catalog, place=place, annulus=options.get("annulus"))
-    widest, jobs = np.full(len(ra), options.get("blank_distance", 0), float), options.get("jobs")
-    here = jobs == local_threads(jobs)
-    for rows, distance in map(rings, fields) if here else run_jobs(rings, fields, jobs=jobs):
-        widest[rows] = np.fmax(widest[rows], distance)
+    radii, none = radius_columns(catalog, fields), Blanks.around(ra, dec, 0, 0)
+    request = Request(ra=ra, dec=dec, radii=radii, annulus=options.get("annulus"), blanks=none)
+    widest = np.full(len(ra), options.get("blank_distance", 0), float)
+    how = {name: options.get(name) for name in ("keep", "jobs")}
+    for found in over_fields(ring_radii, fields, request, **how):
+        if found and not isinstance(found, Unread):  # which `extract` reports
+            widest[found["rows"]] = np.fmax(widest[found["rows"]], found["distance"])
     return widest
-
-
-def _rings(field: Field, **request: Any) -> tuple[Integers, Floats]:
-    with suppress(InputError):  # `extract` reports it
-        return ring_radii(field, **request)
-    return np.empty(0, int), np.empty(0)
 
 
 def _share_fields(tables: list[Table]) -> None:

@@ -66,6 +66,11 @@ class Blanks:
         angle = (state >> np.uint64(40)).astype(np.float32) * (2 * np.pi / 2**24)
         return cls(count, angle, np.broadcast_to(least, ra.shape))
 
+    def among(self, rows: Integers) -> Self:
+        """Those of some of the galaxies."""
+        angle = self.angle[rows] if self.count else self.angle
+        return type(self)(self.count, angle, self.least[rows])
+
     def shifts(
         self, grid: PixelGrid, rows: Integers, x: Floats, y: Floats, distance: Floats
     ) -> Integers:

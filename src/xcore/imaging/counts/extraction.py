@@ -1,41 +1,31 @@
 """From images and a catalogue to a galaxy table (Aird et al. 2017, §2.2)."""
 
-import errno
 import json
-import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import partial
-from numbers import Real
 
 import numpy as np
-from astropy.io import fits
 from astropy.table import Table
-from astropy.wcs import WCS
 
-from xcore.arrays import Floats, Integers, TableLike
+from xcore.arrays import Floats, TableLike
 from xcore.errors import InputError
-from xcore.imaging.apertures import edge_distance
 from xcore.imaging.columns import joined
 from xcore.imaging.counts.blanks import BLANKS, Blanks, is_blank_column
 from xcore.imaging.counts.neighbours import SourceList
 from xcore.imaging.counts.occasions import by_occasion, keywords, spectrum_of
 from xcore.imaging.counts.overlaps import Unread, best_of
-from xcore.imaging.counts.photometry import FieldRows, Request, measure_field
-from xcore.imaging.field import MAPS, Field, field_labels
-from xcore.inference.executors import Jobs, Progress, local_threads, run_jobs
-from xcore.io.cache import Arrays, Pieces
-from xcore.io.files import CREATOR, PathLike, quietly
+from xcore.imaging.counts.photometry import FieldRows, Request, measure_field, radius_columns
+from xcore.imaging.counts.tiles import over_fields
+from xcore.imaging.field import Field, field_labels
+from xcore.inference.executors import Jobs, Progress
+from xcore.io.cache import Arrays
+from xcore.io.files import CREATOR, PathLike
 from xcore.io.sky import (
     POSITION_NAMES,
-    directions,
     position_columns,
     read_positions,
     shift_positions,
 )
-from xcore.io.tables import Columns, read_table
-from xcore.io.xray.images import split_extension
-from xcore.io.xray.pixels import PixelGrid
+from xcore.io.tables import read_table
 
 _BACKGROUNDS = ("background", "background_counts", "background_ratio")
 
@@ -95,6 +85,7 @@ def extract(
         while its files and the request are the same. Maps in memory are always measured.
     jobs
         Threads, by default the usable cores; or an executor or Dask client, for whole fields.
+        Its workers read the files, and each job carries only the rows that are near its field.
     progress
         Called with the number of fields that are done, and their total.
 
@@ -137,25 +128,20 @@ def extract(
     ra, dec = read_positions(table)
     if shift is not None:
         ra, dec = shift_positions(ra, dec, shift, seed)
+    own_ecf = "ecf" in table and any(field.ecf is None for field in fields)
     request = Request(
-        catalog=table,
         ra=ra,
         dec=dec,
-        direction=directions(ra, dec),
+        radii=radius_columns(table, fields),
+        ecf=table.numbers("ecf") if own_ecf else None,
         sources="auto" if automatic else listed,
         annulus=annulus,
         shifted=shift is not None,
         blanks=Blanks.around(ra, dec, 0 if shift else blanks, seed, blank_distance),
-        jobs=local_threads(jobs),
     )
-    # Threads share one field at a time, which spares memory. A cluster takes whole fields.
-    asked = ra, dec, request.sources, annulus, request.shifted, request.blanks
-    pieces = Pieces.of(keep, asked, keep and _columns_used(table, fields))
-    measure = partial(_measure, request=request, pieces=pieces)
-    here = jobs == local_threads(jobs)
-    outcomes = map(measure, fields) if here else run_jobs(measure, fields, jobs=jobs)
+    outcomes = over_fields(_measure, fields, request, keep=keep, jobs=jobs, progress=progress)
     labels = field_labels(fields)
-    best, notes = best_of(outcomes, labels, request, progress)
+    best, notes = best_of(map(_unpacked, outcomes), labels, np.isnan(ra), table.origin)
     if len(fields) > 1 or "field" not in table:
         best["field"] = np.char.encode([*labels, ""], "utf-8")[best["field"]]
     else:
@@ -173,54 +159,20 @@ def extract(
     return result
 
 
-def _columns_used(table: Columns, fields: list[Field]) -> list[np.ndarray]:
-    radii = sorted({field.radius_column for field in fields if field.radius_column})
-    used = [table.numbers(name, "arcsec") for name in radii]
-    if "ecf" in table and any(field.ecf is None for field in fields):
-        used.append(table.numbers("ecf"))
-    return used
-
-
-def _measure(field: Field, request: Request, pieces: Pieces) -> FieldRows | Unread | None:
-    """A field's rows, or `Unread` if the fault lies in one of the field's own files."""
-    sources = [getattr(field, name) for name in MAPS]
-    on_disk = all(isinstance(source, str | os.PathLike | Real | None) for source in sources)
-    try:
-        if pieces.folder is None or not on_disk or not all(map(os.path.isfile, field.files())):
-            return measure_field(field, request)
-        states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, field.files())]
-        kept = pieces.get(lambda one: _packed(measure_field(one, request)), field, (field, states))
-    except InputError as error:
-        files = (f"{os.fspath(s)}:" for s in sources if isinstance(s, str | os.PathLike))
-        no_memory = getattr(error.__cause__, "errno", None) == errno.ENOMEM
-        if str(error).startswith(tuple(files)) and not no_memory:
-            return Unread(" ".join(str(error).split()), _covered(field, request))
-        raise
-    if not kept:
-        return None
-    rows, merit, notes = (kept.pop(name) for name in ("rows", "merit", "notes"))
-    return FieldRows(rows, kept, merit, json.loads(notes.item()))
-
-
-def _covered(field: Field, request: Request) -> Integers | slice:
-    """The rows on an unreadable field, by any header of its maps that survives; or else all."""
-    for source in (field.image, field.exposure, field.background, field.mask):
-        with suppress(Exception), quietly():  # a damaged header raises all kinds
-            path, extension = split_extension(source)  # type: ignore[arg-type]
-            with path.open("rb") as stream, fits.open(stream) as hdus:
-                named = extension and [hdus[int(extension) if extension.isdigit() else extension]]
-                hdu = next(hdu for hdu in named or hdus if hdu.is_image and len(hdu.shape) >= 2)
-                grid = PixelGrid(WCS(hdu.header).celestial, hdu.shape[-2:])
-            inside = edge_distance(grid.shape, *grid.to_pixel(request.ra, request.dec)) > 0
-            return np.flatnonzero(inside)
-    return slice(None)
-
-
-def _packed(found: FieldRows | None) -> Arrays:
-    if found is None:
+def _measure(field: Field, request: Request) -> Arrays:
+    if (found := measure_field(field, request)) is None:
         return {}
     notes = np.array(json.dumps(found.notes))
     return {"rows": found.rows, "merit": found.merit, "notes": notes, **found.columns}
+
+
+def _unpacked(outcome: Arrays | Unread) -> FieldRows | Unread | None:
+    if isinstance(outcome, Unread):
+        return outcome
+    if not outcome:
+        return None
+    rows, merit, notes = (outcome.pop(name) for name in ("rows", "merit", "notes"))
+    return FieldRows(rows, outcome, merit, json.loads(notes.item()))
 
 
 def _check_backgrounds(fields: list[Field], annulus: tuple[float, float] | None) -> None:

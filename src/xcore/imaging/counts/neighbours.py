@@ -1,8 +1,8 @@
 """Which detection belongs to which galaxy, and which galaxies lie in another's light."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -23,7 +23,8 @@ class SourceList:
     """Detections. ``counterpart`` holds their hosts' directions, NaN for none, if matched.
 
     ``photons`` and ``position_err`` are known for the sources that extraction finds by itself,
-    and ``chance`` for those that `match_sources` matched.
+    and ``chance`` for those that `match_sources` matched. ``usual`` is the distance in arcsec
+    within which the whole list accepts a counterpart.
     """
 
     ra: Floats
@@ -34,6 +35,7 @@ class SourceList:
     photons: Floats | None = None
     position_err: Floats | None = None
     chance: ChanceMatch | None = None
+    usual: float = 0.0
 
     @classmethod
     def read(cls, source: TableLike, catalog: Columns) -> Self:
@@ -43,11 +45,28 @@ class SourceList:
         radius = np.zeros(len(ra))
         if "mask_radius" in table:
             radius = np.nan_to_num(table.numbers("mask_radius", "arcsec"))
-        counterpart = chance = None
-        if "counterpart_ra" in table:
-            hosts = (table.numbers(f"counterpart_{axis}", "deg") for axis in ("ra", "dec"))
-            counterpart, chance = directions(*hosts), ChanceMatch.read(table, catalog)
-        return cls(ra, dec, directions(ra, dec), radius, counterpart, chance=chance)
+        sources = cls(ra, dec, directions(ra, dec), radius)
+        if "counterpart_ra" not in table:
+            return sources
+        hosts = directions(*(table.numbers(f"counterpart_{axis}", "deg") for axis in ("ra", "dec")))
+        separation = np.linalg.norm(hosts - sources.direction, axis=1)
+        matched = separation[np.isfinite(separation)]
+        usual = float(np.quantile(matched, _ACCEPTED)) if len(matched) else 0.0
+        chance = ChanceMatch.read(table, catalog)
+        return replace(sources, counterpart=hosts, chance=chance, usual=usual)
+
+    def among(self, sources: Integers, galaxies: Integers) -> Self:
+        """Some of them, for these rows of the catalogue."""
+        own: dict[str, Any] = {
+            name: values[sources]
+            for name, values in vars(self).items()
+            if isinstance(values, np.ndarray)
+        }
+        if (chance := self.chance) is not None:
+            chance = ChanceMatch(
+                chance.sigma[sources], chance.beat[sources], chance.weight[galaxies]
+            )
+        return replace(self, **own, chance=chance)
 
     def owners(self, rows: Integers, galaxies: KDTree, radius: Floats) -> tuple[Integers, Floats]:
         """For these detections, the index of the galaxy that each belongs to, or −1; and the
@@ -66,11 +85,8 @@ class SourceList:
         if self.chance is not None:
             return owners, self.chance.reach(rows, self.chance.weight.max())
         # The list's rule is not known, so take it to accept the nearest within its usual distance.
-        separation = np.linalg.norm(self.counterpart - self.direction, axis=1)
-        matched = separation[np.isfinite(separation)]
-        usual = np.quantile(matched, _ACCEPTED) if len(matched) else 0.0
-        known = np.isfinite(separation[rows])
-        return owners, np.where(known, separation[rows], np.fmin(distance, usual))
+        separation = np.linalg.norm(self.counterpart[rows] - self.direction[rows], axis=1)
+        return owners, np.where(np.isfinite(separation), separation, np.fmin(distance, self.usual))
 
 
 class Pairs(NamedTuple):

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from astropy.table import Table
 
-from xcore.arrays import Integers
+from xcore.arrays import Booleans, Integers
 from xcore.errors import InputError
 from xcore.imaging.apertures import Flag
-from xcore.imaging.counts.photometry import FieldRows, Request
-from xcore.inference.executors import Progress
+from xcore.imaging.counts.photometry import FieldRows
 
 _BETWEEN = " | "
 
@@ -31,12 +30,13 @@ def listed(result: Table, keyword: str) -> list[str]:
 def best_of(
     outcomes: Iterable[FieldRows | Unread | None],
     labels: list[str],
-    request: Request,
-    progress: Progress | None,
+    unplaced: Booleans,
+    origin: str,
 ) -> tuple[dict[str, np.ndarray], dict[str, str | int]]:
     """Each row's columns from the field that ranks highest, with one field in memory at a time;
-    and the table's metadata. The column ``field`` is its index, or −1."""
-    size = len(request.ra)
+    and the table's metadata. The column ``field`` is its index, or −1. The ``unplaced`` rows
+    have no position, and ``origin`` names the catalogue."""
+    size = len(unplaced)
     notes: dict[str, str | int] = {}
     best: dict[str, np.ndarray] = {}
     rank, offered = np.full(size, -np.inf), np.zeros(len(labels), int)
@@ -60,24 +60,23 @@ def best_of(
                 for name, values in found.items():
                     best[name][rows] = values[take]
                 best["field"][rows], rank[rows] = number, merit[take]
-        if progress:
-            progress(number + 1, len(labels))
     if errors and not best:
         raise InputError(errors[0].cause)
     if errors:
         notes["UNREAD"] = _BETWEEN.join(error.cause for error in errors)
-        unusable = best["flag"] & Flag.OFF_IMAGE > 0
+        lost = np.zeros(size, bool)
         for error in errors:
-            best["flag"][error.rows] |= Flag.UNREADABLE.value * unusable[error.rows]
+            lost[error.rows] = True
+        best["flag"][lost & (best["flag"] & Flag.OFF_IMAGE > 0)] |= Flag.UNREADABLE.value
     if not best or not (best["exposure"] > 0).any():
         raise InputError(
-            f"{request.catalog.origin}: no position has a usable pixel in its aperture. Check that "
+            f"{origin}: no position has a usable pixel in its aperture. Check that "
             "ra and dec are in degrees and on the image, the radius, and that the mask is 0 only "
             "where pixels are bad."
         )
     if len(telescopes) > 1:
         del notes["TELESCOP"]
-    best["flag"][np.isnan(request.ra)] = Flag.NO_POSITION
+    best["flag"][unplaced] = Flag.NO_POSITION
     return best, notes | _passed_over(best, offered, labels)
 
 

@@ -1,7 +1,8 @@
 """Measuring a catalogue's positions on one field."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -23,17 +24,42 @@ from xcore.kernels import _apertures
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """What is the same for every field."""
+    """The positions to measure, and how. ``radii`` and ``ecf`` are the catalogue's columns that
+    any field uses."""
 
-    catalog: Columns
     ra: Floats
     dec: Floats
-    direction: Floats
-    sources: SourceList | Literal["auto"] | None
+    radii: dict[str, Floats]
+    ecf: Floats | None = None
+    sources: SourceList | Literal["auto"] | None = None
     annulus: tuple[float, float] | None
-    shifted: bool
+    shifted: bool = False
     blanks: Blanks
-    jobs: int | None
+    jobs: int | None = None
+
+    def among(self, rows: Integers, seen: Integers | None) -> Self:
+        """For some of the galaxies, and of a list of sources those that are ``seen``."""
+        sources = self.sources
+        if isinstance(sources, SourceList) and seen is not None:
+            sources = sources.among(seen, rows)
+        return replace(
+            self,
+            ra=self.ra[rows],
+            dec=self.dec[rows],
+            radii={name: radii[rows] for name, radii in self.radii.items()},
+            ecf=None if self.ecf is None else self.ecf[rows],
+            sources=sources,
+            blanks=self.blanks.among(rows),
+        )
+
+
+def radius_columns(catalog: Columns, fields: Sequence[Field]) -> dict[str, Floats]:
+    """Those that the fields name, in arcsec."""
+    names = sorted({field.radius_column for field in fields if field.radius_column})
+    columns = {name: catalog.numbers(name, "arcsec") for name in names}
+    for name, radius in columns.items():
+        catalog.refuse(name, radius < 0, "is negative", "Give radii in arcsec.")
+    return columns
 
 
 class FieldRows(NamedTuple):
@@ -48,20 +74,20 @@ class FieldRows(NamedTuple):
 
 def measure_field(field: Field, request: Request) -> FieldRows | None:
     """What one field shows at the requested positions; None if it touches none of them."""
-    counts = read_counts(field.image)
-    rows, x, y = _place(counts[1], request.ra, request.dec, request.direction)
+    counts, direction = read_counts(field.image), directions(request.ra, request.dec)
+    rows, x, y = _place(counts[1], request.ra, request.dec, direction)
     if not len(rows):
         return None
     maps, telescope = field.load(counts), counts[0].text("TELESCOP").upper()
     del counts  # the maps hold a converted copy
-    radius, radius_90 = _radii(field, maps.psf, request.catalog, rows, x, y)
+    radius, radius_90 = _radii(field, maps.psf, request, rows, x, y)
     touching = edge_distance(maps.grid.shape, x, y) > -np.nan_to_num(radius) / maps.grid.scale
     if not touching.any():
         return None
     if not touching.all():
         rows = rows[touching]
         x, y, radius, radius_90 = (v[touching] for v in (x, y, radius, radius_90))
-    ecf = maps.scale.convert_ecf(_ecf(field, request.catalog, rows))
+    ecf = maps.scale.convert_ecf(_ecf(field, request, rows))
     sources = request.sources
     if isinstance(sources, str):
         sources = find_contaminants(maps, radius, request.jobs)
@@ -70,7 +96,7 @@ def measure_field(field: Field, request: Request) -> FieldRows | None:
     distance = np.maximum(distance, request.blanks.least[rows])
     shifts = request.blanks.shifts(maps.grid, rows, x, y, distance)
     places = Places(x, y, shifts)
-    near, own_zone = _mask_sources(maps, sources, request, rows, radius, places)
+    near, own_zone = _mask_sources(maps, sources, request, rows, direction[rows], radius, places)
     found = measure_copies(maps, x, y, radius, annulus, shifts, request.jobs)
     if annulus is not None:
         _measure_engulfed(maps, found, places, annulus, own_zone, request.jobs)
@@ -83,27 +109,27 @@ def measure_field(field: Field, request: Request) -> FieldRows | None:
     return FieldRows(rows, columns, _merit(maps, columns, x, y), notes)
 
 
-def ring_radii(
-    field: Field,
-    catalog: Columns,
-    place: tuple[Floats, Floats, Floats],
-    annulus: tuple[float, float] | None,
-) -> tuple[Integers, Floats]:
-    """The rows on a field, whose ``place`` is ra, dec and direction, and its `ring_radius`."""
+def ring_radii(field: Field, request: Request) -> dict[str, np.ndarray]:
+    """The ``rows`` on a field, and as ``distance`` their `ring_radius`."""
     image, grid = read_counts(field.image)
-    rows, x, y = _place(grid, *place)
+    rows, x, y = _place(grid, request.ra, request.dec, directions(request.ra, request.dec))
     on = edge_distance(grid.shape, x, y) > 0
-    radii = _radii(field, field.psf(image, grid), catalog, rows[on], x[on], y[on])
-    return rows[on], ring_radius(*radii, annulus, grid.scale)
+    radii = _radii(field, field.psf(image, grid), request, rows[on], x[on], y[on])
+    return {"rows": rows[on], "distance": ring_radius(*radii, request.annulus, grid.scale)}
+
+
+def bounding_circle(grid: PixelGrid) -> tuple[Floats, float]:
+    """The direction of an image's centre, and the arcsec from there to its furthest pixel."""
+    landmarks = directions(*grid.to_sky(*grid.landmarks()))
+    return landmarks[4], float(np.linalg.norm(landmarks - landmarks[4], axis=1).max())
 
 
 def _place(
     grid: PixelGrid, ra: Floats, dec: Floats, direction: Floats
 ) -> tuple[Integers, Floats, Floats]:
     """The rows on or near an image, and their pixel positions."""
-    landmarks = directions(*grid.to_sky(*grid.landmarks()))
-    centre = landmarks[4]
-    reach = np.linalg.norm(landmarks - centre, axis=1).max() + MAX_RADIUS * grid.scale
+    centre, radius = bounding_circle(grid)
+    reach = radius + MAX_RADIUS * grid.scale
     rows = np.flatnonzero(direction @ centre > centre @ centre - reach**2 / 2)
     x, y = grid.to_pixel(ra[rows], dec[rows])
     placed = np.isfinite(x + y)
@@ -111,22 +137,21 @@ def _place(
 
 
 def _radii(
-    field: Field, psf: PSF, catalog: Columns, rows: Integers, x: Floats, y: Floats
+    field: Field, psf: PSF, request: Request, rows: Integers, x: Floats, y: Floats
 ) -> tuple[Floats, Floats]:
     """The apertures' radii and the 90 % radii, arcsec."""
     if field.radius_column is None:
         return psf.radius(x, y), psf.radius_90(x, y)
-    radius = catalog.numbers(field.radius_column, "arcsec")
-    catalog.refuse(field.radius_column, radius < 0, "is negative", "Give radii in arcsec.")
-    return radius[rows], psf.profile.radius_90(radius[rows])
+    radius = request.radii[field.radius_column][rows]
+    return radius, psf.profile.radius_90(radius)
 
 
-def _ecf(field: Field, catalog: Columns, rows: Integers) -> Floats:
+def _ecf(field: Field, request: Request, rows: Integers) -> Floats:
     if field.ecf is not None:
         return np.full(len(rows), float(field.ecf))
-    if "ecf" not in catalog:
+    if request.ecf is None:
         raise InputError("Give --ecf, or an ecf column. `xcore ecf` works it out from an ARF.")
-    return catalog.numbers("ecf")[rows]
+    return request.ecf[rows]
 
 
 def _annulus(request: Request, radius: Floats, radius_90: Floats) -> tuple[Floats, Floats]:
@@ -167,6 +192,7 @@ def _mask_sources(
     sources: SourceList | None,
     request: Request,
     rows: Integers,
+    direction: Floats,
     radii: Floats,
     places: Places,
 ) -> tuple[Booleans, Floats]:
@@ -180,7 +206,7 @@ def _mask_sources(
         return np.zeros(shape, bool), np.broadcast_to(0.0, shape)
     seen, x, y = _place(maps.grid, sources.ra, sources.dec, sources.direction)
     at = sources.direction[seen]
-    galaxies = KDTree(request.direction[rows], balanced_tree=False, compact_nodes=False)
+    galaxies = KDTree(direction, balanced_tree=False, compact_nodes=False)
     radius, radius_90 = maps.psf.radius(x, y), maps.psf.radius_90(x, y)
     unknown, sized = np.isnan(radius), np.flatnonzero(radii > 0)
     if unknown.any() and len(sized):

@@ -88,6 +88,18 @@ def read_image(
         return replace(image, data=_squeezed(image.data, cube))
 
 
+def read_grid(source: PathLike, extensions: Collection[str] | None = None) -> PixelGrid | None:
+    """From a header alone: that which `read_image` takes, or with no ``extensions`` the first."""
+    path, extension = split_extension(source)
+    with quietly(), path.open("rb") as stream, fits.open(stream) as hdus:
+        if extensions is None:
+            named = extension and [hdus[int(extension) if extension.isdigit() else extension]]
+            hdu = next(hdu for hdu in named or hdus if hdu.is_image and len(hdu.shape) >= 2)
+        else:
+            hdu = _choose(hdus, extension, extensions)
+        return Image(np.broadcast_to(0, hdu.shape), hdu.header, os.fspath(source)).grid
+
+
 def split_extension(source: PathLike) -> tuple[Path, str | None]:
     """The file and the extension of ``file.fits[EXTENSION]``."""
     match = re.fullmatch(r"(.+)\[([^\[\]]+)\]", os.fspath(source))
