@@ -29,16 +29,26 @@ nav:
       - real-catalogues.md
       - tutorial-images.md
       - tutorial-hosts.md
-  - Reference:
+  - Galaxy samples:
       - input.md
       - galaxies.md
       - stack.md
       - population.md
       - absorption.md
       - sky.md
+  - Detected AGN:
+      - surveys.md
       - agn.md
+  - Images:
       - images.md
+      - ecf.md
+      - extract.md
+      - detect.md
+  - Host galaxies:
+      - photometry.md
       - hosts.md
+      - join.md
+  - For every analysis:
       - models.md
       - large-runs.md
       - api.md

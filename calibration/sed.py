@@ -1,6 +1,6 @@
 """Long checks of the SED fit: `python calibration/sed.py [FOLDER]`.
 
-FOLDER holds the public catalogues and models that docs/hosts.md credits. Without it only the
+FOLDER holds the public catalogues and models that docs/validation.md credits. Otherwise only the
 simulations run, on the toy SSP library.
 """
 

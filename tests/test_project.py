@@ -5,8 +5,6 @@ import doctest
 import inspect
 import os
 import pkgutil
-import re
-import shlex
 import subprocess
 import sys
 from collections import Counter
@@ -16,13 +14,11 @@ from typing import Any
 
 import numpy as np
 import pytest
+from tutorials import PAGES, run_page
 
 import xcore
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "docs/quickstart.md", ROOT / "docs/models.md"]
-PAGES += [ROOT / "docs/stack.md"]
-PAGES += sorted(ROOT.glob("docs/tutorial-*.md"))
 PACKAGE = Path(xcore.__file__).parent
 # Imports point down this list, and the packages on one line do not import each other.
 LAYERS = [
@@ -57,20 +53,7 @@ def test_scripts_run(script, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_examples_run(page, tmp_path):
-    """Python blocks share one session, and `xcore` lines of shell blocks run between them."""
-    program = []
-    for language, block in re.findall(
-        r"^```(python|bash)\n(.*?)^```", page.read_text(), re.M | re.S
-    ):
-        if language == "python":
-            program.append(block)
-            continue
-        for line in block.replace("\\\n", " ").splitlines():
-            if line.startswith("xcore ") and not line.startswith("xcore demo"):
-                command = [sys.executable, "-m", *shlex.split(line, comments=True)]
-                program.append(f"__import__('subprocess').run({command!r}, check=True)")
-    assert program
-    run(["-c", "\n".join(program)], tmp_path)
+    run_page(page, tmp_path)
 
 
 def module_imports():

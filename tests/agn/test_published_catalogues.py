@@ -1,6 +1,5 @@
 """Catalogues in the forms in which archives serve them."""
 
-import re
 import runpy
 import tomllib
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.table import Table
+from tutorials import PUBLISHED, link_catalogues, run_page
 
 import xcore
 from xcore.physics.published.mass_functions import published_mass_function
@@ -136,15 +136,10 @@ def test_muzzins_function_holds_below_its_limits():
     assert abs(offsets.mean()) < 0.1
 
 
-def test_the_tutorials_fields_agree_with_each_other_and_with_aird(
-    public_data, tmp_path, monkeypatch
-):
-    for path in (public_data / "xlf-5to10keV").iterdir():
-        (tmp_path / path.stem).symlink_to(path)
-    monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[2] / "docs" / "real-catalogues.md").read_text()
-    Path("page.py").write_text("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
-    names = runpy.run_path("page.py")
+def test_the_tutorials_fields_agree_with_each_other_and_with_aird(public_data, tmp_path):
+    names = {}
+    link_catalogues(tmp_path)
+    run_page(PUBLISHED, tmp_path, names)
     aird = runpy.run_path(str(Path(__file__).with_name("cosmos_bands.py")))["aird_thin"]
     reference = aird(public_data, names["z_bins"])
     for fit in (names["fit"], names["other"]):

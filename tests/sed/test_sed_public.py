@@ -1,4 +1,4 @@
-"""Against FAST++, FAST, EAZY and CIGALE, on the catalogues credited in docs/hosts.md."""
+"""Against FAST++, FAST, EAZY and CIGALE, on the catalogues credited in docs/validation.md."""
 
 import numpy as np
 import pytest
