@@ -24,7 +24,7 @@ def test_in_the_report_and_its_figures(xcore_command, tmp_path):
 
 def test_in_latex(tmp_path):
     write_latex(Table({"field": NAMES}), tmp_path / "t.tex")
-    assert (tmp_path / "t.tex").read_text().splitlines()[3:6] == [
+    assert (tmp_path / "t.tex").read_text().splitlines()[6:9] == [
         r"\textless{}script\textgreater{} \\",
         r"a\_b\&c \\",
         r"\$\textbackslash{}oops\$ \\",

@@ -19,6 +19,7 @@ from xcore.cli.options import number_list
 from xcore.data.surveys.config import read_surveys, survey_files
 from xcore.data.surveys.survey import Survey
 from xcore.io.files import write_table
+from xcore.io.latex import write_tables
 from xcore.io.outputs.folder import OutputFolder
 from xcore.physics.cosmology import Cosmology
 from xcore.simulate.agn import Truth
@@ -165,7 +166,7 @@ class AgnAnalysis:
     def _write(self, fit: CellFit | ParametricFit, name: str) -> Path:
         """Write the table and the draws, and print any warnings. Returns the table's path."""
         path = self.stage / f"{name}.ecsv"
-        write_table(fit.to_table(), path)
+        write_tables({name: fit.to_table()}, self.stage)
         fit.write(path.with_suffix(".fits"))
         for warning in fit.warnings:
             say(f"Warning: {warning}")

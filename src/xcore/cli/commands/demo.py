@@ -6,6 +6,15 @@ from xcore.cli.commands.population import demo_population
 from xcore.cli.console import progress_bar, say
 from xcore.cli.folder import Given, claimed, with_given
 
+_OPENING = {
+    "preface": "This is the first of the demo's three simulated surveys. The others have reports "
+    "of their own:",
+    "links": {
+        "Accretion rates from catalogues of detected AGN": "simulated_agn/report.html",
+        "Whether mergers are more often active": "simulated_mergers/report.html",
+    },
+}
+
 
 @with_given
 def demo(
@@ -31,7 +40,7 @@ def demo(
         with progress_bar("Fitting") as progress:
             settings = {"seed": seed, "keep": folder.draws(), "jobs": jobs, "progress": progress}
             failures = fit_runs.luminosities(
-                read_galaxies(path), {}, full, folder.stage, MAIN_SEQUENCE_A17, **settings
+                read_galaxies(path), {}, full, folder.stage, MAIN_SEQUENCE_A17, _OPENING, **settings
             )
         if failures and folder.replaces:
             raise failures[0][1]

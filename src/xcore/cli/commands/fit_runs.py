@@ -39,9 +39,10 @@ def luminosities(
     given: Mapping[str, Any],
     out: Path,
     truth: Relation | None = None,
+    opening: Mapping[str, Any] | None = None,
     **settings: Any,
 ) -> Failures:
-    """A17's analysis. ``truth`` is a simulated survey's own main sequence."""
+    """A17's analysis. A simulated survey has its ``truth``, and more for the page's ``opening``."""
     analysis = analyse_survey(galaxies, edges, full=given["full"], **settings)
     binned = analysis.binned
     _require_a_fit(binned)
@@ -62,7 +63,7 @@ def luminosities(
         from xcore.reports.galaxies import report as galaxy_report
         from xcore.reports.page import Report
 
-        page = Report(out, "X-ray luminosities of galaxies", pdf=given["pdf"])
+        page = Report(out, "X-ray luminosities of galaxies", pdf=given["pdf"], **opening or {})
         galaxy_report.add_survey(page, analysis, tables, truth)
         if injected:
             fits = [fit for fit in binned.fits if isinstance(fit, DistributionFit)]
@@ -104,8 +105,7 @@ def rates(
         from xcore.reports.page import Report
 
         page = Report(out, "Accretion rates of galaxies", pdf=given["pdf"])
-        galaxy_report.add_rates(page, binned)
-        galaxy_report.add_sample(page, binned, population, [])
+        galaxy_report.add_rates(page, binned, population)
         page.write()
     _write_per_galaxy(binned, given, out, settings["jobs"])
     return binned.errors

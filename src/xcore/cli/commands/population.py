@@ -135,10 +135,13 @@ def demo_population(given: Given, folder: OutputFolder, within: str) -> None:
     fit = resumed(folder, "population", partial(fit_population, galaxies, **how))
     (folder.stage / within).mkdir()
     say(f"Simulated {len(galaxies):,} galaxies, whose mergers are twice as often active.")
-    _say_results(fit, _write(fit, galaxies, given, folder.stage / within))
+    preface = "These galaxies are simulated. In truth their mergers are twice as often active."
+    _say_results(fit, _write(fit, galaxies, given, folder.stage / within, preface=preface))
 
 
-def _write(fit: Any, galaxies: Any, given: Given, path: Path, published: Any = None) -> Any:
+def _write(
+    fit: Any, galaxies: Any, given: Given, path: Path, published: Any = None, preface: str = ""
+) -> Any:
     """Write the tables, draws and report. Returns the table of effects."""
     from xcore.io.latex import write_tables
     from xcore.population.tables import cosmic_totals
@@ -152,7 +155,7 @@ def _write(fit: Any, galaxies: Any, given: Given, path: Path, published: Any = N
         from xcore.reports.page import Report
         from xcore.reports.population.report import add_population
 
-        page = Report(path, "Accretion across the galaxy population", pdf=given["pdf"])
+        page = Report(path, "Accretion across the galaxy population", given["pdf"], preface)
         add_population(page, fit, tables, galaxies, published)
         page.write()
     return tables["effects"]

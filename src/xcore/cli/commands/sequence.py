@@ -89,7 +89,7 @@ def sequence(
             from xcore.reports.page import Report
 
             page = Report(folder.stage, "The X-ray main sequence, from the counts", pdf=pdf)
-            add_sequence(page, fit, galaxies, tables)
+            add_sequence(page, fits, galaxies, chosen, tables)
             page.write()
     galaxy.say_sample(len(galaxies), chosen, galaxies.left_out)
     say(UNCORRECTED)

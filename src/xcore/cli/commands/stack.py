@@ -76,7 +76,6 @@ def stack(
     pairs = list(zip(image, exposure or even, strict=True)) if image else stamps(files)
     images, maps = _images(result, pairs)
     given["table"] = [*(path for path in table if not path.is_dir()), *files]
-    notes = _notes(result, log_nh)
     with claimed(given, ["stack.ecsv"], maps) as folder:
         tables = {"stack": result.to_table(), "stack_bands": result.band_table()}
         write_tables(
@@ -89,12 +88,12 @@ def stack(
             from xcore.reports.page import Report
 
             page = Report(folder.stage, "Stacked X-ray counts", pdf=pdf)
-            add_stack(page, result, images, notes)
+            add_stack(page, result, images)
             page.write()
     for reason, count in result.galaxies.left_out.items():
         say(f"Left out {count:,}: {reason}.")
     _say_rows(result)
-    for note in notes:
+    for note in _notes(result, log_nh):
         say(note)
     say(f"Results are in {out / 'report.html' if report else out}")
 

@@ -55,6 +55,12 @@ def true_values(
     return Variables(columns, spreads), z_errors * (own.errors[0] > 0)
 
 
+def has_errors(galaxies: Galaxies, names: tuple[str, ...]) -> bool:
+    """Whether `true_values` has any errors to deconvolve."""
+    names = tuple(dict.fromkeys(["z", "log_mass", *names]))
+    return bool(_measurements(galaxies, names).errors.any())
+
+
 def apertures_along(galaxies: Galaxies, locus: Locus, z_errors: Floats) -> Apertures:
     """Those for the L_X that each galaxy would have at the redshift that the ``locus`` gives it.
 

@@ -16,6 +16,7 @@ from xcore.reports.agn import accretion as agn_accretion
 from xcore.reports.agn import sample as agn_sample
 from xcore.reports.agn.residuals import observed_and_predicted
 from xcore.reports.page import Report
+from xcore.reports.words.surveys import of_accretion, of_xlf
 
 _HOW_TO_READ = (
     "Bands are 90 % intervals about the median. They are faint, with a dotted median, where the "
@@ -40,9 +41,10 @@ def xlf_report(
 ) -> Path:
     """Write the figures and ``report.html`` of a binned luminosity function."""
     report = Report(folder, "X-ray luminosity function of AGN", pdf)
+    report.summary = of_xlf(fit, surveys, parametric)
     _opening(report, surveys, fit, parametric)
     _luminosity_section(report, fit, None, parametric)
-    report.table(fit.to_table(), "The cells, as in xlf.ecsv.")
+    _closing(report, fit, parametric)
     return report.write()
 
 
@@ -63,6 +65,9 @@ def accretion_report(
     """
     main = by_mass or whole
     report = Report(folder, "Accretion-rate distribution of AGN", pdf)
+    report.summary = of_accretion(main, surveys, parametric)
+    if truths[0] is not None:
+        report.preface = "These surveys are simulated, and the figures show their truth."
     _opening(report, surveys, main, parametric, whole, xlf)
     figure = agn_sample.sources(surveys, whole.assumptions.cosmology, masses=True)
     report.figure("source_masses", figure, "Fig. 4. Each source's central mass and redshift.")
@@ -75,8 +80,7 @@ def accretion_report(
         "Fig. 24. The binned luminosity function, and the one that P(λ, z) and the mass function "
         "give. They should agree.",
     )
-    report.heading("Table")
-    report.table(main.to_table(), "The cells, as in accretion.ecsv.")
+    _closing(report, main, parametric)
     return report.write()
 
 
@@ -87,20 +91,13 @@ def _opening(
     parametric: ParametricFit | None,
     *compared: CellFit,
 ) -> None:
-    summary = fit.summary()
-    for warning in summary.pop("warnings"):
+    for warning in fit.warnings:
         report.warning(warning)
     others = {warning for other in (*compared, parametric) if other for warning in other.warnings}
     for warning in sorted(others - set(fit.warnings)):
         report.warning(f"In a fit that is shown for comparison: {warning}")
-    report.paragraph(_HOW_TO_READ)
-    for note in summary.pop("notes", ()):
-        report.paragraph(note)
-    report.paragraph(fit.statement)
-    report.facts({name.replace("_", " "): value for name, value in summary.items()})
-    if parametric:
-        report.table(parametric.to_table(), f"Fitted {parametric.name}: {parametric.diagnostics}.")
     report.heading("Surveys")
+    report.paragraph(_HOW_TO_READ)
     names = ["survey", "band", "photon_index", "fluxes", "log_flux_min", "sources", "uncertain_z"]
     names += ["arf"] * bool(fit.assumptions.absorption)
     rows = census_rows(fit.census, [*names, "no_z", "no_mass", "fitted", "expected"])
@@ -118,6 +115,16 @@ def _opening(
     for own in table.group_by("number").groups:
         name, caption = f"residuals_{own['number'][0]}", f"Survey {own['survey'][0]}."
         report.figure(name, observed_and_predicted(own), caption)
+
+
+def _closing(report: Report, fit: CellFit, parametric: ParametricFit | None) -> None:
+    report.heading("Tables and settings")
+    report.results(fit.to_table(), f"The cells of {fit.KIND}.ecsv.")
+    if parametric:
+        caption = f"The fitted {parametric.name} ({parametric.diagnostics})."
+        report.results(parametric.to_table(), caption)
+    settings = {k: v for k, v in fit.summary().items() if k not in ("warnings", "notes")}
+    report.facts({name.replace("_", " "): value for name, value in settings.items()})
 
 
 def _distribution_section(

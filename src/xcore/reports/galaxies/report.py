@@ -13,17 +13,14 @@ from xcore.galaxies.distribution import DistributionFit
 from xcore.galaxies.sfr import sfr_sequence
 from xcore.galaxies.survey import SurveyAnalysis
 from xcore.galaxies.unbinned.sequence import SequenceFit
-from xcore.physics.gas.obscuration import UNCORRECTED
 from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
 from xcore.plots import style
 from xcore.plots.relations import Curves
 from xcore.reports.galaxies import distributions, samples, sequences
 from xcore.reports.page import Report
+from xcore.reports.words import galaxies as words
 from xcore.response.counts.observed import beside_blanks, sky_statement
 from xcore.simulate import recovery
-
-_PEAKS_CAPTION = "The peak in each bin, with its 68 % errors, or the 95 % upper limit on it."
-_MODES_CAPTION = " These are A17's modes, whose errors leave out a bias of up to 0.2 dex."
 
 
 def add_survey(
@@ -33,17 +30,18 @@ def add_survey(
     truth: Relation | None = None,
 ) -> None:
     """The results of `analyse_survey`. ``truth`` is a simulated survey's own main sequence."""
-    for bin, error in analysis.failures:
-        report.warning(f"The fit of the bin {bin} failed: {error}")
+    report.summary = words.of_survey(analysis, tables, truth)
+    _add_failures(report, analysis.failures)
     peaks, curves = tables["peaks"], _curves(analysis, truth)
     if "main_sequence" in tables:
         _add_main_sequence(report, analysis, tables, curves)
     elif analysis.sequence:
+        report.heading("Main sequence")
         add_sequence_checks(report, analysis.sequence)
     report.heading("Luminosity distributions")
-    report.paragraph(UNCORRECTED)
     _add_grid(report, analysis.binned, "distributions", "A17 Fig. 3", truth is not None)
-    report.table(peaks, _PEAKS_CAPTION + _MODES_CAPTION * (peaks.meta["peak"] == "a17"))
+    if report.summary.table is not peaks:
+        report.results(peaks, "The peak in each bin.")
     _add_star_formation(report, analysis, tables)
     if analysis.quiescent and any(analysis.quiescent.fits):
         report.heading("Quiescent galaxies")
@@ -53,15 +51,19 @@ def add_survey(
         curves |= {"star-forming": analysis.main_sequence} if analysis.main_sequence else {}
         figure = sequences.main_sequence(tables["peaks_quiescent"], curves)
         report.figure("quiescent_sequence", figure, "Peaks of quiescent galaxies (A17 Fig. 13).")
-        report.table(tables["peaks_quiescent"], "The peaks of quiescent galaxies.")
+        report.results(tables["peaks_quiescent"], "The peaks of quiescent galaxies.")
     if "relations" in tables:
         report.heading("Relations fitted to the peaks")
-        caption = "Each by χ² or UltraNest, with an F test against the next simpler (A17 Table 2)."
-        report.table(tables["relations"], caption)
-    add_sample(report, analysis.binned, analysis.population, analysis.notes)
+        report.results(tables["relations"], "These are the relations of A17's Table 2.")
+    _add_sample(report, analysis.binned, analysis.population)
     if has_colours(analysis.catalogue):
         caption = "Rest-frame colours, X-ray detections in orange, and the UVJ cut (A17 Fig. 1)."
         report.figure("colours", samples.colours(analysis.catalogue), caption)
+
+
+def _add_failures(report: Report, failures: list[tuple[str, Exception]]) -> None:
+    for bin, error in failures:
+        report.warning(f"The fit of the bin {bin} failed: {error}")
 
 
 def _curves(analysis: SurveyAnalysis, truth: Relation | None) -> Curves:
@@ -78,9 +80,9 @@ def _add_main_sequence(
 ) -> None:
     report.heading("Main sequence")
     report.paragraph(
-        "log L_X = a + b (log M − 10.2) + c log[(1 + z) / 2]. The unbinned fit uses every galaxy's "
-        "counts and is the one to quote. The fit to the binned peaks follows A17, and allows for "
-        "the errors that they share."
+        "The relation is log L_X = a + b (log M − 10.2) + c log[(1 + z) / 2]. An unbinned fit uses "
+        "every galaxy's counts. A fit to the binned peaks follows A17, and allows for the errors "
+        "that they share."
     )
     rows = [
         {"fit": label, **{name: _with_error(curve, name, label) for name in "abc"}, "scatter": "–"}
@@ -109,9 +111,11 @@ def add_sequence_checks(report: Report, fit: SequenceFit) -> None:
     """An unbinned fit's problems, diagnostics and predictive check."""
     for problem in fit.problems:
         report.warning(f"The unbinned fit is not a measurement: {problem}.")
+    state = "converged" if fit.converged else "did not converge"
     report.paragraph(
-        f"Unbinned fit to {fit.n_galaxies:,} galaxies: {fit.diagnostics}, with an effective sample "
-        f"of {fit.diagnostics.ess:.0f}. The AGN tail holds {fit.tail_share:.0%} of the galaxies."
+        f"The unbinned fit used {fit.n_galaxies:,} galaxies, and puts {100 * fit.tail_share:.0f} % "
+        f"of them in the AGN tail. Its sampler {state}, with an "
+        f"effective sample size of {fit.ess:,.0f}."
     )
     if fit.check:
         report.figure(
@@ -124,16 +128,17 @@ def add_sequence_checks(report: Report, fit: SequenceFit) -> None:
 
 
 def add_sequence(
-    report: Report, fit: SequenceFit, galaxies: Galaxies, tables: Mapping[str, Table]
+    report: Report,
+    fits: list[SequenceFit],
+    galaxies: Galaxies,
+    population: str,
+    tables: Mapping[str, Table],
 ) -> None:
-    """An unbinned fit on its own."""
+    """An unbinned fit on its own, followed by any that it is compared with."""
+    fit, report.summary = fits[0], words.of_sequence(fits, galaxies, population)
     report.heading("Fit")
-    report.paragraph(UNCORRECTED)
-    report.table(
-        tables.get("relations", tables["main_sequence"]),
-        "Posterior means for the stars. value_with_agn and error_statistical are for the stars "
-        "together with the AGN that are too faint to tell from them.",
-    )
+    if "relations" in tables:
+        report.results(tables["relations"], "The relations that were compared.")
     caption = (
         "The fitted relation at each galaxy, by redshift, and the galaxies detected one by one."
     )
@@ -141,7 +146,7 @@ def add_sequence(
     fit.plot(ax)
     report.figure("sequence", figure, caption)
     add_sequence_checks(report, fit)
-    report.heading("Sample and assumptions")
+    report.heading("Sample and settings")
     facts = {"table": galaxies.table.origin, **left_out_facts(fit.left_out)}
     report.facts({**facts, **fit.assumptions, "seed": fit.seed})
     add_sky(report, galaxies)
@@ -179,8 +184,8 @@ def _add_star_formation(
             "The peaks as SFRs by A17's Model 4, and lower limits by its Model 5, drawn at −1.5 "
             "where old binaries could give all the light (A17 Fig. 8).",
         )
-        caption = "log SFR = intercept + slope log M + evolution log(1 + z), by A17's Model 4."
-        report.table(tables["sfr_sequence"], caption)
+        caption = "The main sequence in star-formation rate, by A17's Model 4."
+        report.results(tables["sfr_sequence"], caption)
 
 
 def add_simulations(report: Report, shapes: dict[str, Any], injected: Table, peaks: Table) -> None:
@@ -191,37 +196,26 @@ def add_simulations(report: Report, shapes: dict[str, Any], injected: Table, pea
     report.figure("shapes", figure, caption)
     caption = "A17's modes of peaks injected into each bin, spread a little by mass (A17 Fig. 11)."
     report.figure("recovery", distributions.peak_recovery(injected, peaks), caption)
-    edges = [name for name in injected.colnames if name.endswith(("_min", "_max"))]
-    bins = injected[[*edges, "log_lx_faintest"]].group_by(edges)
-    report.table(
-        bins[bins.groups.indices[:-1]], "The faintest injected peak that each bin recovered."
-    )
+    report.results(injected)
 
 
-def add_rates(report: Report, binned: BinnedFits) -> None:
+def add_rates(report: Report, binned: BinnedFits, population: str) -> None:
     """The results of `fit_bins` in λ."""
-    table = binned.to_table()
-    report.heading("Duty cycles")
-    report.paragraph(binned.assumptions.absorption.statement())
+    table, report.summary = binned.to_table(), words.of_rates(binned, population)
+    _add_failures(report, binned.errors)
     if np.isfinite(table["duty_50"]).any():
+        report.heading("Duty cycles")
         caption = "Medians and 90 % intervals; triangles are 95 % limits. Do not quote open ones."
         report.figure("duty_cycles", sequences.duty_cycles(table), caption)
-    caption = "The fraction of galaxies with λ > 0.01, and their mean λ."
-    if "duty_with_thick_50" in table.colnames:
-        caption += " duty_with_thick adds Compton-thick AGN, whose number is assumed."
-    if "obscured_50" in table.colnames:
-        caption += " obscured is the share of the Compton-thin ones with log N_H above 22."
-    report.table(table, caption)
     report.heading("Accretion-rate distributions")
     _add_grid(report, binned, "rates", "Aird, Coil & Georgakakis 2018", simulated=False)
+    _add_sample(report, binned, population)
 
 
-def add_sample(report: Report, binned: BinnedFits, population: str, notes: list[str]) -> None:
-    """What was fitted, what was left out, and what was assumed."""
+def _add_sample(report: Report, binned: BinnedFits, population: str) -> None:
+    """What was fitted, what was left out, and the settings."""
     galaxies = binned.galaxies
-    report.heading("Sample and assumptions")
-    for note in notes:
-        report.paragraph(note)
+    report.heading("Sample and settings")
     fits = [fit for fit in binned.fits if fit]
     facts = {
         "table": galaxies.table.origin,

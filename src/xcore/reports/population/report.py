@@ -11,8 +11,7 @@ from xcore.reports.galaxies.report import add_sky, left_out_facts
 from xcore.reports.galaxies.sequences import predictive_check
 from xcore.reports.page import Report
 from xcore.reports.population import figures
-
-_MOST_ROWS = 200
+from xcore.reports.words.population import of_population
 
 
 def add_population(
@@ -23,13 +22,10 @@ def add_population(
     published: Table | None = None,
 ) -> None:
     """``published`` is another's p(log λ), in the layout of ``p_lambda.dat``."""
+    report.summary = of_population(fit, tables, galaxies)
     for problem in fit.problems:
         report.warning(f"This is not a measurement: {problem}.")
     report.heading("Across mass and redshift")
-    report.paragraph(
-        "The duty cycle is the fraction of galaxies with λ > 0.01. Quote only what is solid in the "
-        f"figures, or constrained in the tables. {fit.assumptions.absorption.statement()}"
-    )
     report.figure(
         "maps", figures.maps(fit), "Medians. The plane is blank where they are not constrained."
     )
@@ -42,13 +38,14 @@ def add_population(
     )
     report.figure("distributions", figures.distributions(fit, published), caption)
     if fit.by:
+        report.results(tables["population"], "The duty cycle and the growth of the black holes.")
         report.heading("At the same mass and redshift")
         caption = "Medians and 90 % intervals. Each column's first level is its reference."
         report.figure("effects", figures.effects(tables["effects"]), caption)
-        report.table(tables["effects"], caption)
     report.heading("Over the mass function")
-    report.table(tables["accretion_history"], "The black holes' accretion, in M☉/yr/Mpc³.")
-    report.heading("Checks, sample and assumptions")
+    report.results(tables["accretion_history"], "The history of accretion.")
+    report.results(tables["xlf"], "The luminosity function.")
+    report.heading("Checks, sample and settings")
     if fit.check:
         caption = (
             f"The galaxies' counts against replicas from the fit: p = {fit.check.p_value:.2f}, "
@@ -59,7 +56,5 @@ def add_population(
     report.facts(
         facts | {f"bend with {name}": f"{size:.2f}" for name, size in fit.smoothness.items()}
     )
-    if len(grid := tables["population"]) <= _MOST_ROWS:
-        report.table(grid, "The grid of population.ecsv.")
     if galaxies:
         add_sky(report, galaxies)
