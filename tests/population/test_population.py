@@ -158,7 +158,9 @@ def test_the_command_with_a_numeric_column(tmp_path, xcore_command):
     table["size"] = size
     table.write(path := tmp_path / "galaxies.fits")
     options = "--by", "size", "--absorption", "none", "--ess", 100, "--per-galaxy"
+    options += "--mass-function", "weaver23"
     assert xcore_command("population", path, *options, "--out", tmp_path / "out")[0] == 0
+    assert Table.read(tmp_path / "out/xlf.ecsv").meta["mass_function"] == "weaver23"
     _, small, large = Table.read(tmp_path / "out/effects.ecsv")
     assert (small["ratio_50"], large["ratio_50"]) == pytest.approx(np.exp([-0.5, 0.5]), rel=0.2)
     grid = Table.read(tmp_path / "out/population.ecsv")
