@@ -44,7 +44,7 @@ def test_the_full_analysis(xcore_command, survey, tmp_path):
     assert list(sequence["parameter"]) == ["a", "b", "c", "scatter"]
     assert np.all(np.abs(sequence["value"] - [40.76, 0.63, 3.79, 0.25]) < 3.5 * sequence["error"])
     page = (tmp_path / "report.html").read_text()
-    assert page.count("data:image/png") == len(list((tmp_path / "figures").iterdir())) >= 12
+    assert page.count("data:image/png") == len(list(tmp_path.glob("figures/*.png"))) >= 12
     assert "http" not in page.replace("data:image", "").split("<img")[0]
 
 

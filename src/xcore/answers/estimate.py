@@ -62,12 +62,9 @@ class Estimate(NDArrayOperatorsMixin, Result):
     @cached_property
     def band(self) -> Floats:
         """The 5th, 50th and 95th percentiles, along a first axis."""
-        ordered = np.sort(np.moveaxis(self.draws, 0, -1))
-        ranks = np.array([0.05, 0.5, 0.95]) * (len(self.draws) - 1)
         # The tables of cells hold the nearest draws, and a stored result keeps its numbers.
-        ranks = ranks if self.unconstrained_share is None else ranks.round()
-        below, above = (ordered[..., rounded(ranks).astype(int)] for rounded in (np.floor, np.ceil))
-        band = np.moveaxis(below + (above - below) * (ranks % 1), -1, 0)
+        nearest = self.unconstrained_share is not None
+        band = quantiles(self.draws, [0.05, 0.5, 0.95], nearest=nearest)
         if self.systematic:
             band = band[1] + np.sign(band - band[1]) * np.hypot(
                 band - band[1], 1.645 * self.systematic
@@ -171,6 +168,14 @@ class Estimate(NDArrayOperatorsMixin, Result):
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"An Estimate has no attribute {name!r}.")
         return getattr(self.draws, name)
+
+
+def quantiles(draws: Floats, shares: ArrayLike, *, nearest: bool = False) -> Floats:
+    """Along the first axis, as NumPy's, which partitions and takes four times as long as a sort."""
+    ordered, ranks = np.sort(np.moveaxis(draws, 0, -1)), np.multiply(shares, len(draws) - 1)
+    ranks = ranks.round() if nearest else ranks
+    below, above = (ordered[..., rounded(ranks).astype(int)] for rounded in (np.floor, np.ceil))
+    return np.moveaxis(below + (above - below) * (ranks % 1), -1, 0)
 
 
 def bins_axis(name: str, edges: Floats) -> dict[str, Floats]:

@@ -1,7 +1,7 @@
 """The distribution of X-ray luminosities in one sample of galaxies."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from astropy.table import Table
@@ -27,9 +27,6 @@ from xcore.models.mixture import smooth_mixture
 from xcore.physics.relations import MAIN_SEQUENCE_A17
 from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.conversion import luminosity_apertures
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _LARGE = 1_000_000  # galaxies
 _POOLED_DRAWS = 400  # from each jack-knife sample, so that all weigh the same
@@ -174,20 +171,16 @@ class DistributionFit(MixtureFit):
         numbers = np.unique(labels, return_inverse=True)[1]
         return replace(self, jackknife_modes=np.array(modes), parts=numbers, _known=known)
 
-    def draw(self, ax: Axes) -> None:
-        from xcore.plots import distributions as drawing
+    def draw_context(self, ax: Any) -> None:
+        from xcore.plots import distributions, marks, style
 
-        super().draw(ax)
-        x, peak, stack = self.drawn_values, self.peak(), self.stack()
-        drawing.shade_below(ax, self.grid.sink_edge, "too faint to see")
-        drawing.draw_histogram(
-            ax, self.detections(), self.n_galaxies, "detections", color=drawing.GREY, lw=0.9
-        )
-        limit = drawing.log(self.background_limit(x))
-        ax.plot(x, limit, "k--", linewidth=0.8, label="background-only limit")
-        if stack.mean > 2 * stack.error:
-            drawing.mark(ax, np.log10(stack.mean), "stacked mean")
-        drawing.draw_peak(ax, peak.log_lx, peak.err_lo, peak.err_hi, peak.limit)
+        x = self.drawn_values
+        distributions.draw_peak(ax, self.peak(), style.ink())
+        distributions.draw_detections(ax, self.detections(), self.n_galaxies)
+        marks.comparison(ax, x, distributions.log(self.background_limit(x)), "background alone")
+        if (stack := self.stack()).mean > 2 * stack.error:
+            mean = [np.log10(stack.mean)] * 2
+            marks.comparison(ax, mean, [0, distributions.RANGE[0]], "stacked mean", style.GREY, 1)
 
     def to_stored(self, **replaced: Any) -> Stored:
         private = dict.fromkeys(["parts", "_known"]) | {"shifted": bool(self.shifted)}

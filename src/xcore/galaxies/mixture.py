@@ -10,7 +10,7 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from xcore.answers.estimate import LEVELS, Estimate
+from xcore.answers.estimate import LEVELS, Estimate, quantiles
 from xcore.answers.fit import named_parameters
 from xcore.answers.guarded import GuardedFit
 from xcore.answers.status import Doubt, free_of
@@ -193,7 +193,7 @@ class MixtureFit(GuardedFit):
     def band(self, log_values: ArrayLike, level: float = 0.9) -> Floats:
         """The lower edge, median and upper edge of the density's central interval."""
         densities = self._told(self._sum(self.grid.densities(checked(self.QUANTITY, log_values))))
-        return np.quantile(densities, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
+        return quantiles(densities, [(1 - level) / 2, 0.5, (1 + level) / 2])
 
     def _sum(self, by_component: Floats) -> Floats:
         return np.tensordot(self.draws, by_component, axes=1)
@@ -202,7 +202,7 @@ class MixtureFit(GuardedFit):
         self, name: str, by_component: Callable[[Floats], Floats], given: ArrayLike
     ) -> Estimate:
         x = checked(self.QUANTITY, given)
-        above = np.median(self._sum(self.grid.shares_above(x)), axis=0) * self.n_galaxies
+        above = quantiles(self._sum(self.grid.shares_above(x)), [0.5])[0] * self.n_galaxies
         few = Doubt("unconstrained", "under three galaxies lie above it", above < 3)
         axes: tuple[dict[str, np.ndarray], ...] = tuple(
             {"index": np.arange(length)} for length in x.shape
@@ -264,24 +264,43 @@ class MixtureFit(GuardedFit):
 
     @property
     def drawn_values(self) -> Floats:
-        """Where a figure evaluates the density."""
-        return np.arange(self.grid.log_peaks[0] - 0.5, self.grid.log_peaks[-1] + 0.3, 0.08)
+        """Where a figure evaluates the density.
 
-    def draw(self, ax: Axes) -> None:
-        """The contents of `plot`, without its limits, labels and legend."""
-        from xcore.plots import distributions
+        The lowest component holds all that is too faint to see, and would look like a peak. So
+        they start where it gives less than a fifth of the density.
+        """
+        x = np.arange(self.grid.sink_edge - 0.2, self.grid.log_peaks[-1] + 0.3, 0.1).round(3)
+        parts = np.median(self.draws[:200], axis=0)[:, None] * self.grid.densities(x)
+        return x[np.argmax(parts[0] < 0.2 * parts.sum(axis=0)) :]
 
-        distributions.draw_band(ax, self.drawn_values, self.unchecked().band(self.drawn_values))
-        distributions.stamp(ax, [doubt.status for doubt in self.doubts])
+    @property
+    def drawn_range(self) -> tuple[float, float]:
+        """The ends of a figure's axis."""
+        return self.grid.sink_edge - 0.5, float(self.grid.log_peaks[-1]) + 0.2
+
+    def draw(self, ax: Any, label: str, colour: Any) -> None:
+        """The density alone: solid where it is measured, and otherwise dotted."""
+        from xcore.plots import distributions, marks
+
+        density = self.unchecked().density(self.drawn_values)
+        band = distributions.log(density.band.clip(min=1e-30))
+        marks.band(ax, self.drawn_values, band, density.status, label, colour)
+        marks.stamp(ax, [doubt.status for doubt in self.doubts])
+
+    @abstractmethod
+    def draw_context(self, ax: Any) -> None:
+        """What a figure shows beside the density."""
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the density with its 90 % band, and where the counts stop setting it."""
-        from xcore.plots import distributions, style
+        """Draw the density with its 90 % band, dotted where the counts do not set it."""
+        from xcore.plots import distributions, marks, style
 
-        self.draw(ax := style.axes_or_new(ax))
-        ax.set(xlim=self.drawn_values[[0, -1]], ylim=distributions.RANGE)
-        ax.set(xlabel=style.LABELS[self.QUANTITY], ylabel=distributions.DENSITY)
-        ax.legend(fontsize=8, frameon=False, loc="upper right")
+        ax = style.axes_or_new(ax)
+        self.draw(ax, "fit, with 90 % band", style.next_colour(ax))
+        self.draw_context(ax)
+        ax.set(xlim=self.drawn_range, ylim=distributions.RANGE)
+        ax.set(xlabel=style.LABELS[self.QUANTITY], ylabel=style.DENSITY)
+        marks.legend(ax, loc="upper right")
         return ax
 
     def to_stored(self, **replaced: Any) -> Stored:

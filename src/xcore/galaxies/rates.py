@@ -3,7 +3,7 @@
 from bisect import bisect
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,9 +38,6 @@ from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.conversion import rate_apertures
 from xcore.response.counts.grid import significance
 from xcore.response.counts.resolved import ResolvedApertures
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -276,12 +273,10 @@ class RateFit(MixtureFit):
     def agn_threshold(self) -> float:
         return float(np.log10(DUTY_THRESHOLD))
 
-    def draw(self, ax: Axes) -> None:
-        from xcore.plots import distributions
+    def draw_context(self, ax: Any) -> None:
+        from xcore.plots.distributions import shade_below
 
-        super().draw(ax)
-        distributions.shade_below(ax, self.contaminated_below, "may be star formation")
-        distributions.mark(ax, self.sensitive_above, "the counts reach down to here")
+        shade_below(ax, self.drawn_values[0], self.contaminated_below, "may be star formation")
 
 
 def fit_rates(

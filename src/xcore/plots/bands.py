@@ -1,4 +1,4 @@
-"""Drawing percentiles along an axis: solid where the data constrain them, and else faint."""
+"""Drawing an estimate's percentiles along an axis."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Protocol
@@ -6,16 +6,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from xcore.arrays import Booleans, Floats
-from xcore.plots.distributions import DENSITY
-from xcore.plots.style import BLUE, LABELS, LOG_LAMBDA, LOG_MASS, axes_or_new, plain, ramp
+from xcore.plots import marks, style
+from xcore.plots.style import DENSITY, LOG_LAMBDA, LOG_MASS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 LOG_P = r"log $P(\lambda, z)$ [dex$^{-1}$]"
 LOG_PHI = r"log $\phi$ [Mpc$^{-3}$ dex$^{-1}$]"
-# What an axis of an estimate is called in a legend.
-_SHORT = {"log_mass": "log M", "log_lx": "log L", "log_lambda": "log λ"}
 _VALUES = {
     "p": LOG_P,
     "above": "log fraction of galaxies above",
@@ -47,30 +45,40 @@ class Bands(Protocol):
     def band(self) -> Floats: ...
     @property
     def constrained(self) -> Booleans: ...
+    @property
+    def status(self) -> Any: ...
 
 
 def draw_band(
-    ax: Any, estimate: Bands, index: Any, colour: Any, *, offset: Floats | float = 0.0
+    ax: Any, estimate: Bands, index: Any, label: str, colour: Any, *, offset: Floats | float = 0.0
 ) -> None:
     """The median and 90 % band along the one axis that ``index`` leaves, plus ``offset``."""
     index = index if isinstance(index, tuple) else (index,)
     along = next((i for i, part in enumerate(index) if isinstance(part, slice)), len(index))
-    band, firm = estimate.band[:, *index], estimate.constrained[index]
-    band = _as_drawn(estimate, band) + offset
-    x, *upper = estimate.axes[along].values()
-    if upper:  # bins are drawn as steps
-        x, band, firm = np.column_stack([x, *upper]).ravel(), band.repeat(2, 1), firm.repeat(2)
-    loose = ~firm if upper else np.convolve(~firm, [1, 1, 1])[1:-1] > 0
-    for shown, alpha, line in ((firm, 0.45, "-"), (loose, 0.08, ":")):
-        if shown.any():
-            ax.fill_between(x, band[0], band[2], where=shown, color=colour, alpha=alpha, lw=0)
-            ax.plot(x, np.where(shown, band[1], np.nan), line, color=colour, lw=1)
+    x = np.array(list(estimate.axes[along].values()))
+    band = as_drawn(estimate, estimate.band[:, *index]) + offset
+    marks.band(ax, x if len(x) == 2 else x[0], band, estimate.status[index], label, colour)
+
+
+def draw_each(ax: Any, estimate: Bands, along: int = -1, colour: Any = style.BLUE) -> None:
+    """A band ``along`` one axis for each entry of the others."""
+    others, along = list(estimate.axes), along % len(estimate.axes)
+    del others[along]
+    labels = [axis_labels(axis) for axis in others]
+    indices = list(np.ndindex(*map(len, labels)))
+    colours = style.ramp(len(indices)) if len(indices) > 1 else [colour]
+    for index, own in zip(indices, colours, strict=True):
+        label = ", ".join(names[i] for names, i in zip(labels, index, strict=True))
+        label = "_" * (len(indices) > _MOST_ENTRIES) + label or f"_{estimate.name}"
+        draw_band(ax, estimate, (*index[:along], slice(None), *index[along:]), label, own)
+    x_label = style.axis_label(_stem(estimate.axes[along]))
+    ax.set(xlabel=x_label, ylabel=value_label(estimate), ylim=firm_range(estimate))
 
 
 def axis_labels(axis: Mapping[str, Floats]) -> list[str]:
     """One for each value or bin along an axis of some `Bands`."""
-    entries = (" to ".join(f"{x:g}" for x in entry) for entry in zip(*axis.values(), strict=True))
-    return [f"{_SHORT.get(_stem(axis), _stem(axis))} = {entry}" for entry in entries]
+    entries = zip(*axis.values(), strict=True)
+    return [style.named(_stem(axis), style.span(*entry)) for entry in entries]
 
 
 def _stem(axis: Mapping[str, Floats]) -> str:
@@ -89,7 +97,7 @@ def value_label(estimate: Bands) -> str:
     return _VALUES[name] + thick
 
 
-def _as_drawn(estimate: Bands, values: Floats) -> Floats:
+def as_drawn(estimate: Bands, values: Floats) -> Floats:
     """Everything but a share is drawn as a logarithm."""
     plain_values = estimate.name.startswith(("log_", "obscured"))
     return values if plain_values else np.log10(np.maximum(values, 1e-99))
@@ -98,7 +106,7 @@ def _as_drawn(estimate: Bands, values: Floats) -> Floats:
 def firm_range(estimate: Bands) -> tuple[float, float]:
     """Limits that show every constrained value, or failing that every median."""
     firm = estimate.band[:, estimate.constrained]
-    values = _as_drawn(estimate, firm if firm.size else estimate.band[1])
+    values = as_drawn(estimate, firm if firm.size else estimate.band[1])
     values = values[values > -99]
     if not values.size:
         return -1.0, 1.0
@@ -108,23 +116,15 @@ def firm_range(estimate: Bands) -> tuple[float, float]:
 
 def draw_bands(estimate: Bands, ax: Axes | None = None) -> Axes:
     """A band along the last axis for each entry of the others, on one pair of axes."""
-    ax = axes_or_new(ax)
-    *labels, _ = map(axis_labels, estimate.axes)
-    indices = list(np.ndindex(estimate.band.shape[1:-1]))
-    for index, colour in zip(indices, ramp(len(indices)), strict=True):
-        draw_band(ax, estimate, index, colour)
-        label = ", ".join(names[i] for names, i in zip(labels, index, strict=True))
-        ax.plot([], [], color=colour, label=label)
-    x_label = LABELS.get(_stem(estimate.axes[-1]), "index")
-    ax.set(xlabel=x_label, ylabel=value_label(estimate), ylim=firm_range(estimate))
-    if labels and len(indices) <= _MOST_ENTRIES:
-        ax.legend(frameon=False, fontsize=8)
+    ax = style.axes_or_new(ax)
+    draw_each(ax, estimate, colour=style.next_colour(ax))
+    marks.legend(ax, ncols=1 + (estimate.band[0, ..., 0].size > 5))
     return ax
 
 
 def draw_draws(draws: Floats, name: str, status: str, ax: Axes | None = None) -> Axes:
     """The histogram of one number."""
-    ax = axes_or_new(ax)
-    ax.hist(draws, 30, density=True, color=BLUE, alpha=0.45 if status == "measured" else 0.15)
-    ax.set(xlabel=f"{plain(name)} ({status})", ylabel="posterior density")
+    ax = style.axes_or_new(ax)
+    ax.hist(draws, 30, density=True, alpha=0.4 if status == "measured" else 0.1)
+    ax.set(xlabel=f"{style.plain(name)} ({status})", ylabel="posterior density")
     return ax

@@ -42,18 +42,22 @@ def plot_field(field: Pictured, table: TableLike) -> Figure:
     Pixels that are masked or unexposed are tinted. An aperture takes its lowest flag's colour.
     The table needs ``ra`` and ``dec`` in degrees, ``radius`` in arcsec, and ``flag``.
     """
-    picture = field.picture(table)
-    figure = Figure(figsize=(8, 8.2), layout="constrained")
+    picture, size = field.picture(table), style.type_size()
+    figure = Figure(figsize=(style.PAGE, 7.2), layout="constrained")
     ax: Any = figure.add_subplot(projection=picture.wcs)
     _draw_counts(ax, picture)
     handles, note = _draw_apertures(ax, picture.circles)
     if not picture.usable.all():
         handles.append(Patch(facecolor=_UNUSED, label="masked or unexposed pixels"))
-    figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False)
-    ax.set_title(style.plain(picture.title) + note)
+    figure.legend(
+        handles=handles, loc="outside lower center", ncols=3, fontsize=size, frameon=False
+    )
+    ax.set_title(style.plain(picture.title) + note, size=size)
+    for coordinate in ax.coords:
+        coordinate.set_ticklabel(size=size)
     if picture.wcs.wcs.lngtyp == "RA":
-        ax.coords["ra"].set_axislabel("Right ascension")
-        ax.coords["dec"].set_axislabel("Declination")
+        ax.coords["ra"].set_axislabel("Right ascension", size=size)
+        ax.coords["dec"].set_axislabel("Declination", size=size)
     return figure
 
 

@@ -9,7 +9,19 @@ from matplotlib.colors import Normalize
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from xcore.arrays import Booleans, Floats
-from xcore.plots.style import BLUE, GREY, LOG_MASS, LOG_SFR, ORANGE, RED, axes_or_new, plain
+from xcore.plots import marks
+from xcore.plots.style import (
+    BLUE,
+    GREY,
+    LOG_MASS,
+    LOG_SFR,
+    ORANGE,
+    axes_or_new,
+    colour_bar,
+    ink,
+    plain,
+    small,
+)
 
 _LIMIT = 2  # a flux under this many σ is drawn as an upper limit
 _LOWEST_LOG_SSFR = -13  # per year; passive galaxies go on to −20, and would squeeze the rest
@@ -26,24 +38,35 @@ def draw_fit(
     flux, error, sigma = fit["flux"], fit["error"], fit["sigma"]
     ax.plot(micron, fit["stars"] + fit["agn"], color=BLUE, lw=0.8, label="best template")
     if fit["agn"].any():
-        ax.plot(micron, fit["stars"], color=GREY, lw=0.6, label="stars")
-        ax.plot(micron, fit["agn"], color=ORANGE, lw=0.8, label="AGN")
-    ax.plot(pivot, fit["model"], "s", mfc="none", color=BLUE, ms=7, label="template in each band")
+        ax.plot(micron, fit["stars"], "--", color=GREY, lw=0.6, label="stars")
+        ax.plot(micron, fit["agn"], "-.", color=ORANGE, lw=0.8, label="AGN")
+    ax.plot(
+        pivot,
+        fit["model"],
+        "s",
+        mfc="none",
+        color=BLUE,
+        ms=5.5,
+        mew=0.7,
+        label="template in each band",
+    )
     seen = flux > _LIMIT * error
-    ax.errorbar(pivot[seen], flux[seen], error[seen], fmt="o", color=RED, ms=4, label="data")
+    ax.errorbar(
+        pivot[seen], flux[seen], error[seen], fmt="o", color=ink(), ms=3, lw=1, label="data"
+    )
     if (sigma > error).any():
         ends = flux[seen] - sigma[seen], flux[seen] + sigma[seen]
-        ax.vlines(pivot[seen], *ends, color=RED, alpha=0.25, lw=3, label="with template error")
+        ax.vlines(pivot[seen], *ends, color=ink(), alpha=0.25, lw=3, label="with template error")
     shown = np.where(seen, flux, np.maximum(flux, 0) + _LIMIT * error)
     if not seen.all():
-        ax.plot(pivot[~seen], shown[~seen], "v", color=RED, mfc="none", label=f"{_LIMIT}σ limit")
+        marks.limits(ax, pivot[~seen], shown[~seen], f"{_LIMIT}σ limit", ink())
     ax.set(xscale="log", yscale="log", xlabel="observed wavelength [µm]", ylabel=r"$f_\nu$ [µJy]")
     ax.set(xlim=(pivot.min() / 1.5, pivot.max() * 1.5), ylim=(shown.min() / 4, shown.max() * 3))
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
-    ax.set_title(_title(row, flags), fontsize=9)
-    ax.legend(fontsize=8, frameon=False, loc="best")
+    ax.set_title(_title(row, flags), fontsize=small(ax))
+    marks.legend(ax)
     return ax
 
 
@@ -71,7 +94,7 @@ def draw_population(ax: Axes | None, z: Floats, mass: Floats, sfr: Floats, good:
         style |= {"marker": "v", "label": rf"SFR / $M_* < 10^{{{_LOWEST_LOG_SSFR}}}$ yr$^{{-1}}$"}
         ax.scatter(mass[rows], sfr[rows], c=z[rows], norm=colours, **style)
     if flagged.any() or rows.any():
-        ax.legend(fontsize=8, frameon=False, loc="upper left", markerscale=(20 / style["s"]) ** 0.5)
-    ax.figure.colorbar(points, ax=ax, label="$z$")
+        marks.legend(ax, loc="upper left", markerscale=(20 / style["s"]) ** 0.5)
+    colour_bar(ax, points, "redshift")
     ax.set(xlabel=LOG_MASS, ylabel=LOG_SFR)
     return ax

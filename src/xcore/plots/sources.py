@@ -6,9 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
 from xcore.arrays import Booleans, Floats
-from xcore.plots import style
+from xcore.plots import marks, style
 
-_FLUX = r"[erg cm$^{-2}$ s$^{-1}$]"
 _MAX_SIDE = 1200  # a larger map is sampled
 
 
@@ -21,23 +20,23 @@ def draw_sources(ax: Axes | None, limits: Floats, x: Floats, y: Floats) -> Axes:
     # FITS counts pixels from 1, and so do the image viewers that these axes are compared with.
     extent = (0.5, 0.5 + step * shown.shape[1], 0.5, 0.5 + step * shown.shape[0])
     image = ax.imshow(shown, "Blues", LogNorm(low / 1.1, high * 1.3), origin="lower", extent=extent)
-    ax.figure.colorbar(image, ax=ax, label=f"Limiting flux {_FLUX}")
-    ax.scatter(x + 1, y + 1, s=24, facecolors="none", edgecolors=style.RED, linewidths=0.8)
+    style.colour_bar(ax, image, f"limiting {style.FLUX}")
+    ax.scatter(x + 1, y + 1, s=14, facecolors="none", edgecolors=style.RED, linewidths=0.8)
     ax.set(xlim=extent[:2], ylim=extent[2:], xlabel="x [pixel]", ylabel="y [pixel]")
-    ax.set_title(f"Sources: {len(x):,}")
+    ax.set_title(f"{len(x):,} sources", size=style.small(ax))
     return ax
 
 
 def draw_area_curve(ax: Axes | None, curve: Table) -> Axes:
     """The area over which each flux is found, by the search and by one fixed aperture."""
     ax = style.axes_or_new(ax)
-    ax.plot(curve["flux"], curve["area"], color=style.BLUE, label="search")
-    ax.plot(curve["flux"], curve["area_fixed"], "--", color=style.GREY, label="fixed aperture")
-    ax.set(xscale="log", yscale="log", xlabel=f"Flux {_FLUX}", ylabel="Area [deg$^2$]")
+    marks.trace(ax, curve["flux"], curve["area"], "search", style.next_colour(ax))
+    marks.comparison(ax, curve["flux"], curve["area_fixed"], "fixed aperture")
+    ax.set(xscale="log", yscale="log", xlabel=style.FLUX, ylabel="area [deg$^2$]")
     least, most = np.array([1e-3, 1.5]) * curve["area"][-1]
     ax.set_ylim(least, most)
     ax.set_xlim(left=np.interp(least, curve["area"], curve["flux"]) / 1.5)
-    ax.legend(frameon=False, loc="lower right")
+    marks.legend(ax, loc="lower right")
     return ax
 
 
@@ -50,9 +49,11 @@ def draw_offsets(ax: Axes | None, offsets: Floats, matched: Booleans) -> Axes:
         ax.scatter(east, north, s=6, lw=0, c=colour, label=f"{name} ({rows.sum():,})")
     if matched.any():
         east, north = np.median(offsets[matched], axis=0)
-        ax.plot(east, north, "k+", ms=12, label=f"median: {east:+.2f}″, {north:+.2f}″")
+        ax.plot(
+            east, north, "+", c=style.ink(), ms=12, label=f"median: {east:+.2f}″, {north:+.2f}″"
+        )
     reach = 1.05 * np.nanmax(np.abs(offsets), initial=0.1)
     ax.set(xlim=(reach, -reach), ylim=(-reach, reach), aspect="equal")
-    ax.set(xlabel="Galaxy − source, east [arcsec]", ylabel="Galaxy − source, north [arcsec]")
-    ax.legend(loc="upper right", fontsize=8, framealpha=0.8)
+    ax.set(xlabel="galaxy − source, east [arcsec]", ylabel="galaxy − source, north [arcsec]")
+    marks.legend(ax, loc="upper right", frameon=True)
     return ax

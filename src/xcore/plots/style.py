@@ -1,62 +1,104 @@
-"""The look that all figures share. Figures are made without pyplot, so none stays open."""
+"""The colours, sizes and words that all figures share, wherever the user's style sets none."""
 
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rcParams, rcParamsDefault
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9")
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY = PALETTE
-GREY = "#777777"
+#: The widths of a journal's column and page, in inches.
+COLUMN, PAGE = 3.4, 7.0
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Neighbours differ in grey too.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#56B4E9", "#D55E00", "#CC79A7")
+BLUE, ORANGE, GREEN, SKY, RED, PURPLE = PALETTE
+GREY, PALE = "#777777", "#AAAAAA"
 
 LOG_LX = r"log $L_\mathrm{X}$ [erg s$^{-1}$]"
 LOG_MASS = r"log $M_*$ [$M_\odot$]"
 LOG_LAMBDA = r"log $\lambda$"
-LABELS = {"log_lx": LOG_LX, "log_lambda": LOG_LAMBDA, "log_mass": LOG_MASS, "z": "redshift"}
-LOG_AREA, FLUX = r"log area [deg$^2$]", r"flux [erg cm$^{-2}$ s$^{-1}$]"
 LOG_SFR = r"log SFR [$M_\odot$ yr$^{-1}$]"
+LOG_AREA, FLUX = r"log area [deg$^2$]", r"flux [erg cm$^{-2}$ s$^{-1}$]"
+DENSITY = "log (probability per dex)"
+#: What a column is called on an axis, and in a legend.
+LABELS = {"log_lx": LOG_LX, "log_lambda": LOG_LAMBDA, "log_mass": LOG_MASS, "z": "redshift"}
+LABELS |= {"log_sfr": LOG_SFR}
+_SHORT = {"log_mass": "log M", "log_lx": "log L", "log_lambda": "log λ", "log_sfr": "log SFR"}
+
+
+def setting(name: Any, ours: Any) -> Any:
+    """One of matplotlib's settings if the user has changed it, and otherwise ``ours``."""
+    return ours if rcParams[name] == rcParamsDefault[name] else rcParams[name]
+
+
+def type_size() -> float:
+    """In points, of the labels of a figure that is printed at its own size."""
+    return float(setting("font.size", 8.0))
+
+
+def ink() -> Any:
+    """Black, or what stands for it in the user's style."""
+    return rcParams["text.color"]
+
+
+def ramp(count: int) -> list[Any]:
+    """Colours for ``count`` ordered bins, from dark to light, so that grey keeps their order."""
+    if count < 3:
+        return list(PALETTE[:count])
+    return [tuple(each) for each in colormaps["viridis"](np.linspace(0.0, 0.85, count))]
+
+
+def next_colour(ax: Any) -> Any:
+    """From the axes' own cycle, so that two results on one pair of axes differ."""
+    (line,) = ax.plot([], [])
+    line.remove()
+    return line.get_color()
 
 
 def panels(
-    count: int = 1, *, columns: int = 3, size: tuple[float, float] = (3.2, 2.6), share: bool = True
+    count: int = 1, *, size: tuple[float, float] = (COLUMN, 2.7), share: bool = True
 ) -> tuple[Figure, list[Any]]:
-    """A figure with ``count`` axes of ``size`` inches each, filled row by row."""
-    columns = min(columns, count)
-    rows = -(-count // columns)
-    figure = Figure(figsize=(size[0] * columns + 0.6, size[1] * rows + 0.5), layout="constrained")
-    grid = figure.subplots(rows, columns, sharex=share, sharey=share, squeeze=False).ravel()
-    for index, ax in enumerate(grid):
-        ax.tick_params(which="both", direction="in", top=True, right=True)
-        if index >= count:
-            ax.remove()
-            grid[index - columns].tick_params(labelbottom=True)
-    return figure, list(grid[:count])
+    """A row of ``count`` axes of ``size`` inches each. Without pyplot, it does not stay open."""
+    figure = Figure(figsize=(size[0] * count, size[1]), layout="constrained")
+    axes = figure.subplots(1, count, sharex=share, sharey=share, squeeze=False)[0]
+    return figure, [for_print(ax) for ax in axes]
 
 
-def single(size: tuple[float, float]) -> Any:
+def single(size: tuple[float, float] = (COLUMN, 2.7)) -> Any:
     """The axes of a figure of one panel, which is their ``figure``."""
     return panels(size=size)[1][0]
 
 
 def axes_or_new(ax: Any) -> Any:
-    """``ax``, or new pyplot axes, for the ``plot(ax=None)`` methods of results."""
+    """``ax`` as it is, or new pyplot axes of a column's width, for a result's ``plot(ax=None)``."""
     if ax is not None:
         return ax
     from matplotlib import pyplot
 
-    return pyplot.subplots(layout="constrained")[1]
+    sizes = {"figsize": setting("figure.figsize", (COLUMN, 2.9)), "dpi": setting("figure.dpi", 200)}
+    return for_print(pyplot.subplots(layout="constrained", **sizes)[1])
 
 
-def ramp(count: int) -> list[Any]:
-    """Ordered colours for ``count`` bins."""
-    return list(colormaps["viridis"](np.linspace(0.0, 0.88, count)))
+def for_print(ax: Any) -> Any:
+    """Axes of xcore's own making, with a journal's type and ticks."""
+    ax.set_prop_cycle(setting("axes.prop_cycle", cycler(color=PALETTE)))
+    ax.tick_params(which="both", direction=setting("xtick.direction", "in"), top=True, right=True)
+    for name, axis in (("x", ax.xaxis), ("y", ax.yaxis)):
+        axis.set_tick_params("both", labelsize=setting(f"{name}tick.labelsize", type_size()))
+        axis.label.set_size(setting("axes.labelsize", type_size()))
+    return ax
 
 
-def corner_label(ax: Any, text: str) -> None:
-    """Label a panel at its top right."""
-    ax.text(0.96, 0.95, text, transform=ax.transAxes, ha="right", va="top", fontsize=8)
+def small(ax: Any) -> float:
+    """The size of type for legends and notes, which follows that of the axes' labels."""
+    return 0.85 * (ax.xaxis.label.get_size() if hasattr(ax, "xaxis") else type_size())
+
+
+def colour_bar(ax: Any, shown: Any, label: str, **options: Any) -> None:
+    """A bar for the colours of ``shown``, in the type of the axes that hold it."""
+    bar = ax.figure.colorbar(shown, **(options if "cax" in options else {"ax": ax} | options))
+    bar.set_label(label, size=small(ax) / 0.85)
+    bar.ax.tick_params(which="both", labelsize=small(ax))
 
 
 def plain(text: str) -> str:
@@ -64,58 +106,16 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def redshift_range(row: Any) -> str:
-    """The label of a table row's redshift bin."""
-    return f"{row['z_min']:g} < $z$ < {row['z_max']:g}"
+def axis_label(column: str) -> str:
+    """What an axis calls a column, which may be a user's."""
+    return LABELS.get(column, plain(column))
 
 
-def sheet(count: int, x_label: str, y_label: str) -> tuple[Figure, list[Any]]:
-    """Many small panels that touch. They are placed by hand: a layout engine would take seconds."""
-    columns = min(count, 2 if count <= 4 else 3 if count <= 12 else 6)
-    rows = -(-count // columns)
-    width, height = {1: (6.0, 4.0), 2: (4.0, 3.0), 3: (3.2, 2.3), 6: (1.85, 1.45)}[columns]
-    left, bottom, right, top = 0.75, 0.65, 0.15, 0.6
-    size = np.array([left + columns * width + right, bottom + rows * height + top])
-    figure = Figure(figsize=tuple(size))
-    axes = []
-    for index in range(count):
-        row, column = divmod(index, columns)
-        corner = np.array([left + column * width, bottom + (rows - 1 - row) * height])
-        ax = figure.add_axes((*(corner / size), *(np.array([width, height]) / size)))
-        ax.tick_params(direction="in", labelsize=9, labelleft=column == 0)
-        ax.tick_params(labelbottom=index + columns >= count)
-        axes.append(ax)
-    figure.supxlabel(x_label, y=0.08 / size[1])
-    figure.supylabel(y_label, x=0.08 / size[0])
-    return figure, axes
+def span(*ends: float) -> str:
+    """One value, or a bin's two edges, in words."""
+    return (" to " if min(ends) < 0 else "–").join(f"{x:g}" for x in ends).replace("-", "−")
 
 
-def sheet_label(ax: Any, text: str) -> None:
-    """Label a panel of a sheet at its top right, as plain text."""
-    size = 6.5 if ax.bbox.width < 2 * ax.figure.dpi else 9
-    ax.text(
-        0.98, 0.97, text, transform=ax.transAxes, ha="right", va="top", size=size, parse_math=False
-    )
-
-
-def finish_sheet(
-    figure: Figure, axes: list[Any], x_range: tuple[float, float], y_range: tuple[float, float]
-) -> None:
-    """Give a sheet's panels the same axes, and one legend above them."""
-    x_ticks, y_ticks = (
-        np.arange(2 * np.ceil(a / 2 + 0.1), b - 0.2, 2) for a, b in (x_range, y_range)
-    )
-    entries: dict[str, Any] = {}
-    for ax in axes:
-        ax.set(xlim=x_range, ylim=y_range, xticks=x_ticks, yticks=y_ticks)
-        handles, labels = ax.get_legend_handles_labels()
-        entries |= dict(zip(labels, handles, strict=True))
-    columns = 3 if figure.get_figwidth() < 8 else 4
-    figure.legend(
-        list(entries.values()),
-        list(entries),
-        loc="upper center",
-        ncols=columns,
-        frameon=False,
-        fontsize=9,
-    )
+def named(column: str, value: str) -> str:
+    """What a legend calls one value or bin of a column."""
+    return plain(f"{_SHORT.get(column, column)} = {value}")

@@ -199,12 +199,12 @@ def _write_plot(fit: Any, galaxy: str, path: Path) -> None:
     from xcore.io.files import replacing
     from xcore.plots.style import single
 
-    ax = single((5.6, 3.8))
+    ax = single()
     try:
         fit.plot(galaxy, ax)
     except InputError as unfitted:
         say(f"No figure: {unfitted}")
         return
     with replacing(path) as scratch:
-        ax.figure.savefig(scratch, dpi=150)
+        ax.figure.savefig(scratch, dpi=300)
     say(f"Wrote {path}")

@@ -89,7 +89,7 @@ class BinnedFits(Result):
 
         if self.quantity == "lx":
             return draw_main_sequence(at_effective(self._table), {}, ax)
-        return draw_duty_cycles(self._table, "duty", ax)
+        return draw_duty_cycles(self._table, ax)
 
     def per_galaxy(self, jobs: Jobs = None) -> Table:
         """The posterior of each galaxy in a usable bin, by its ``row`` in the input, from 1."""

@@ -96,7 +96,7 @@ class Stack(Result):
         """Draw each bin's mean or limit, beside the plain mean and the stars' emission."""
         from xcore.plots.stacks import draw_means
 
-        return draw_means(self._table, [bin.short or "all" for bin in self.bins], self.quantity, ax)
+        return draw_means(self._table, self.quantity, ax)
 
     @cached_property
     def _table(self) -> Table:

@@ -153,12 +153,12 @@ class SequenceFit(GuardedFit):
         return Table(columns, meta={**meta, **self.assumptions})
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the relation at some of the galaxies, under those detected one by one."""
+        """Draw the relation and its 90 % band at a few redshifts, over the detected galaxies."""
         from xcore.plots.relations import draw_overview
 
-        fitted = self.overview.fitted
-        fitted = np.vstack([fitted[:2], self._told(fitted[2])])
-        return draw_overview(self.overview.abscissa, fitted, self.overview.detections, ax)
+        status = self.doubts[0].status if self.doubts else "measured"
+        relation = self.unchecked().relation if self.form else None
+        return draw_overview(self.overview, relation, status, self.withheld, ax)
 
     def _named_draws(self) -> dict[str, Floats]:
         return dict(zip(self.parameters, self.draws.T[: len(self._quoted)], strict=False))

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise, starmap
+from typing import Any
 
 import numpy as np
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from xcore.agn.derived import AccretionFit
@@ -13,9 +15,11 @@ from xcore.arrays import Floats
 from xcore.physics.cells import DOWNSIZING_EDGES, LUMINOSITY_CUTS
 from xcore.physics.published.luminosity_functions import bongiorno16_shape
 from xcore.physics.relations import SFR_SEQUENCE_A17
+from xcore.plots import marks
 from xcore.plots.bands import LOG_P, axis_labels, draw_band, value_label
-from xcore.plots.style import BLUE, GREY, LOG_LAMBDA, LOG_LX, LOG_MASS, ORANGE, PURPLE, RED, ramp
-from xcore.reports.agn.panels import RedshiftPanels, plain_panels, with_legend
+from xcore.plots.sheet import Sheet
+from xcore.plots.style import BLUE, GREY, LOG_LAMBDA, LOG_LX, LOG_MASS, ORANGE, RED, ramp
+from xcore.reports.agn.panels import RedshiftPanels
 
 _MASSES = (8.5, 12.2)
 
@@ -26,7 +30,7 @@ def distribution(
     panels, log_lambda = RedshiftPanels.of_cells(fit), np.linspace(-2, 1, 40)
     panels.bands(fit.density, "binned", BLUE)
     rows = [_published(fit, index, z, log_lambda) for index, z in enumerate(panels.mean_z)]
-    panels.lines(log_lambda, np.array(rows), "Bongiorno+16, scaled", PURPLE, "--")
+    panels.lines(log_lambda, np.array(rows), "Bongiorno+16, scaled", RED, 1)
     panels.comparisons(truth, parametric)
     return panels.finished()
 
@@ -48,24 +52,23 @@ def against_first_bin(fit: AccretionFit, *, times_lambda: bool = False) -> Figur
     y_label = r"log $\lambda P(\lambda, z)$" if times_lambda else LOG_P
     panels = RedshiftPanels.of(fit, LOG_LAMBDA, y_label, xlim=fit.drawn_range, ylim=y_limits)
     panels.bands(density, "this bin", BLUE, offset=tilt)
-    for index, ax in enumerate(panels.axes):
+    for index, ax in enumerate(panels.sheet.panels):
         both = density.constrained[0] & density.constrained[index]
         if index and both.any():
             shift = np.median(np.log10(density.median[index] / density.median[0])[both])
-            draw_band(ax, density, 0, RED, offset=tilt + shift)
-            ax.text(0.04, 0.06, f"{shift:+.2f} dex", transform=ax.transAxes, color=RED, size=8)
-    panels.entries.append(("first bin, shifted", RED, "-"))
+            draw_band(ax, density, 0, "first bin, shifted", ORANGE, offset=tilt + shift)
+            marks.caption(ax, f"{shift:+.2f} dex", "left", "bottom")
     return panels.finished()
 
 
 def mean_lambda(estimate: Estimate) -> Figure:
-    figure, (ax,) = plain_panels(1, "redshift", value_label(estimate))
-    draw_band(ax, estimate, (), BLUE)
+    sheet = Sheet(xlabel="redshift", ylabel=value_label(estimate))
+    draw_band(ax := sheet.panels[0], estimate, (), "mean λ", BLUE)
     low, high = estimate.axes[0].values()
     z = np.linspace(low[0], high[-1], 50)
-    ax.plot(z, SFR_SEQUENCE_A17(log_mass=10.5, z=z) - 10.5 + 9 - 1.7, color=RED, lw=1)
-    entries = [("mean λ", BLUE, "-"), ("specific SFR [1/Gyr], −1.7 dex", RED, "-")]
-    return with_legend(figure, entries)
+    specific = SFR_SEQUENCE_A17(log_mass=10.5, z=z) - 10.5 + 9 - 1.7
+    marks.comparison(ax, z, specific, "specific SFR [1/Gyr], −1.7 dex")
+    return sheet.finished()
 
 
 def evolution(fit: AccretionFit, *, relative: bool = False) -> Figure:
@@ -75,13 +78,13 @@ def evolution(fit: AccretionFit, *, relative: bool = False) -> Figure:
     offsets = -np.log10(density.median[0, cells]) * relative
     y_label = "log P / P in the first bin" if relative else LOG_P
     shown = (np.log10(density.median[:, cells]) + offsets)[density.constrained[:, cells]]
-    limits = {"ylim": (shown.min() - 0.6, shown.max() + 0.6)} if shown.size else {}
-    figure, (ax,) = plain_panels(1, "redshift", y_label, **limits)
-    labels, entries = axis_labels(density.axes[1]), []
+    limits: dict[str, Any] = {"ylim": (shown.min() - 0.6, shown.max() + 0.6)} if shown.size else {}
+    sheet, labels = Sheet(xlabel="redshift", ylabel=y_label, **limits), axis_labels(density.axes[1])
     for cell, offset, colour in zip(cells, offsets, ramp(len(cells)), strict=True):
-        draw_band(ax, density, (slice(None), cell), colour, offset=offset)
-        entries.append((labels[cell], colour, "-"))
-    return with_legend(figure, entries)
+        draw_band(
+            sheet.panels[0], density, (slice(None), cell), labels[cell], colour, offset=offset
+        )
+    return sheet.finished()
 
 
 def by_mass(fit: AccretionFit, truth: Floats | None = None) -> Figure:
@@ -94,21 +97,21 @@ def by_mass(fit: AccretionFit, truth: Floats | None = None) -> Figure:
 
 def host_masses(fit: AccretionFit, *, in_bins: bool = False) -> Figure:
     """Above each of `LUMINOSITY_CUTS`, or within the downsizing bins, under all galaxies."""
-    limits = {"xlim": _MASSES, "ylim": (-8.5, -0.8)}
+    limits: dict[str, Any] = {"xlim": _MASSES, "ylim": (-8.5, -0.8)}
     panels = _by_luminosity(fit, fit.host_mass_function, in_bins, LOG_MASS, **limits)
     log_mass = np.linspace(*fit.assumptions.mass_range, 100)
     psi = fit.population.mean_mass_function(log_mass)[fit.grid.slices(fit.bins)[0]]
-    panels.lines(log_mass, np.log10(psi), "all galaxies", "black", "--")
+    panels.lines(log_mass, np.log10(psi), "all galaxies")
     return panels.finished()
 
 
 def duty_cycles(fit: AccretionFit) -> Figure:
-    limits = {"xlim": _MASSES, "ylim": (-5.0, 0.7)}
+    limits: dict[str, Any] = {"xlim": _MASSES, "ylim": (-5.0, 0.7)}
     return _by_luminosity(fit, fit.duty_cycle, False, LOG_MASS, **limits).finished()
 
 
 def lambda_functions(fit: AccretionFit) -> Figure:
-    limits = {"xlim": (-3.5, 2.0), "ylim": (-9.0, -3.0)}
+    limits: dict[str, Any] = {"xlim": (-3.5, 2.0), "ylim": (-9.0, -3.0)}
     return _by_luminosity(fit, fit.lambda_function, True, LOG_LAMBDA, **limits).finished()
 
 
@@ -117,7 +120,7 @@ def _by_luminosity(
     function: Callable[[float, float], Estimate],
     in_bins: bool,
     x_label: str,
-    **limits: tuple[float, float],
+    **limits: Any,
 ) -> RedshiftPanels:
     if in_bins:
         labels = axis_labels(bins_axis("log_lx", np.array(DOWNSIZING_EDGES)))
@@ -133,7 +136,7 @@ def _by_luminosity(
 def against_mass(fits: Sequence[AccretionFit], *, growth: bool = False) -> Figure:
     """Mean luminosity or growth rate, without bins of mass and then with them."""
     estimates = [fit.mean_growth_rate() if growth else fit.mean_luminosity() for fit in fits]
-    limits = {"xlim": (9, 12), "ylim": (-5.5, 1.5) if growth else (38.5, 45)}
+    limits: dict[str, Any] = {"xlim": (9, 12), "ylim": (-5.5, 1.5) if growth else (38.5, 45)}
     panels = RedshiftPanels.of(fits[0], LOG_MASS, value_label(estimates[0]), **limits)
     styles = ("no bins of mass", BLUE), ("P in mass bins", ORANGE)
     for estimate, style in zip(estimates, styles, strict=False):
@@ -149,18 +152,17 @@ def mass_luminosity_plane(fit: AccretionFit) -> Figure:
     log_mass = np.unique(np.linspace(9.0, 12.0, 25).clip(*fit.assumptions.mass_range))
     log_lx = np.linspace(41.0, 46.0, 33)
     estimate = fit.mass_luminosity_density(log_mass, log_lx)
-    panels = RedshiftPanels.of(fit, LOG_MASS, LOG_LX, xlim=(9, 12), ylim=(41, 46))
-    width = panels.figure.get_figwidth()
-    for index, ax in enumerate(panels.axes):
-        log_density = np.log10(estimate.median[index].T + 1e-99)
-        shades = np.ma.masked_where(~estimate.constrained[index].T, log_density)
-        image = ax.pcolormesh(log_mass, log_lx, shades, cmap="Blues", vmin=-8, vmax=-2.5)
-        ax.set_facecolor("#f1eee8")
-        ax.set_position(ax.get_position().bounds * np.array([1 - 0.8 / width, 1] * 2))
-    for log_lambda, style in ((0, "-"), (-1, "--"), (-2, "-.")):
+    panels = RedshiftPanels.of(
+        fit, LOG_MASS, LOG_LX, xlim=(9, 12), ylim=(41, 46), right=6.0, side="left"
+    )
+    edges = [np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]] for x in (log_mass, log_lx)]
+    shades = {"cmap": "Blues", "norm": Normalize(-9.5, -2.5)}
+    values = np.where(estimate.constrained, np.log10(estimate.median + 1e-99), np.nan)
+    for ax, own in zip(panels.sheet.panels, values, strict=True):
+        image = marks.cells(ax, edges[0], edges[1], own.T, "log φ", "measured", **shades)
+    panels.sheet.colour_bar(ax, image, value_label(estimate))
+    for kind, log_lambda in enumerate((0, -1, -2)):
         line = fit.assumptions.accretion_rate.log_lx(log_lambda, log_mass)
-        rows = np.tile(line, (len(panels.axes), 1))
-        panels.lines(log_mass, rows, f"λ = {10**log_lambda:g}", RED, style)
-    bar = panels.figure.add_axes((1 - 0.8 / width, 0.2, 0.12 / width, 0.65))
-    panels.figure.colorbar(image, bar, label=value_label(estimate))
+        rows = np.tile(line, (len(values), 1))
+        panels.lines(log_mass, rows, f"λ = {10**log_lambda:g}", kind=kind)
     return panels.finished()

@@ -4,11 +4,12 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
 
-from xcore.plots.style import BLUE, FLUX, GREY, LABELS
+from xcore.plots import marks, style
+from xcore.plots.sheet import Sheet
 
 _LABELS = {
-    "log_flux": f"log {FLUX}",
-    **{name: LABELS[name] for name in ("z", "log_lx", "log_mass")},
+    "log_flux": f"log {style.FLUX}",
+    **{name: style.LABELS[name] for name in ("z", "log_lx", "log_mass")},
 }
 _HEAVIEST = 11.7  # log M, at which the last slice is drawn to end
 
@@ -16,31 +17,20 @@ _HEAVIEST = 11.7  # log M, at which the last slice is drawn to end
 def observed_and_predicted(table: Table) -> Figure:
     """A panel for each quantity of one survey's `survey_residuals`, with the residuals below it."""
     names = [name for name in _LABELS if name in table["quantity"]]
-    figure = Figure(figsize=(width := 2.75 * len(names) + 0.4, 3.6))
-    layout = {"left": 0.7 / width, "right": 0.99, "top": 0.97, "bottom": 0.15, "hspace": 0}
-    axes = figure.subplots(
-        2, len(names), sharex="col", squeeze=False, height_ratios=[3, 1], gridspec_kw=layout
-    )
-    for name, (upper, lower) in zip(names, axes.T, strict=True):
+    sheet = Sheet(2 * len(names), len(names), aspect=np.array([0.22, 0.11]) * max(len(names), 2))
+    top = np.log10(max(table["observed"].max(), table["predicted"].max(), 3)) + 0.4
+    reach = max(3.5, 1.2 * np.abs(table["residual"]).max())
+    for name, upper, lower in zip(names, sheet.panels, sheet.panels[len(names) :], strict=False):
         rows = table[table["quantity"] == name]
-        edges = np.append(rows["min"], rows["max"][-1])
+        edges = np.array([rows["min"], rows["max"]])
         if name == "log_mass":
-            edges[-1] = min(edges[-1], max(_HEAVIEST, edges[-2] + 0.3))
-        centres, predicted = (edges[1:] + edges[:-1]) / 2, np.array(rows["predicted"])
-        band = [np.log10((predicted + sign * rows["error"]).clip(min=0.01)) for sign in (1, -1)]
-        upper.stairs(band[0], edges, baseline=band[1], fill=True, color=BLUE, alpha=0.2, lw=0)
-        logs = np.log10([predicted.clip(min=0.01), rows["observed"].clip(min=0.01)])
-        upper.stairs(logs[0], edges, baseline=None, color=BLUE, label="predicted")
-        upper.plot(centres, logs[1], "o", color="black", ms=3, label="observed")
-        upper.set_ylim(-0.7, max(logs.max(), 0.5) + 0.6)
-        reach = max(3.5, 1.2 * np.abs(rows["residual"]).max())
-        lower.axhspan(-2, 2, color=GREY, alpha=0.15, lw=0)
-        lower.axhline(0, color=BLUE, lw=0.8)
-        lower.plot(centres, rows["residual"], "o", color="black", ms=3)
-        lower.set(xlabel=_LABELS[name], ylim=(-reach, reach))
-        for ax in (upper, lower):
-            ax.tick_params(direction="in", labelsize=9)
-    axes[0, 0].set_ylabel("log sources in the bin")
-    axes[1, 0].set_ylabel("residual [σ]")
-    axes[0, 0].legend(frameon=False, fontsize=8, ncols=2, loc="upper center")
-    return figure
+            edges[1, -1] = min(edges[1, -1], max(_HEAVIEST, edges[0, -1] + 0.3))
+        predicted = rows["predicted"].value + np.outer([-1, 0, 1], rows["error"])
+        marks.expected(upper, edges, np.log10(predicted.clip(min=0.01)), "predicted")
+        centres, look = edges.mean(axis=0), {"colour": style.ink(), "size": 0.85}
+        marks.dots(upper, centres, np.log10(rows["observed"].clip(min=0.01)), "observed", **look)
+        marks.fill(lower, edges.ravel()[[0, -1]], [-2, -2], [2, 2], style.GREY, 0.15)
+        marks.dots(lower, centres, rows["residual"], "_residual", **look)
+        upper.set(label=name, xlabel=_LABELS[name], ylabel="log sources", ylim=(-0.7, top))
+        lower.set(label=name, xlabel=_LABELS[name], ylabel="residual [σ]", ylim=(-reach, reach))
+    return sheet.finished()

@@ -1,5 +1,8 @@
 """The sources and surveys (G17 Figs. 1, 2 and 4), and their luminosity function (15, 23, 24)."""
 
+from itertools import cycle
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -15,7 +18,9 @@ from xcore.physics.cosmology import Cosmology
 from xcore.physics.gas.columns import OBSCURED, by_class
 from xcore.physics.published.luminosity_functions import LADE, galaxy_knee, galaxy_log_density
 from xcore.physics.spectrum import LUMINOSITY_BAND
-from xcore.plots.bands import axis_labels, draw_band, firm_range, value_label
+from xcore.plots import marks
+from xcore.plots.bands import draw_each
+from xcore.plots.sheet import Sheet
 from xcore.plots.style import (
     BLUE,
     FLUX,
@@ -24,37 +29,42 @@ from xcore.plots.style import (
     LOG_AREA,
     LOG_LX,
     LOG_MASS,
-    PALETTE,
+    ORANGE,
     RED,
     plain,
     ramp,
 )
-from xcore.reports.agn.panels import Entry, RedshiftPanels, plain_panels, with_legend
+from xcore.reports.agn.panels import RedshiftPanels
 
 _MOST_POINTS = 5000  # of one survey
 
 
 def sources(surveys: list[Survey], cosmology: Cosmology, *, masses: bool = False) -> Figure:
     """Luminosity, or mass, against redshift."""
-    figure, (ax,) = plain_panels(1, "redshift", LOG_MASS if masses else LOG_LX)
-    for survey, (_, colour, _) in zip(surveys, _entries(surveys), strict=True):
+    sheet = Sheet(xlabel="redshift", ylabel=LOG_MASS if masses else LOG_LX)
+    for survey, (label, colour), marker in zip(
+        surveys, _looks(surveys), cycle(marks.MARKERS), strict=False
+    ):
         rows = slice(None, None, 1 + len(survey) // _MOST_POINTS)
         values = survey.hosts.log_mass.value if masses else survey.log_lx(cosmology)
-        ax.plot(survey.hosts.z.value[rows], values[rows], ".", ms=2, mew=0, color=colour)
-    return with_legend(figure, _entries(surveys))
+        marks.dots(sheet.panels[0], survey.hosts.z.value[rows], values[rows], label, colour, marker)
+    return sheet.finished()
 
 
 def area_curves(surveys: list[Survey]) -> Figure:
-    figure, (ax,) = plain_panels(1, f"log 2–10 keV {FLUX}", LOG_AREA)
-    for survey, (_, colour, _) in zip(surveys, _entries(surveys), strict=True):
+    sheet = Sheet(xlabel=f"log 2–10 keV {FLUX}", ylabel=LOG_AREA)
+    for survey, look in zip(surveys, _looks(surveys), strict=True):
         brightest = float(np.log10(survey.fluxes.flux.max()))
         log_flux, log_area = survey.area_curve.traced(brightest + 0.3)
-        ax.plot(log_flux - band_shift(survey.spectrum, LUMINOSITY_BAND), log_area, color=colour)
-    return with_legend(figure, _entries(surveys))
+        log_flux = log_flux - band_shift(survey.spectrum, LUMINOSITY_BAND)
+        marks.trace(sheet.panels[0], log_flux, log_area, *look)
+    return sheet.finished()
 
 
-def _entries(surveys: list[Survey]) -> list[Entry]:
-    return [(plain(s.name[:24]), PALETTE[i % len(PALETTE)], "-") for i, s in enumerate(surveys)]
+def _looks(surveys: list[Survey]) -> list[tuple[str, Any]]:
+    """Each one's label and colour. Its number is that of its figure of residuals."""
+    labels = [plain(f"{number}. {survey.name[:24]}") for number, survey in enumerate(surveys, 1)]
+    return list(zip(labels, ramp(len(surveys)), strict=True))
 
 
 def luminosity_function(
@@ -63,10 +73,8 @@ def luminosity_function(
     """The binned φ, with a published model and the normal galaxies."""
     panels = RedshiftPanels.of_cells(fit)
     panels.bands(fit.density, "binned", BLUE)
-    panels.curves(lambda x, z: LADE(log_lx=x, z=z), "Aird+15 hard LADE", RED)
-    panels.curves(
-        lambda x, z: galaxy_log_density(x - galaxy_knee(z)), "normal galaxies", GREEN, "--"
-    )
+    panels.curves(lambda x, z: LADE(log_lx=x, z=z), "Aird+15 hard LADE", RED, 1)
+    panels.curves(lambda x, z: galaxy_log_density(x - galaxy_knee(z)), "normal galaxies", GREEN, 3)
     panels.comparisons(truth, parametric)
     return panels.finished()
 
@@ -77,13 +85,13 @@ def obscured_fraction(fit: CellFit) -> Figure:
     panels = RedshiftPanels.of(fit, LOG_LX, "obscured share", xlim=log_lx[[0, -1]], ylim=(0, 1.15))
     panels.bands(fit.obscured_fraction(log_lx, fit.mean_z), "fitted", BLUE)
     shares = by_class(fit.assumptions.absorption.shares(log_lx, fit.mean_z[:, None]))
-    panels.lines(log_lx, shares[..., OBSCURED].sum(axis=2), "prior", GREY, "--")
+    panels.lines(log_lx, shares[..., OBSCURED].sum(axis=2), "prior", GREY)
     return panels.finished()
 
 
 def reconstruction(binned: CellFit, from_accretion: Estimate) -> Figure:
     panels = RedshiftPanels.of_cells(binned)
-    panels.bands(binned.density, "binned", GREY)
+    panels.bands(binned.density, "binned", ORANGE)
     panels.bands(from_accretion, "from P(λ, z)", BLUE)
     return panels.finished()
 
@@ -97,10 +105,6 @@ def space_density(fit: CellFit) -> Figure:
 
 def by_luminosity(estimate: Estimate) -> Figure:
     """An estimate of [redshift, luminosity] against redshift."""
-    y_limits, labels = firm_range(estimate), axis_labels(estimate.axes[1])
-    figure, (ax,) = plain_panels(1, "redshift", value_label(estimate), ylim=y_limits)
-    entries = []
-    for index, colour in enumerate(ramp(len(labels))):
-        draw_band(ax, estimate, (slice(None), index), colour)
-        entries.append((labels[index], colour, "-"))
-    return with_legend(figure, entries)
+    sheet = Sheet()
+    draw_each(sheet.panels[0], estimate, along=0)
+    return sheet.finished()
