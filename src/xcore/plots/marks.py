@@ -92,7 +92,7 @@ def points(
         limits(ax, across, up, names, colour, towards, shift=shift)
     low, middle, high = np.where(limited, np.nan, [low, middle, high])
     line = bars(ax, x + shift, low, high, colour, sideways=sideways, width=width)
-    place, value = ("x", "y")[order]
+    place, value = ["x", "y"][order]
     ends = {place: x, value: middle, f"{value}_low": low, f"{value}_high": high}
     note(line, label, status, **ends)
     look = {"ls": "", "marker": marker, "c": colour, "zorder": 3}
