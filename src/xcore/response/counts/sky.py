@@ -53,7 +53,8 @@ class Sky:
 
     def __post_init__(self) -> None:
         for name in ("rates", "ranges", "shapes", "precision", "offsets"):
-            object.__setattr__(self, name, np.asarray(getattr(self, name)))
+            kind = int if name == "ranges" else None  # an empty list, as a file holds it, has none
+            object.__setattr__(self, name, np.asarray(getattr(self, name), kind))
 
     @property
     def levels(self) -> Floats:
