@@ -105,7 +105,8 @@ def _whole(table: Table) -> dict[str, Any]:
 
 
 def _with_subscripts(text: str) -> Markup:
-    return Markup(_SYMBOL.sub(r"\1<sub>\2</sub>", str(escape(text))))
+    unbroken = re.sub(r" ([=±]) ", "\N{NO-BREAK SPACE}\\1\N{NO-BREAK SPACE}", text)
+    return Markup(_SYMBOL.sub(r"\1<sub>\2</sub>", str(escape(unbroken))))
 
 
 def _cell(value: Any, spec: str | None) -> str:

@@ -20,6 +20,7 @@ from xcore.reports.words.references import AIRD17, AIRD18, BOVY11, BUCHNER21, GE
 from xcore.reports.words.summary import (
     XCORE,
     Summary,
+    duty_cycles,
     extent,
     left_out,
     listed,
@@ -30,6 +31,7 @@ from xcore.reports.words.summary import (
 
 _TOO_FEW = f"Quote nothing, since a bin needs {FEWEST_GALAXIES} galaxies."
 _HIDDEN = "Faint AGN cannot be told from the stars, so quote only the upper limit."
+_STARS = "The X-ray luminosity of the galaxies' stars, L_X, follows"
 _UNBINNED = (
     "Each galaxy's log L_X was normal about the relation, or else belonged to a smooth tail of "
     "AGN, and we subtracted the light of the AGN that are too faint to stand out from the stars."
@@ -42,17 +44,17 @@ def of_survey(
     """Of a fit of L_X in bins. ``truth`` is a simulated survey's own main sequence."""
     binned, peaks, sequence = analysis.binned, tables["peaks"], tables.get("main_sequence")
     answer = [
-        f"This run fitted the X-ray luminosities, L_X, of {_sample(binned, analysis.population)}.",
-        "The peak of a bin is its commonest luminosity, which is that of the galaxies' stars.",
-        extent(peaks, "the peak's log L_X"),
+        "The peak of a bin is its commonest X-ray luminosity, L_X, which is that of the galaxies' "
+        f"stars. {extent(peaks, "the peak's log L_X")}",
+        f"This run fitted {_sample(binned, analysis.population)}.",
     ]
     quotable = []
     if sequence:
-        answer.append(_relation(sequence, "The peaks follow the X-ray main sequence,"))
+        answer.insert(0, _relation(sequence, f"{_STARS} the main sequence"))
         quotable.append(_which_sequence(sequence))
     if truth:
         values = listed(f"{name} = {truth[name]:g}" for name in truth.parameters)
-        answer.append(f"The galaxies were simulated with {values}.")
+        answer[-1] += f" They were simulated with {values}."
     quotable += verdicts(peaks["status"], "bin", too_few=_TOO_FEW, contaminated=_HIDDEN)
     if peaks.meta["peak"] == "a17":
         quotable.append("The peaks are modes, whose errors leave out a bias of up to 0.2 dex.")
@@ -80,9 +82,8 @@ def of_rates(binned: BinnedFits, population: str) -> Summary:
     )
     return Summary(
         answer=[
+            duty_cycles(table),
             f"This run fitted the specific accretion rates, λ, of {sample}.",
-            "The duty cycle is the share of the galaxies that hold an AGN with λ above 0.01.",
-            extent(table, "that share", "per cent"),
         ],
         table=table,
         quotable=[
@@ -108,11 +109,8 @@ def of_sequence(fits: list[SequenceFit], galaxies: Galaxies, population: str) ->
     """Of unbinned fits to the same galaxies, the first of which was asked for."""
     fit, *others = fits
     table, sample = fit.to_table(), _galaxies(fit.n_galaxies, population)
-    answer = [
-        f"This run fitted a relation for the X-ray luminosity, L_X, of the stars in {sample}."
-    ]
     if fit.usable:
-        answer.append(_relation(table, "It is"))
+        answer = [_relation(table, _STARS)]
         answer += [
             f"Against it, “{other.name}” has a log evidence of {digits(factor, 1)}, where 3 or "
             "more would favour that form."
@@ -120,7 +118,8 @@ def of_sequence(fits: list[SequenceFit], galaxies: Galaxies, population: str) ->
             if other.usable and (factor := other.ln_bayes_factor(fit))
         ]
     else:
-        answer.append(f"The counts give no measurement of it: {'; '.join(fit.problems)}.")
+        answer = [f"The counts do not measure the relation, since {listed(fit.problems)}."]
+    answer.append(f"This run fitted the counts of {sample}, without bins.")
     compared = f"We compared it with {listed(f'“{o.name}”' for o in others)} by their evidences."
     return Summary(
         answer=answer,

@@ -13,7 +13,7 @@ from xcore.reports.words.references import AIRD17, AIRD18, GEORGAKAKIS17
 from xcore.reports.words.summary import (
     XCORE,
     Summary,
-    extent,
+    duty_cycles,
     left_out,
     listed,
     sampling,
@@ -31,11 +31,10 @@ def of_population(
     columns = listed(["stellar mass", "redshift", *(f"“{each.column}”" for each in fit.by)])
     return Summary(
         answer=[
+            " ".join(_effects(tables["effects"])),
+            duty_cycles(grid),
             f"This run fitted the specific accretion rates, λ, of {data} as one smooth function "
             f"of {columns}.",
-            "The duty cycle is the share of galaxies that hold an AGN with λ above 0.01.",
-            extent(grid, "that share", "per cent"),
-            *_effects(tables["effects"]),
         ],
         table=tables["effects"] if fit.by else grid,
         quotable=[

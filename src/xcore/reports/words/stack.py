@@ -31,10 +31,10 @@ def of_stack(result: Stack) -> Summary:
     weighted = "weight" in galaxies and bool(np.ptp(galaxies["weight"]))
     return Summary(
         answer=[
-            f"This run added up the X-ray counts of {objects}.",
             extent(table, f"the log of the mean {quantity} in {unit}")
             if len(table) > 1
             else _one_mean(table[0], result.quantity),
+            f"This run added up the X-ray counts of {objects}.",
             _LACKING.get(result.quantity, ""),
         ],
         table=table,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from astropy.table import Table
 
@@ -40,7 +40,7 @@ class Summary:
     Attributes
     ----------
     answer, table
-        The chief result, and the table that holds it.
+        Paragraphs, of which the first gives the chief result; and the table that holds it.
     quotable
         What may be quoted, and what may not.
     assumed
@@ -53,7 +53,7 @@ class Summary:
     table: Table | None = None
     quotable: list[str]
     assumed: dict[str, str]
-    method: list[str] = field(default_factory=list)
+    method: list[str]
 
     @property
     def methods(self) -> str:
@@ -104,6 +104,11 @@ def extent(table: Table, subject: str, unit: str = "") -> str:
     if measured:
         return f"{subject[0].upper()}{subject[1:]} {span}."
     return f"There is no measurement of {subject}. Its 95 % upper limit {span}."
+
+
+def duty_cycles(table: Table, where: str = "") -> str:
+    meaning = "The duty cycle is the share of galaxies that hold an AGN with λ above 0.01."
+    return f"{meaning} {extent(table, f'that share{where}', 'per cent')}"
 
 
 def sampling(fits: Iterable[Fit], what: str = "the posterior") -> str:

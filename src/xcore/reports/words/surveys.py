@@ -11,7 +11,15 @@ from xcore.data.surveys.survey import Survey
 from xcore.physics.accretion import DUTY_THRESHOLD
 from xcore.reports.words import assumed
 from xcore.reports.words.references import AIRD15, BARDEEN86, GEORGAKAKIS17, UEDA14
-from xcore.reports.words.summary import XCORE, Summary, extent, sampling, several, verdicts
+from xcore.reports.words.summary import (
+    XCORE,
+    Summary,
+    duty_cycles,
+    extent,
+    sampling,
+    several,
+    verdicts,
+)
 
 _LAWS = {
     "LADE": f"the luminosity and density evolution (LADE) model, in the form of {AIRD15},",
@@ -36,9 +44,8 @@ def of_accretion(fit: AccretionFit, surveys: list[Survey], law: ParametricFit | 
     psi = fit.assumptions.psi
     return Summary(
         answer=[
+            duty_cycles(duty, f" at log M = {PIVOT:g}"),
             f"This run inferred {subject} from {_data(fit)}.",
-            "The duty cycle is the share of galaxies that hold an AGN with λ above 0.01.",
-            extent(duty, f"that share at log M = {PIVOT:g}", "per cent"),
         ],
         table=duty,
         quotable=[*verdicts(duty["status"], "duty cycle"), *_quotable(fit, "P", law)],
@@ -54,9 +61,9 @@ def of_xlf(fit: CellFit, surveys: list[Survey], law: ParametricFit | None) -> Su
     best = _best_measured(fit.to_table())
     return Summary(
         answer=[
-            f"This run inferred {subject} from {_data(fit)}.",
-            "The table below follows the bin of luminosity that is measured at the most redshifts.",
-            extent(best, "its log φ"),
+            extent(best, "the log of the AGN's space density φ"),
+            "That is in the bin of luminosity which is measured at the most redshifts.",
+            f"This run inferred {subject} from {_data(fit)}. Every cell is tabulated further down.",
         ],
         table=best,
         quotable=_quotable(fit, "φ", law),
