@@ -49,6 +49,7 @@ nav:
       - hosts.md
       - join.md
   - For every analysis:
+      - outputs.md
       - models.md
       - large-runs.md
       - api.md

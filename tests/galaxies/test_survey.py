@@ -134,8 +134,9 @@ def test_the_whole_analysis_names_what_it_could_not_do(table):
     assert {"peaks", "lines_by_redshift"} <= analysis.tables().keys()
 
 
-def test_injected_peaks_come_back_down_to_a_limit(table):
-    binned = xcore.fit_bins(table, ONE_BIN, jackknife=False)
+def test_injected_peaks_come_back_down_to_a_limit(table, tmp_path):
+    _, binned = (xcore.fit_bins(table, ONE_BIN, jackknife=False, keep=tmp_path) for _ in range(2))
+    assert binned.reused  # as when a run is resumed
     found = recover_peaks(binned, [39.0, 41.5, 42.0])
     assert_array_equal(found["recovered"], [True, True, False])
     assert found["log_lx_faintest"][0] == 41.5

@@ -55,7 +55,7 @@ def add_survey(
     if "relations" in tables:
         report.heading("Relations fitted to the peaks")
         report.results(tables["relations"], "These are the relations of A17's Table 2.")
-    _add_sample(report, analysis.binned, analysis.population)
+    _add_sample(report, analysis.binned, analysis.population, analysis.notes)
     if has_colours(analysis.catalogue):
         caption = "Rest-frame colours, X-ray detections in orange, and the UVJ cut (A17 Fig. 1)."
         report.figure("colours", samples.colours(analysis.catalogue), caption)
@@ -209,13 +209,15 @@ def add_rates(report: Report, binned: BinnedFits, population: str) -> None:
         report.figure("duty_cycles", sequences.duty_cycles(table), caption)
     report.heading("Accretion-rate distributions")
     _add_grid(report, binned, "rates", "Aird, Coil & Georgakakis 2018", simulated=False)
-    _add_sample(report, binned, population)
+    _add_sample(report, binned, population, [])
 
 
-def _add_sample(report: Report, binned: BinnedFits, population: str) -> None:
+def _add_sample(report: Report, binned: BinnedFits, population: str, notes: list[str]) -> None:
     """What was fitted, what was left out, and the settings."""
     galaxies = binned.galaxies
     report.heading("Sample and settings")
+    for note in notes:
+        report.paragraph(note)
     fits = [fit for fit in binned.fits if fit]
     facts = {
         "table": galaxies.table.origin,

@@ -46,22 +46,24 @@ def of_survey(
     answer = [
         "The peak of a bin is its commonest X-ray luminosity, L_X, which is that of the galaxies' "
         f"stars. {extent(peaks, "the peak's log L_X")}",
-        f"This run fitted {_sample(binned, analysis.population)}.",
+        f"The sample holds {_sample(binned, analysis.population)}.",
     ]
     quotable = []
     if sequence:
         answer.insert(0, _relation(sequence, f"{_STARS} the main sequence"))
         quotable.append(_which_sequence(sequence))
+    else:
+        quotable.append("There is no main sequence. The section “Sample and settings” says why.")
     if truth:
         values = listed(f"{name} = {truth[name]:g}" for name in truth.parameters)
         answer[-1] += f" They were simulated with {values}."
     quotable += verdicts(peaks["status"], "bin", too_few=_TOO_FEW, contaminated=_HIDDEN)
-    if peaks.meta["peak"] == "a17":
+    if peaks.meta["peak"] == "a17" and "measured" in peaks["status"]:
         quotable.append("The peaks are modes, whose errors leave out a bias of up to 0.2 dex.")
     return Summary(
         answer=answer,
         table=sequence or peaks,
-        quotable=[*quotable, *analysis.notes, left_out(binned.galaxies.left_out)],
+        quotable=[*quotable, left_out(binned.galaxies.left_out)],
         assumed=assumed.of_luminosities(binned.galaxies),
         method=[
             f"We inferred the distribution of X-ray luminosity, L_X, of "
@@ -118,7 +120,7 @@ def of_sequence(fits: list[SequenceFit], galaxies: Galaxies, population: str) ->
             if other.usable and (factor := other.ln_bayes_factor(fit))
         ]
     else:
-        answer = [f"The counts do not measure the relation, since {listed(fit.problems)}."]
+        answer = ["The counts do not measure the relation, for the reasons given above."]
     answer.append(f"This run fitted the counts of {sample}, without bins.")
     compared = f"We compared it with {listed(f'“{o.name}”' for o in others)} by their evidences."
     return Summary(

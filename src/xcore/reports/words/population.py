@@ -26,8 +26,8 @@ def of_population(
 ) -> Summary:
     grid, sources = tables["population"], round(fit.census.sources.sum())
     galaxies = galaxies if fit.n_galaxies else None
-    counts = {"galaxies": fit.n_galaxies, "detected sources with known hosts": sources}
-    data = listed(f"{count:,} {name}" for name, count in counts.items() if count)
+    catalogues = f"catalogues of detected AGN ({sources:,} of which have a redshift and a mass)"
+    data = listed([f"{fit.n_galaxies:,} galaxies"] * bool(galaxies) + [catalogues] * bool(sources))
     columns = listed(["stellar mass", "redshift", *(f"“{each.column}”" for each in fit.by)])
     return Summary(
         answer=[

@@ -82,7 +82,8 @@ def _with_power(value: float) -> str:
 
 def _cautions(result: Stack, table: Table) -> list[str]:
     cautions = [
-        f"Take care{f' with {bin}' * bool(bin.names)}, since {reason}."
+        f"The stack{f' with {bin}' * bool(bin.names)} has a caution, which names objects by their "
+        f"id, and columns of stack.ecsv: “{reason}”."
         for bin, reason in zip(result.bins, table["reason"], strict=True)
         if reason != "-"
     ]

@@ -7,6 +7,7 @@ from xcore.agn.cells import CellFit
 from xcore.agn.derived import AccretionFit
 from xcore.agn.parametric import ParametricFit
 from xcore.agn.within.masses import PIVOT
+from xcore.arrays import Floats
 from xcore.data.surveys.survey import Survey
 from xcore.physics.accretion import DUTY_THRESHOLD
 from xcore.reports.words import assumed
@@ -33,8 +34,9 @@ _PRIORS = {
 
 
 def of_accretion(fit: AccretionFit, surveys: list[Survey], law: ParametricFit | None) -> Summary:
-    duty = fit.duty_cycle(log_mass=PIVOT, threshold=DUTY_THRESHOLD).to_table()
-    duty.meta = {**fit.assumptions.absorption.recorded(), "log_mass": PIVOT}
+    log_mass = _typical_mass(fit.bins.mass_edges)
+    duty = fit.duty_cycle(log_mass=log_mass, threshold=DUTY_THRESHOLD).to_table()
+    duty.meta = {**fit.assumptions.absorption.recorded(), "log_mass": log_mass}
     subject = "P(λ, z), the probability per dex that a galaxy has the specific accretion rate λ,"
     trend = "P could change smoothly with stellar mass."
     if fit.trends is None:
@@ -44,7 +46,7 @@ def of_accretion(fit: AccretionFit, surveys: list[Survey], law: ParametricFit | 
     psi = fit.assumptions.psi
     return Summary(
         answer=[
-            duty_cycles(duty, f" at log M = {PIVOT:g}"),
+            duty_cycles(duty, f" at log M = {log_mass:g}"),
             f"This run inferred {subject} from {_data(fit)}.",
         ],
         table=duty,
@@ -70,6 +72,13 @@ def of_xlf(fit: CellFit, surveys: list[Survey], law: ParametricFit | None) -> Su
         assumed=_assumed(fit, surveys),
         method=[*_method(fit, subject), sampling([fit]), *_law(law)],
     )
+
+
+def _typical_mass(edges: Floats) -> float:
+    """The usual pivot or, if the bins leave that out, the middle of the nearest one."""
+    if edges[0] <= PIVOT < edges[-1]:
+        return PIVOT
+    return float(np.mean(edges[:2] if edges[0] > PIVOT else edges[-2:]))
 
 
 def _best_measured(cells: Table) -> Table:
