@@ -1,14 +1,16 @@
 """From significant pixels to point sources, brightest first."""
 
 from functools import cache
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from xcore.arrays import Floats
+from xcore.arrays import Floats, Integers
 from xcore.imaging.apertures import strips
 from xcore.imaging.psf import EXCLUSION, Profile
+from xcore.imaging.sources.centres import FIT_RADIUS, FURTHEST, centres
 from xcore.imaging.sources.search import Search
 from xcore.physics.detection import false_probability
 
@@ -18,8 +20,7 @@ WING_MARGIN = 2.0
 # A source is masked out to where its light is this fraction of the background.
 _FAINT_WING = 0.1
 _MAX_MASK = 30  # aperture radii
-_FIT_RADIUS = 1.5  # aperture radii
-_FIT_STEPS = 30
+_AHEAD = 256  # apertures, among which those that can be fitted together are sought
 
 
 class ImagePeak(NamedTuple):
@@ -44,33 +45,74 @@ def peak_columns(peaks: list[ImagePeak]) -> dict[str, Floats]:
 def find_peaks(search: Search, scene: Floats, threshold: float) -> list[ImagePeak]:
     """The sources that explain every aperture that passes the ``threshold``.
 
-    ``scene`` is the background per pixel. The sources' light is added to it, in place.
+    ``scene`` is the background per pixel. The sources' light is added to it, in place. Sources
+    too far apart to affect each other are fitted together, as they would be one by one.
     """
-    rows, columns, counts, blank = search.significant(scene, threshold)
-    counts = counts.astype(float)
-    order = np.argsort(counts - blank - counts * np.log(counts / blank), kind="stable")
-    place, counts, blank = np.c_[columns, rows][order], counts[order], blank[order].astype(float)
-    background, radii = scene[rows, columns][order], search.radius(rows, columns)[order]
-    tree, alive, wings = KDTree(place), np.ones(len(place), bool), np.zeros(len(place))
-    peaks, index = [], 0
-    profile = search.maps.psf.profile
-    while index < len(alive) and alive[index := index + int(alive[index:].argmax())]:
-        column, row = place[index]
-        radius = max(float(radii[index]), 1.0)
-        photons = (counts[index] - blank[index] - wings[index]) / profile.eef
-        x, y, error = _centre(search, scene, column, row, radius, photons, counts[index])
-        mask_radius = _mask_radius(search, x, y, radius, photons, background[index])
-        chance = float(false_probability(counts[index], blank[index] + wings[index]))
-        peaks.append(ImagePeak(x, y, error, radius, mask_radius, photons, chance))
-        _add_light(scene, peaks[-1], profile)
-        near = np.array(tree.query_ball_point((x, y), mask_radius + radius), int)
-        near = near[alive[near]]
-        offset = np.hypot(*(place[near] - (x, y)).T) / radius
-        wings[near] += photons * np.interp(offset, *_spill(profile))
-        explained = false_probability(counts[near], blank[near] + WING_MARGIN * wings[near])
-        alive[near] = (explained < threshold) & (offset > 1)
-        alive[index] = False
-    return peaks
+    apertures, peaks = _Apertures(search, scene, threshold), {}
+    while len(chosen := apertures.next_apart()):
+        found = apertures.fitted(chosen, scene)
+        for index, values in zip(chosen.tolist(), np.transpose(found).tolist(), strict=True):
+            peaks[index] = ImagePeak(*values)
+            _add_light(scene, peaks[index], search.maps.psf.profile)
+        apertures.explain(chosen, found)
+    return [peaks[index] for index in sorted(peaks)]
+
+
+class _Apertures:
+    """Those that pass, most significant first. One is ``alive`` until the ``wings`` of the sources
+    that have been found explain it."""
+
+    def __init__(self, search: Search, scene: Floats, threshold: float) -> None:
+        rows, columns, counts, blank = search.significant(scene, threshold)
+        counts = counts.astype(float)
+        order = np.argsort(counts - blank - counts * np.log(counts / blank), kind="stable")
+        self.search, self.threshold, self.profile = search, threshold, search.maps.psf.profile
+        self.row, self.column = rows[order], columns[order]
+        self.counts, self.blank = counts[order], blank[order].astype(float)
+        self.background = scene[self.row, self.column]
+        self.radius = np.maximum(search.radius(self.row, self.column), 1.0)
+        self.tree = KDTree(np.c_[self.column, self.row], balanced_tree=False)
+        self.alive, self.wings = np.ones(len(order), bool), np.zeros(len(order))
+        self._first = 0
+
+    def _photons(self, some: Integers) -> Floats:
+        return (self.counts[some] - self.blank[some] - self.wings[some]) / self.profile.eef
+
+    def next_apart(self) -> Integers:
+        """The first that is alive, and those soon after it that meet no earlier one's light."""
+        if not self.alive[self._first :].any():
+            return np.empty(0, int)
+        self._first += int(self.alive[self._first :].argmax())
+        some = self._first + np.flatnonzero(self.alive[self._first :][: 50 * _AHEAD])[:_AHEAD]
+        x, y, radius = self.column[some] + 0.0, self.row[some] + 0.0, self.radius[some]
+        mask = _mask_radii(self.search, x, y, radius, self._photons(some), self.background[some])
+        x, y, fit = np.array([x, y, FIT_RADIUS * radius + 2], np.float32)
+        light = (mask + (FURTHEST + 1) * radius + 2).astype(np.float32)
+        meets = np.maximum(np.abs(x[:, None] - x), np.abs(y[:, None] - y)) < light[:, None] + fit
+        return some[(meets | meets.T).argmax(axis=1) == np.arange(len(some))]
+
+    def fitted(self, some: Integers, scene: Floats) -> Any:
+        """An `ImagePeak` of arrays, for sources in these apertures."""
+        radius, photons, counts = self.radius[some], self._photons(some), self.counts[some]
+        pixel = self.column[some], self.row[some]
+        x, y, error = centres(self.search, scene, *pixel, radius, photons, counts)
+        mask = _mask_radii(self.search, x, y, radius, photons, self.background[some])
+        chance = false_probability(counts, self.blank[some] + self.wings[some])
+        return ImagePeak(*np.array([x, y, error, radius, mask, photons, chance]))
+
+    def explain(self, some: Integers, peaks: Any) -> None:
+        """Allow for the light of the ``peaks`` that were `fitted` there."""
+        self.alive[some] = False
+        places, reach = np.c_[peaks.x, peaks.y], peaks.mask_radius + peaks.radius
+        lists = self.tree.query_ball_point(places, reach, return_sorted=False)
+        own = np.repeat(np.arange(len(some)), [len(each) for each in lists])
+        near = np.fromiter(chain.from_iterable(lists), int, len(own))
+        near, own = near[self.alive[near]], own[self.alive[near]]
+        offset = np.hypot(*(self.tree.data[near] - places[own]).T) / peaks.radius[own]
+        np.add.at(self.wings, near, peaks.photons[own] * np.interp(offset, *_spill(self.profile)))
+        blank = self.blank[near] + WING_MARGIN * self.wings[near]
+        passes = false_probability(self.counts[near], blank) < self.threshold
+        self.alive[near[~(passes & (offset > 1))]] = False
 
 
 def _add_light(scene: Floats, peak: ImagePeak, profile: Profile) -> None:
@@ -102,55 +144,14 @@ def _window(
     return (rows, columns), dx[None, :], dy[:, None]
 
 
-def _centre(
-    search: Search,
-    scene: Floats,
-    column: int,
-    row: int,
-    radius: float,
-    photons: float,
-    total: float,
-) -> tuple[float, float, float]:
-    """The maximum-likelihood position over the ``scene`` of everything else, and its error.
-
-    ``total`` is the counts in the aperture on that pixel.
-    """
-    maps, profile = search.maps, search.maps.psf.profile
-    window, dx, dy = _window(scene.shape, column, row, _FIT_RADIUS * radius + 1)
-    usable = search.usable[window]
-    place, counts = (dx + 1j * dy)[usable], maps.counts[window][usable]
-    others = scene[window][usable] + 1e-30
-    time = maps.exposure[window][usable] / maps.exposure[row, column]
-    # A pixel's own width blurs the profile.
-    core = float(np.sqrt(profile.core(radius) ** 2 + profile.slope / 6))
-    centre, amplitude = 0j, photons
-    for _ in range(_FIT_STEPS):
-        squared = np.abs(place - centre) ** 2
-        shape = time * profile.brightness(squared, core)
-        own = counts * shape / (shape + others / amplitude)
-        amplitude, pull = own.sum() / shape.sum(), 1 / (core**2 + squared)
-        # Subtracting the model keeps an edge or a hole from pushing the source away.
-        step = ((own - amplitude * shape) * pull) @ (place - centre) / (own @ pull)
-        centre += step
-        if abs(step) < 0.02 * core / np.sqrt(photons):
-            break
-    if abs(centre) > 1.5 * radius:  # drawn away by a neighbour
-        centre = 0j
-    # The background helps to make a faint peak, so 1.5σ of it does not count towards precision.
-    noise = 1.5 * np.sqrt(max(total - photons * profile.eef, 0)) / profile.eef
-    light = max(photons - noise, photons / 2) * shape
-    information = 2 * profile.slope**2 * np.sum((light * pull) ** 2 * squared / (light + others))
-    error = min(max(information, 1e-30) ** -0.5, radius)
-    return column + centre.real, row + centre.imag, float(error)
-
-
-def _mask_radius(
-    search: Search, x: float, y: float, radius: float, photons: float, background: float
-) -> float:
+def _mask_radii(
+    search: Search, x: Floats, y: Floats, radius: Floats, photons: Floats, background: Floats
+) -> Floats:
     """1.5 times the 90 % radius, or further where the wings still show above the background."""
     psf = search.maps.psf
     core = psf.profile.core(radius)
-    contrast = photons * psf.profile.brightness(0.0, core) / max(_FAINT_WING * background, 1e-30)
-    wing = core * np.sqrt(max(contrast ** (1 / psf.profile.slope) - 1, 0))
-    least = EXCLUSION * psf.radius_90(np.array([x]), np.array([y]))[0] / search.maps.grid.scale
-    return float(np.fmax(least, np.clip(wing, radius, _MAX_MASK * radius)))
+    faint = np.maximum(_FAINT_WING * background, 1e-30)
+    contrast = photons * psf.profile.brightness(0.0, core) / faint
+    wing = core * np.sqrt(np.maximum(contrast ** (1 / psf.profile.slope) - 1, 0))
+    least = EXCLUSION * psf.radius_90(x, y) / search.maps.grid.scale
+    return np.fmax(least, np.clip(wing, radius, _MAX_MASK * radius))
