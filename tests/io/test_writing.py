@@ -76,3 +76,20 @@ def test_a_curve_is_a_table_s_first_two_columns(tmp_path, name, text):
 def test_a_curve_whose_columns_are_swapped_is_refused():
     with pytest.raises(xcore.InputError, match="put column 'Wavelength' first"):
         Curve.of({"flux": [4, 5], "Wavelength": [1, 2]}, "a template")
+
+
+def test_a_fits_table_in_slabs_is_the_same_file(tmp_path, monkeypatch):
+    rows = np.arange(50)
+    columns = {
+        "late_blanks": np.ma.masked_greater(rows, 40),
+        "flux": np.ma.masked_less(rows / 3, 2),
+        "name": ["é" * (n // 9) for n in rows],
+        "near": rows % 3 == 0,
+        "unsigned": rows.astype("u2"),
+        "vector": np.outer(rows, [1, 2]).astype("f4"),
+    }
+    table = Table(columns, units={"flux": "Jy"}, meta={"UNREAD": "long " * 40, "longer_key": 1})
+    write_table(table, tmp_path / "whole.fits")
+    monkeypatch.setattr("xcore.io.formats.fits_tables._SLAB", 500)
+    write_table(table, tmp_path / "slabs.fits")
+    assert (tmp_path / "slabs.fits").read_bytes() == (tmp_path / "whole.fits").read_bytes()

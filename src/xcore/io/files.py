@@ -20,7 +20,7 @@ from astropy.utils.exceptions import AstropyWarning
 
 from xcore import __version__
 from xcore.errors import InputError
-from xcore.io.formats.fits_tables import prepare_for_fits
+from xcore.io.formats.fits_tables import write_fits
 from xcore.io.formats.text_output import write_csv, write_ecsv
 
 PathLike = str | os.PathLike[str]
@@ -96,9 +96,9 @@ def write_table(table: Table, path: PathLike) -> None:
                 write_ecsv(table, scratch)
             elif name.endswith(".csv"):
                 write_csv(table, scratch)
+            elif name.endswith((".fits", ".fit", ".fits.gz")):
+                write_fits(table, scratch)
             else:
-                if name.endswith((".fits", ".fit", ".fits.gz")):
-                    prepare_for_fits(table)
                 table.write(scratch)
     except IORegistryError:
         raise InputError(f"{name}: end the name in .fits, .ecsv or .csv.") from None

@@ -1,6 +1,7 @@
 """FITS tables, whose blank cells and metadata astropy alone does not carry in and out."""
 
 from collections.abc import Mapping, Sequence
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from astropy.utils.data import get_readable_fileobj
 from xcore.arrays import Booleans
 
 FITS_START = b"SIMPLE  ="
+_SLAB = 2**24  # bytes of rows that are written at a time
 
 
 def table_extensions(path: Path) -> dict[int, Sequence[str]]:
@@ -67,6 +69,27 @@ def is_cut_short(path: Path, error: Exception) -> bool:
             return False
         # FITS is written in blocks of 2,880 bytes. NumPy finds a buffer that lacks whole ones.
         return stream.seek(0, 2) % 2880 > 0 or "buffer is too small" in str(error)
+
+
+def write_fits(table: Table, path: Path) -> None:
+    """A large table goes in slabs, since astropy holds two more copies of all that it writes."""
+    prepare_for_fits(table)
+    plain = all(isinstance(c, Column) and c.dtype != object for c in table.itercols())
+    step = max(_SLAB // max(table.dtype.itemsize, 1), 1) if plain else len(table)
+    if len(table) <= step or path.suffix == ".gz":
+        table.write(path)
+        return
+    with path.open("wb") as stream:
+        for start in range(0, len(table), step):
+            table[start : start + step].write(slab := BytesIO(), format="fits")
+            slab.seek(0)
+            primary, header = fits.Header.fromfile(slab), fits.Header.fromfile(slab)
+            size = header["NAXIS1"] * header["NAXIS2"]
+            if start == 0:
+                header["NAXIS2"] = len(table)
+                stream.write((primary.tostring() + header.tostring()).encode())
+            stream.write(slab.getbuffer()[slab.tell() :][:size])
+        stream.write(bytes(-stream.tell() % 2880))
 
 
 def prepare_for_fits(table: Table) -> None:
