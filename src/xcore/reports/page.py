@@ -74,11 +74,13 @@ class Report:
         """Write ``report.html`` and return its path."""
         pages = Environment(loader=PackageLoader("xcore.reports", "."), autoescape=True)
         pages.filters["symbols"] = _with_subscripts
-        summary, texts = self.summary, [block.get("text", "") for block in self.blocks]
+        summary = self.summary
+        texts = [str(block.get("text") or block.get("facts", "")) for block in self.blocks]
+        texts += [*summary.answer, summary.methods] if summary else []
         page = pages.get_template("page.html").render(
             **vars(self),
             answer=summary and summary.table and _printed(summary.table),
-            terms=terms.used_in(" ".join([*texts, summary.methods if summary else ""])),
+            terms=terms.used_in(" ".join(texts)),
             references=summary and references.cited_in(summary.methods),
             version=__version__,
         )

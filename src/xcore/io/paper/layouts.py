@@ -296,7 +296,7 @@ def _profile(table: Table) -> PaperTable:
         counted("With source", depth * table["model"], 1),
     ]
     return PaperTable.of(
-        [ranges(table, "r")],
+        [ranges(Table({name: table[name].round(2) for name in ("r_min", "r_max")}), "r")],
         [counted("Counts", table["counts"]), *models],
         "The counts in each ring of the stacked image, and those expected from the background "
         "alone and with a point source.",

@@ -107,7 +107,7 @@ def _place(name: str, cells: list[str]) -> Column:
 def _alike(values: Iterable[float]) -> list[str]:
     """With the fewest decimals that show them all."""
     given = np.array(list(values), float)
-    enough = (n for n in range(7) if np.allclose(given.round(n), given, rtol=1e-6, atol=0))
+    enough = (n for n in range(5) if np.allclose(given.round(n), given, rtol=1e-6, atol=0))
     decimals = next(enough, None)
     if decimals is None:
         return [f"{value:.4g}".replace("-", "−") for value in given]

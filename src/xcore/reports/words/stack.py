@@ -18,7 +18,7 @@ _QUANTITIES = {
 }
 _LACKING = {
     "flux": "There is no luminosity, since that needs a column of redshifts, z.",
-    "rate": "There is no flux or luminosity, since those need --ecf, which `xcore ecf` works out.",
+    "rate": "There is no flux or luminosity, since those need --ecf, the flux per count rate.",
 }
 _MOST_CAUTIONS = 12
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -68,10 +68,11 @@ def _one_mean(row: Any, name: str) -> str:
     mean = f"{middle} {unit}, with a 90 % interval from {low} to {high}"
     if row[f"{name}_status"] != "measured":
         mean = f"under {high} {unit}, which is a 95 % upper limit"
+    signal = f"a signal of {row['sigmas']:.1f}σ" if row["sigmas"] >= 0.05 else "no signal"
     return (
         f"The mean {quantity} is {mean}. "
         f"The apertures hold {row['counts']:,.0f} counts where the sky alone would give "
-        f"{row['background']:,.1f}, which is a signal of {row['sigmas']:z.1f}σ."
+        f"{row['background']:,.1f}, so there is {signal}."
     )
 
 

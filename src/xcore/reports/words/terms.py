@@ -8,7 +8,7 @@ _TERMS = {
     "AGN": "An active galactic nucleus is a galaxy's central black hole while it accretes.",
     "aperture": "This is the small circle about a galaxy in which its photons are counted.",
     "area curve": "This is the area of sky in which a survey would detect a source of each flux.",
-    "blank": "A blank position is an aperture beside a galaxy. It shows what an empty one holds.",
+    "blank position": "This is an aperture beside a galaxy. It shows what an empty one holds.",
     "Compton-thin": "Such an AGN lies behind under 10²⁴ atoms per cm² of gas. Thicker gas lets "
     "almost no X-rays under 10 keV escape.",
     "cosmic variance": "This is the scatter between fields that the clustering of galaxies causes.",
