@@ -172,7 +172,8 @@ class Estimate(NDArrayOperatorsMixin, Result):
 
 def quantiles(draws: Floats, shares: ArrayLike, *, nearest: bool = False) -> Floats:
     """Along the first axis, as NumPy's, which partitions and takes four times as long as a sort."""
-    ordered, ranks = np.sort(np.moveaxis(draws, 0, -1)), np.multiply(shares, len(draws) - 1)
+    (ordered := np.moveaxis(draws, 0, -1).copy()).sort()
+    ranks = np.multiply(shares, len(draws) - 1)
     ranks = ranks.round() if nearest else ranks
     below, above = (ordered[..., rounded(ranks).astype(int)] for rounded in (np.floor, np.ceil))
     return np.moveaxis(below + (above - below) * (ranks % 1), -1, 0)

@@ -139,7 +139,9 @@ class DistributionFit(MixtureFit):
 
     def stack(self) -> Stack:
         """The mean L_X of the summed counts, in which near and deep galaxies weigh the most."""
-        return stack(self.apertures, stream(self.seed, "stack"))
+        if "stack" not in self._known:
+            self._known["stack"] = stack(self.apertures, stream(self.seed, "stack"))
+        return self._known["stack"]
 
     def agn_threshold(self) -> float:
         """0.8 dex, three times a galaxy's usual scatter, above the peak or its limit; else 42."""

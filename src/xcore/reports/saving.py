@@ -6,18 +6,13 @@ from pathlib import Path
 import numpy as np
 from astropy.table import Table
 from matplotlib import rc_context
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.mathtext import MathTextParser
-from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from xcore.io.files import MARK, replacing
 from xcore.plots import style
 from xcore.plots.numbers import numbers_of
-
-# Each renderer would have a parser of its own, and so lay out the same axis labels again.
-_MATHEMATICS = MathTextParser("path")
+from xcore.reports.raster import pixels
 
 
 def save_figure(figure: Figure, path: Path, *, pdf: bool = False) -> None:
@@ -32,15 +27,9 @@ def save_figure(figure: Figure, path: Path, *, pdf: bool = False) -> None:
 
 
 def _write_png(figure: Figure, path: Path) -> None:
-    """Unlike `savefig`, this draws once, and encodes no channel of opacity."""
     dpi = style.setting("savefig.dpi", 150 if figure.get_figwidth() > style.COLUMN else 200)
-    figure.set_dpi(dpi)
-    canvas = FigureCanvasAgg(figure)
-    canvas.get_renderer().mathtext_parser = _MATHEMATICS
-    with rc_context({"text.hinting": style.setting("text.hinting", "no_hinting")}):
-        canvas.draw()  # hinting takes most of the time that text does
     (about := PngInfo()).add_text("Software", MARK)
-    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    image = pixels(figure, dpi)
     with replacing(path) as scratch:
         image.save(scratch, pnginfo=about, dpi=(dpi, dpi), compress_level=2)
 
