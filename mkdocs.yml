@@ -51,6 +51,7 @@ nav:
   - For every analysis:
       - outputs.md
       - models.md
+      - figures.md
       - large-runs.md
       - api.md
   - Methods:

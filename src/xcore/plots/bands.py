@@ -30,6 +30,7 @@ _VALUES = {
     "growth_rate": r"log $\langle dm/dt\rangle$ [$M_\odot$ yr$^{-1}$]",
 }
 _MOST_ENTRIES = 24  # of a legend
+_MOST_BANDS = 4  # that can overlap and still be read
 
 
 class Bands(Protocol):
@@ -53,11 +54,16 @@ def draw_band(
     ax: Any, estimate: Bands, index: Any, label: str, colour: Any, *, offset: Floats | float = 0.0
 ) -> None:
     """The median and 90 % band along the one axis that ``index`` leaves, plus ``offset``."""
-    index = index if isinstance(index, tuple) else (index,)
+    x, band, status = _along(estimate, index if isinstance(index, tuple) else (index,))
+    marks.band(ax, x, band + offset, status, label, colour)
+
+
+def _along(estimate: Bands, index: tuple[Any, ...]) -> tuple[Floats, Floats, Any]:
+    """The values or the two rows of edges, and the band and status there."""
     along = next((i for i, part in enumerate(index) if isinstance(part, slice)), len(index))
     x = np.array(list(estimate.axes[along].values()))
-    band = as_drawn(estimate, estimate.band[:, *index]) + offset
-    marks.band(ax, x if len(x) == 2 else x[0], band, estimate.status[index], label, colour)
+    band = as_drawn(estimate, estimate.band[:, *index]).copy()
+    return x if len(x) == 2 else x[0], band, estimate.status[index]
 
 
 def draw_each(ax: Any, estimate: Bands, along: int = -1, colour: Any = style.BLUE) -> None:
@@ -66,11 +72,19 @@ def draw_each(ax: Any, estimate: Bands, along: int = -1, colour: Any = style.BLU
     del others[along]
     labels = [axis_labels(axis) for axis in others]
     indices = list(np.ndindex(*map(len, labels)))
-    colours = style.ramp(len(indices)) if len(indices) > 1 else [colour]
-    for index, own in zip(indices, colours, strict=True):
+    colours = style.ramp(count) if (count := len(indices)) > 1 else [colour]
+    for number, (index, own) in enumerate(zip(indices, colours, strict=True)):
         label = ", ".join(names[i] for names, i in zip(labels, index, strict=True))
-        label = "_" * (len(indices) > _MOST_ENTRIES) + label or f"_{estimate.name}"
-        draw_band(ax, estimate, (*index[:along], slice(None), *index[along:]), label, own)
+        label = "_" * (count > _MOST_ENTRIES) + label or f"_{estimate.name}"
+        x, band, status = _along(estimate, (*index[:along], slice(None), *index[along:]))
+        if count > _MOST_BANDS:  # the wide intervals of what is not measured would hide the rest
+            band[::2, status != "measured"] = np.nan
+        if count > _MOST_BANDS and x.ndim == 2:
+            shift = 0.3 * np.diff(x, axis=0).min() * ((number + 0.5) / count - 0.5)
+            marker = marks.MARKERS[number % len(marks.MARKERS)]
+            marks.points(ax, x.mean(axis=0), band, status, label, own, marker, shift=shift)
+        else:
+            marks.band(ax, x, band, status, label, own)
     x_label = style.axis_label(_stem(estimate.axes[along]))
     ax.set(xlabel=x_label, ylabel=value_label(estimate), ylim=firm_range(estimate))
 

@@ -21,7 +21,7 @@ from xcore.arrays import Booleans, Floats
 from xcore.plots import style
 from xcore.plots.numbers import note
 
-MARKERS = ("o", "s", "D", "p", "h", "P", "X")  # no triangle, which would read as a limit
+MARKERS = ("o", "s", "D", "p", "d", "H")  # no triangle, which would read as a limit
 DASHES = ((0, (4, 2)), (0, (6, 1.5, 1, 1.5)), (0, (10, 2)), (0, (4, 1.2, 1, 1.2, 1, 1.2)))
 NOT_MEASURED = "not measured"
 #: The keys that explain the language, and so come last in a legend.
@@ -239,7 +239,7 @@ def caption(
 
 def stamp(ax: Any, statuses: list[str]) -> None:
     """Say across the panel why nothing in it may be quoted."""
-    words = [s.replace("mixed", "too wide").replace("_", " ") for s in dict.fromkeys(statuses)]
+    words = [s.replace("mixed", "bin too wide").replace("_", " ") for s in dict.fromkeys(statuses)]
     if words:
         caption(ax, "\n".join(words), "center", "center", color=style.RED, weight="bold")
 

@@ -171,7 +171,7 @@ def draw_overview(
     marks.stamp(ax, [status] * (status != "measured"))
     ax.set(xlabel=style.axis_label(overview.abscissa), ylabel=LOG_LX)
     where = [style.named(name, f"{value:g}") for name, value in overview.held.items()]
-    marks.legend(ax, above=True, title=", ".join(where * exact) or None)
+    marks.legend(ax, above=True, title=", ".join(where * (exact and not withheld)) or None)
     return ax
 
 

@@ -96,7 +96,6 @@ class Sheet:
         low = np.min([_at(panel, 0, 0) for panel in panels], axis=0)
         middle = (low + np.max([_at(panel, 1, 1) for panel in panels], axis=0)) / 2
         look = {"color": rcParams["axes.labelcolor"], "rotation_mode": "anchor", "ha": "center"}
-        look |= {"size": style.setting("axes.labelsize", style.type_size()), "va": "baseline"}
         if axis:
             self._write((low[0], middle[1]), (-3.1, 0), label, rotation=90, **look)
         else:

@@ -46,6 +46,9 @@ def draw_means(table: Table, name: str, ax: Axes | None = None) -> Axes:
     _label_bins(ax, dict(sorted(zip(slots, ticks, strict=True))))
     ax.set(xlabel=style.axis_label(names[0]) if names else "sample", ylabel=_LABELS[name])
     ax.set_xlim(-0.6, slots.max() + 0.6)
+    if series:  # at least a dex, so that a small difference looks small
+        middle = ax.dataLim.intervaly.mean()
+        ax.update_datalim([(0, middle - 0.5), (0, middle + 0.5)], updatex=False)
     marks.legend(ax, above=True)
     return ax
 

@@ -85,6 +85,7 @@ def for_print(ax: Any) -> Any:
     ax.tick_params(which="both", direction=setting("xtick.direction", "in"), top=True, right=True)
     for name, axis in (("x", ax.xaxis), ("y", ax.yaxis)):
         axis.set_tick_params("both", labelsize=setting(f"{name}tick.labelsize", type_size()))
+        axis.get_offset_text().set_size(type_size())
         axis.label.set_size(setting("axes.labelsize", type_size()))
     return ax
 
@@ -113,9 +114,12 @@ def axis_label(column: str) -> str:
 
 def span(*ends: float) -> str:
     """One value, or a bin's two edges, in words."""
+    if np.isinf(ends).sum() == 1:
+        return f"< {span(ends[1])}" if np.isinf(ends[0]) else f"> {span(ends[0])}"
     return (" to " if min(ends) < 0 else "–").join(f"{x:g}" for x in ends).replace("-", "−")
 
 
 def named(column: str, value: str) -> str:
     """What a legend calls one value or bin of a column."""
-    return plain(f"{_SHORT.get(column, column)} = {value}")
+    sign = "" if value.startswith(("< ", "> ")) else "= "
+    return plain(f"{_SHORT.get(column, column)} {sign}{value}")

@@ -68,7 +68,11 @@ def _laid_out(table: Table, others: list[str]) -> tuple[Sheet, Any, list[str]]:
         return sheet, places, overlaid
     aspect = min(0.5 + 0.05 * across, _TALLEST / down / (6.2 / across))
     sheet = Sheet(across * down, across, aspect=aspect, right=3.0, top=1.6)
-    sheet.head(redshifts, [mass.partition("= ")[2] for mass in masses[::-1]], style.LOG_MASS)
+    sheet.head(
+        redshifts,
+        [mass.removeprefix("log M ").removeprefix("= ") for mass in masses[::-1]],
+        style.LOG_MASS,
+    )
     for ax, (i, j) in zip(sheet.panels, np.ndindex(down, across), strict=True):
         ax.set_label(f"{redshifts[j]}, {masses[-1 - i]}")
     return sheet, (down - 1 - row) * across + column, overlaid

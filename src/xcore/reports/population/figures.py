@@ -1,5 +1,7 @@
 """Figures of a fitted population."""
 
+from typing import Any
+
 import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
@@ -27,6 +29,39 @@ def maps(fit: PopulationFit) -> Figure:
         else:
             marks.stamp(ax, [f"{each.name}: {marks.NOT_MEASURED}"])
     return sheet.finished()
+
+
+def duty_cycles(fit: PopulationFit) -> Figure:
+    """Against redshift: by mass, or else at each mass by the levels of each further column."""
+    masses = landmarks(fit)[0][-4:]
+    z = np.expm1(np.linspace(*np.log1p(fit.surface.z_range), 30)).clip(min=0.001)
+    if not fit.by:
+        sheet = Sheet()
+        bands.draw_each(sheet.panels[0], fit.duty_cycle(masses[:, None], z))
+        return sheet.finished()
+    levels = [(each.column, level) for each in fit.by for level in sorted(each.levels)]
+    axes: dict[str, Any] = {"xlabel": "redshift", "ylabel": "log duty cycle", "xlim": z[[0, -1]]}
+    sheet = Sheet(
+        len(fit.by) * (across := len(masses)), across, aspect=0.28 * max(across, 2), **axes
+    )
+    sheet.name([f"log M = {mass:g}" for mass in masses] * len(fit.by), "left")
+    ranges, rows = [], [each.column for each in fit.by]
+    for (column, level), colour in zip(levels, _colours(fit), strict=True):
+        duty = fit.duty_cycle(masses[:, None], z, {column: level})
+        label = style.named(column, level if isinstance(level, str) else f"{level:.3g}")
+        for index in range(across):
+            bands.draw_band(
+                sheet.panels[rows.index(column) * across + index], duty, index, label, colour
+            )
+        ranges.append(bands.firm_range(duty))
+    sheet.panels[0].set_ylim((np.min(ranges), np.max(ranges)))
+    return sheet.finished()
+
+
+def _colours(fit: PopulationFit) -> list[Any]:
+    """One for each level of each column."""
+    count = sum(len(each.levels) for each in fit.by)
+    return list(style.PALETTE[:count]) if count <= len(style.PALETTE) else style.ramp(count)
 
 
 def distributions(fit: PopulationFit, published: Table | None = None) -> Figure:
