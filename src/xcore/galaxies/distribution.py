@@ -173,10 +173,9 @@ class DistributionFit(MixtureFit):
         numbers = np.unique(labels, return_inverse=True)[1]
         return replace(self, jackknife_modes=np.array(modes), parts=numbers, _known=known)
 
-    def draw_context(self, ax: Any) -> None:
+    def draw_context(self, ax: Any, x: Floats) -> None:
         from xcore.plots import distributions, marks, style
 
-        x = self.drawn_values
         distributions.draw_peak(ax, self.peak(), style.ink())
         distributions.draw_detections(ax, self.detections(), self.n_galaxies)
         marks.comparison(ax, x, distributions.log(self.background_limit(x)), "background alone")

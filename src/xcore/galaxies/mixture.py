@@ -262,14 +262,13 @@ class MixtureFit(GuardedFit):
         mean, error, chance = galaxy_posteriors(self.apertures, self.grid, self.draws, threshold)
         return mean, error, chance, {}
 
-    @property
-    def drawn_values(self) -> Floats:
+    def drawn_values(self, step: float = 0.1) -> Floats:
         """Where a figure evaluates the density.
 
         The lowest component holds all that is too faint to see, and would look like a peak. So
         they start where it gives less than a fifth of the density.
         """
-        x = np.arange(self.grid.sink_edge - 0.2, self.grid.log_peaks[-1] + 0.3, 0.1).round(3)
+        x = np.arange(self.grid.sink_edge - 0.2, self.grid.log_peaks[-1] + 0.3, step).round(3)
         parts = np.median(self.draws[:200], axis=0)[:, None] * self.grid.densities(x)
         return x[np.argmax(parts[0] < 0.2 * parts.sum(axis=0)) :]
 
@@ -278,26 +277,26 @@ class MixtureFit(GuardedFit):
         """The ends of a figure's axis."""
         return self.grid.sink_edge - 0.5, float(self.grid.log_peaks[-1]) + 0.2
 
-    def draw(self, ax: Any, label: str, colour: Any) -> None:
+    def draw(self, ax: Any, x: Floats, label: str, colour: Any) -> None:
         """The density alone: solid where it is measured, and otherwise dotted."""
         from xcore.plots import distributions, marks
 
-        density = self.unchecked().density(self.drawn_values)
+        density = self.unchecked().density(x)
         band = distributions.log(density.band.clip(min=1e-30))
-        marks.band(ax, self.drawn_values, band, density.status, label, colour)
+        marks.band(ax, x, band, density.status, label, colour)
         marks.stamp(ax, [doubt.status for doubt in self.doubts])
 
     @abstractmethod
-    def draw_context(self, ax: Any) -> None:
+    def draw_context(self, ax: Any, x: Floats) -> None:
         """What a figure shows beside the density."""
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the density with its 90 % band, dotted where the counts do not set it."""
         from xcore.plots import distributions, marks, style
 
-        ax = style.axes_or_new(ax)
-        self.draw(ax, "fit, with 90 % band", style.next_colour(ax))
-        self.draw_context(ax)
+        ax, x = style.axes_or_new(ax), self.drawn_values()
+        self.draw(ax, x, "fit, with 90 % band", style.next_colour(ax))
+        self.draw_context(ax, x)
         ax.set(xlim=self.drawn_range, ylim=distributions.RANGE)
         ax.set(xlabel=style.LABELS[self.QUANTITY], ylabel=style.DENSITY)
         marks.legend(ax, loc="upper right")

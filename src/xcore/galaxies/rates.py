@@ -273,10 +273,10 @@ class RateFit(MixtureFit):
     def agn_threshold(self) -> float:
         return float(np.log10(DUTY_THRESHOLD))
 
-    def draw_context(self, ax: Any) -> None:
+    def draw_context(self, ax: Any, x: Floats) -> None:
         from xcore.plots.distributions import shade_below
 
-        shade_below(ax, self.drawn_values[0], self.contaminated_below, "may be star formation")
+        shade_below(ax, x[0], self.contaminated_below, "may be star formation")
 
 
 def fit_rates(

@@ -53,7 +53,7 @@ def band(ax: Any, x: Floats, values: Floats, status: Any, label: str, colour: An
     else:  # the dots go on to the first measured value, so that there is no gap
         along, drawn, loose = x, values, np.convolve(~firm, [1, 1, 1])[1:-1] > 0
     line = None
-    for shown, alpha, dashes in ((firm, 0.4, "-"), (loose, 0.1, ":")):
+    for shown, alpha, dashes in ((firm, 0.3, "-"), (loose, 0.08, ":")):
         if shown.any():
             fill(ax, along, drawn[0], drawn[2], colour, alpha, shown)
             line = _line(ax, along, np.where(shown, drawn[1], np.nan), c=colour, ls=dashes)

@@ -37,9 +37,9 @@ def draw_means(table: Table, name: str, ax: Axes | None = None) -> Axes:
     marks.key(ax, "mean", c=style.ink() if names[1:] else colour, ls="", marker="o")
     for each in series:
         _draw_mean(ax, each, name, "mean", 0.8 * each.place - 0.12 * room)
-        plain = each._replace(colour=style.PALE, marker="X")
+        plain = each._replace(colour=style.GREY, marker="x")
         _draw_mean(ax, plain, f"plain_{name}", "plain mean", 0.8 * each.place + 0.18 * room)
-        marks.key(ax, "plain mean", c=style.PALE, ls="", marker="X")
+        marks.key(ax, "plain mean", c=style.GREY, ls="", marker="x")
         _draw_stars(ax, each, room)
     for each in series:
         _draw_sampling(ax, each, name, 0.8 * each.place - 0.12 * room)

@@ -34,10 +34,11 @@ def distribution_grid(binned: BinnedFits, truth: Callable[[Any], Floats] | None 
     for index, place, curve in zip(chosen, places, curves, strict=True):
         fit: Any = binned.fits[index]
         ax, sample = sheet.panels[place], binned.samples[index]
-        fit.draw(ax, labels[curve] or "fit, with 90 % band", colours[curve])
+        x = fit.drawn_values(0.1 if sheet.columns < 5 else 0.2)  # the finest that shows
+        fit.draw(ax, x, labels[curve] or "fit, with 90 % band", colours[curve])
         ends.append(fit.drawn_range)
         if not overlaid:
-            fit.draw_context(ax)
+            fit.draw_context(ax, x)
             marks.caption(ax, f"{len(sample):,}", scale=0.9)
         elif isinstance(fit, DistributionFit):
             draw_peak(ax, fit.peak(), colours[curve], 0.2 * curve)
@@ -87,7 +88,7 @@ def shape_recovery(fits: dict[str, list[DistributionFit]], truths: Any, log_lx: 
         for fit, blank, colour in reversed(
             list(zip(own, blanks, style.ramp(len(own)), strict=True))
         ):
-            band = fit.unchecked().band(x := fit.drawn_values)
+            band = fit.unchecked().band(x := fit.drawn_values())
             status = np.where(band[1] > blank.unchecked().band(x)[2], "measured", "unconstrained")
             marks.band(ax, x, log(band), status, f"{fit.n_galaxies:,} galaxies", colour)
         draw_detections(ax, own[0].detections(), own[0].n_galaxies)
