@@ -24,8 +24,8 @@ from PIL import Image
 from xcore.cli import main
 
 DOCS = Path(__file__).resolve().parents[1]
-PAGES = [DOCS.parent / "README.md", DOCS / "quickstart.md", DOCS / "models.md", DOCS / "stack.md"]
-PAGES += sorted(DOCS.glob("tutorial-*.md"))
+PAGES = [DOCS / f"{name}.md" for name in ("quickstart", "models", "stack", "figures")]
+PAGES += [DOCS.parent / "README.md", *sorted(DOCS.glob("tutorial-*.md"))]
 # This page needs other people's catalogues, which lie beside the checkout.
 PUBLISHED = DOCS / "real-catalogues.md"
 CATALOGUES = DOCS.parents[1] / "shared/data/xlf-5to10keV"
@@ -37,7 +37,7 @@ EXAMPLE = re.compile(
     re.M,
 )
 FIGURE = re.compile(r'!\[[^]]*\]\((\S+) "([^"]+)"\)')
-WIDEST = 900  # pixels, which is a little more than the manual's column
+LARGEST = (900, 700)  # pixels, a little wider than the manual's column
 
 
 def run_command(line: str) -> None:
@@ -101,8 +101,8 @@ def copy_figure(source: Path, copy: Path) -> None:
     """Copies a figure at the width of a page and in 256 colours, which keeps the file small."""
     with Image.open(source) as image:
         small = image.convert("RGB")
-    small.thumbnail((WIDEST, 2 * WIDEST), Image.Resampling.LANCZOS)
-    small.quantize(method=Image.Quantize.FASTOCTREE).save(copy, optimize=True)
+    small.thumbnail(LARGEST, Image.Resampling.LANCZOS)
+    small.quantize(method=Image.Quantize.MAXCOVERAGE).save(copy, optimize=True)
 
 
 def refresh(page: Path) -> None:
