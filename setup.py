@@ -1,4 +1,7 @@
-"""Compiles every Cython module once per instruction set; xcore.kernels picks one at run time."""
+"""Compiles the kernels once per instruction set; xcore.kernels picks one at run time.
+
+Cython's code for memory views is most of a module, so it is compiled once, as a module of its own.
+"""
 
 import os
 import platform
@@ -15,6 +18,8 @@ CHECKED = os.environ.get("XCORE_BOUNDS_CHECKS") == "1"
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mprefer-vector-width=512"]
+SHARED = "xcore.kernels._views"
+ONCE = {SHARED, "xcore.kernels._cpu"}
 X86 = platform.machine().lower() in {"x86_64", "amd64"}
 VARIANTS = {"avx2": AVX2, "avx512": AVX512} if X86 and not CHECKED else {}
 
@@ -51,7 +56,11 @@ def rebuilt_for(variant, extension):
 
 
 portable = cythonize(
-    [Extension("*", ["src/xcore/**/_*.pyx"], extra_compile_args=FLAGS)],
+    [
+        Extension(SHARED, ["src/xcore/kernels/_views.c"], extra_compile_args=["-O1", "-g0"]),
+        Extension("*", ["src/xcore/**/_*.pyx"], extra_compile_args=FLAGS),
+    ],
+    shared_utility_qualified_name=SHARED,
     build_dir="build/checked" if CHECKED else "build/cython",
     include_path=["src"],
     compiler_directives={
@@ -61,7 +70,8 @@ portable = cythonize(
         "wraparound": False,
         "cdivision": True,
         "cpow": True,
+        "auto_pickle": False,
     },
 )
-vector = [rebuilt_for(v, e) for v in VARIANTS for e in portable if "_cpu" not in e.name]
+vector = [rebuilt_for(v, e) for v in VARIANTS for e in portable if e.name not in ONCE]
 setup(ext_modules=portable + vector, cmdclass={"build_ext": Build})
