@@ -3,6 +3,7 @@ from xcore.arrays import Floats, Integers
 _Blocks = tuple[Floats, Floats, Integers, *tuple[object, ...]]
 
 BLOCK_ROWS: int
+GROUP_STEPS: int
 LN_WEIGHT_DEPTH: float
 
 def gamma_poisson(
@@ -22,6 +23,11 @@ def mixture(blocks: _Blocks, thetas: Floats, values: Floats, gradients: Floats |
 def row_sums(blocks: _Blocks, theta: Floats, out: Floats) -> None: ...
 def moments(blocks: _Blocks, factors: Floats, out: Floats) -> None: ...
 def remainders(
-    blocks: _Blocks, factors: Floats, steps: Floats, by_draw: Floats, by_row: Floats
+    blocks: _Blocks,
+    factors: Floats,
+    steps: Floats,
+    reach: Floats,
+    by_step: Floats,
+    by_row: Floats | None,
 ) -> None: ...
 def blur(ln_w: Floats, shares: Floats, out: Floats) -> None: ...

@@ -13,9 +13,19 @@ from xcore.kernels.inline.mixture cimport (
     FLUSH, LANES, WIDTH, Blocks, add_columns, add_mixture, block_at, flush, narrow, sum_rows,
     view_blocks,
 )
-from xcore.kernels.inline.vector cimport const_doubles, const_floats, floats, vector_exp, vector_log
+from xcore.kernels.inline.vector cimport (
+    REGISTER, Register, const_doubles, const_floats, filled, floats, vector_exp, vector_log,
+)
 
-BLOCK_ROWS = LANES
+from xcore.kernels.layouts import aligned
+
+cdef enum:
+    GROUP = 4  # steps whose remainders are summed at once
+
+# Leaving this much out of each u changes the sum of the remainders by as much times Σ u².
+cdef float NEGLIGIBLE = 1e-6
+
+BLOCK_ROWS, GROUP_STEPS = LANES, GROUP
 # Weights under 1e-15 of their row's largest become zero, which keeps products of two normal.
 cdef double DEPTH = 34.5
 LN_WEIGHT_DEPTH = DEPTH
@@ -149,76 +159,100 @@ def moments(blocks, const float[:, ::1] factors, double[:, ::1] out):
                 low, high = rows.size, 0
 
 
-cdef inline void add_remainders(
-    const_floats dots, const_floats factor, floats by_draw, floats by_row
-) noexcept nogil:
-    """ln(1 + u) − u + u²/2 across a block, for u = dot × factor."""
-    cdef float terms[LANES]
+cdef inline void remainder_terms(const_floats dots, floats terms) noexcept nogil:
+    """ln(1 + u) − u + u²/2, for a block's u under each step of a group."""
     cdef float u, s, t, tail
     cdef double wide
     cdef int far = 0
-    cdef Py_ssize_t lane
-    for lane in range(LANES):
+    cdef Py_ssize_t k
+    for k in range(GROUP * LANES):
         # ln(1 + u) = 2 atanh s, whose leading terms cancel by hand. Good to 1e-7 for |s| < 1/3.
-        u = dots[lane] * factor[lane]
+        u = dots[k]
         s = u / (<float>2 + u)
         t = s * s
         far += t > <float>(1.0 / 9)
         tail = <float>(2.0 / 7) + t * (<float>(2.0 / 9) + t * <float>(2.0 / 11))
         tail = <float>(2.0 / 3) + t * (<float>(2.0 / 5) + t * tail)
-        terms[lane] = s * (<float>0.5 * u * u + t * tail)
-    if far:
-        for lane in range(LANES):
-            wide = dots[lane] * factor[lane]
-            terms[lane] = <float>(vector_log(max(1 + wide, 1e-9)) - wide + 0.5 * wide * wide)
-    for lane in range(WIDTH):
-        by_draw[lane] += (terms[lane] + terms[lane + 16]) + (terms[lane + 32] + terms[lane + 48])
-    for lane in range(LANES):
-        by_row[lane] += fabsf(terms[lane])
+        terms[k] = s * (<float>0.5 * u * u + t * tail)
+    for k in range(GROUP * LANES if far else 0):
+        wide = dots[k]
+        terms[k] = <float>(vector_log(max(1 + wide, 1e-9)) - wide + 0.5 * wide * wide)
 
 
-cdef inline void two_dots(
-    const_floats block, Py_ssize_t first, Py_ssize_t last, const_floats one, const_floats other,
-    floats out_one, floats out_other,
+cdef inline void group_dots(
+    const_floats block, Py_ssize_t first, Py_ssize_t last, const_floats steps, floats out
 ) noexcept nogil:
-    """W δ across a block for two δ at once, which halves the loads per multiplication."""
-    cdef Py_ssize_t j, lane
-    for lane in range(LANES):
-        out_one[lane] = 0
-        out_other[lane] = 0
-    for j in range(first, last):
+    """R δ as [step, lane], for `steps` [component, step]. The sums stay in eight registers."""
+    cdef Register sums[GROUP][2]
+    cdef const Register* column
+    cdef Py_ssize_t j, d, k, pair, parts = LANES // REGISTER
+    for pair in range(parts // 2):
+        for d in range(GROUP):
+            for k in range(2):
+                sums[d][k] = filled(0)
+        for j in range(first, last):
+            column = <const Register*>block + j * parts + 2 * pair
+            for d in range(GROUP):
+                for k in range(2):
+                    sums[d][k] += column[k] * steps[j * GROUP + d]
+        for d in range(GROUP):
+            for k in range(2):
+                (<Register*>out)[d * parts + 2 * pair + k] = sums[d][k]
+
+
+cdef inline (Py_ssize_t, Py_ssize_t) scale_block(
+    const Blocks* rows, Py_ssize_t index, const_floats factor, const_floats reach, floats out
+) noexcept nogil:
+    """R = factor W across a block, and the components in which steps within `reach` can matter."""
+    cdef const_floats block = block_at(rows, index)
+    cdef Py_ssize_t j, lane, first = rows.size, last = 0
+    cdef int matters
+    for j in range(rows.spans[2 * index], rows.spans[2 * index + 1]):
+        matters = 0
         for lane in range(LANES):
-            out_one[lane] += block[j * LANES + lane] * one[j]
-            out_other[lane] += block[j * LANES + lane] * other[j]
+            out[j * LANES + lane] = block[j * LANES + lane] * factor[lane]
+            matters += fabsf(out[j * LANES + lane]) * reach[j] > NEGLIGIBLE
+        if matters:
+            first, last = min(first, j), j + 1
+    return first, last
 
 
 def remainders(
     blocks,
     const float[:, ::1] factors,
-    const float[:, ::1] steps,
-    double[::1] by_draw,
+    const float[:, :, ::1] steps,
+    const float[::1] reach,
+    double[::1] by_step,
     float[:, ::1] by_row,
 ):
-    """What u − u²/2 misses of ln(1 + u), for u = factor_i W_i · step and an even number of steps.
+    """What u − u²/2 misses of ln(1 + u), for u = factor_i W_i · step.
 
-    Adds its sum over rows to `by_draw`, and the sum of its size over steps to `by_row`.
+    `steps` are [group, component, step], and none is longer than `reach`. Adds the sum over rows
+    to `by_step` and, unless `by_row` is None, the sum of its size over steps to that.
     """
     cdef Blocks rows = view_blocks(blocks[0], blocks[1], blocks[2])
-    cdef Py_ssize_t index, d, draws = steps.shape[0]
-    cdef float[:, ::1] running = np.zeros((draws, WIDTH), np.float32)
-    cdef float one[LANES]
-    cdef float other[LANES]
+    cdef Py_ssize_t index, group, d, lane, first, last, count = GROUP * steps.shape[0]
+    cdef float[:, ::1] running = np.zeros((count, WIDTH), np.float32)
+    cdef float[::1] scaled = aligned([rows.size * LANES], np.float32)
+    cdef float dots[GROUP * LANES]
+    cdef float terms[GROUP * LANES]
+    cdef float* sums
+    cdef const float* own
+    cdef bint ranking = by_row is not None
     with nogil:
         for index in range(rows.count):
-            for d in range(0, draws, 2):
-                two_dots(
-                    block_at(&rows, index), rows.spans[2 * index], rows.spans[2 * index + 1],
-                    &steps[d, 0], &steps[d + 1, 0], one, other,
-                )
-                add_remainders(one, &factors[index, 0], &running[d, 0], &by_row[index, 0])
-                add_remainders(other, &factors[index, 0], &running[d + 1, 0], &by_row[index, 0])
+            first, last = scale_block(&rows, index, &factors[index, 0], &reach[0], &scaled[0])
+            for group in range(steps.shape[0] if first < last else 0):
+                group_dots(&scaled[0], first, last, &steps[group, 0, 0], dots)
+                remainder_terms(dots, terms)
+                for d in range(GROUP):
+                    own, sums = terms + d * LANES, &running[GROUP * group + d, 0]
+                    for lane in range(WIDTH):
+                        sums[lane] += own[lane] + own[lane + 16] + own[lane + 32] + own[lane + 48]
+                    for lane in range(LANES if ranking else 0):
+                        by_row[index, lane] += fabsf(own[lane])
             if index % (8 * FLUSH) == 8 * FLUSH - 1 or index == rows.count - 1:
-                flush(&running[0, 0], draws, &by_draw[0], WIDTH)
+                flush(&running[0, 0], count, &by_step[0], WIDTH)
 
 
 def blur(const double[:, :, ::1] ln_w, const float[:, ::1] shares, double[:, ::1] out):

@@ -50,7 +50,7 @@ def test_the_kernel_matches_direct_integration():
     ours = model.ln_likelihood(point[None])[0] + ln_scales.sum()
     assert ours + moved.sum(axis=1).mean() / FEW_NEAR == pytest.approx(exact, abs=0.1)
     nudged = model.ln_likelihood(point + 1e-3 * np.vstack([np.eye(33)[:4], -np.eye(33)[:4]]))
-    assert_allclose(model.derivatives(point)[0][:4], (nudged[:4] - nudged[4:]) / 2e-3, atol=0.1)
+    assert_allclose(model.expansion(point).gradient[:4], (nudged[:4] - nudged[4:]) / 2e-3, atol=0.1)
 
 
 @pytest.mark.parametrize(("truth", "tail"), [(0, "log-normal hump"), (2, "power law in L/M")])

@@ -29,6 +29,8 @@ from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.conversion import luminosity_apertures
 
 _LARGE = 1_000_000  # galaxies
+#: For a fit to simulated counts, whose own noise is ten times that of so many draws.
+ROUGH_ESS = 100
 _POOLED_DRAWS = 400  # from each jack-knife sample, so that all weigh the same
 
 
@@ -44,6 +46,8 @@ class DistributionFit(MixtureFit):
         Draws of the mode, one row for each jack-knife sample that showed a peak.
     parts
         Each galaxy's part in the jack-knife.
+    jobs
+        Threads for what is worked out later, such as the peak.
     """
 
     KIND = "distribution"
@@ -53,6 +57,7 @@ class DistributionFit(MixtureFit):
     shifted: Apertures | None = None
     jackknife_modes: Floats | None = None
     parts: Integers | None = None
+    jobs: int | None = 1
     # The background's fit, the mode and the peak, worked out when first asked for.
     _known: dict[str, Any] = field(default_factory=dict)
 
@@ -76,8 +81,8 @@ class DistributionFit(MixtureFit):
                 and self.parameter_draws is None
             ):
                 with serial_blas():
-                    rng = stream(self.seed, "centre")
-                    peak = sample_centre(self.apertures, self.places, peak.log_lx, self.parts, rng)
+                    how = self.parts, stream(self.seed, "centre"), self.jobs
+                    peak = sample_centre(self.apertures, self.places, peak.log_lx, *how)
             self._known["peak"] = peak
         return self._known["peak"]
 
@@ -110,11 +115,12 @@ class DistributionFit(MixtureFit):
             some = slice(None, None, -(-self.n_galaxies // _LARGE))
             blank = self.shifted or self.apertures[some].observing(0.0, stream(self.seed, "blank"))
             blank = blank.with_known_sky()
-            method = replace(self.method, grid=None, sampler="hmc", ess=400)
+            method = replace(self.method, grid=None, sampler="hmc", ess=ROUGH_ESS)
             grid = method.grid_for(blank, (self.log_scales[0], self.log_scales[-1]))
             method = replace(method, grid=(grid.log_scales[0], grid.log_scales[-1]))
             seed = derived_seed(self.seed, "background")
-            self._known["background"] = self.of(blank, method, seed, assumptions=self.assumptions)
+            fit = self.of(blank, method, seed, self.jobs, assumptions=self.assumptions)
+            self._known["background"] = fit
         return self._known["background"]
 
     def background_limit(self, log_lx: ArrayLike) -> Floats:
@@ -184,7 +190,7 @@ class DistributionFit(MixtureFit):
             marks.comparison(ax, mean, [0, distributions.RANGE[0]], "stacked mean", style.GREY, 1)
 
     def to_stored(self, **replaced: Any) -> Stored:
-        private = dict.fromkeys(["parts", "_known"]) | {"shifted": bool(self.shifted)}
+        private = dict.fromkeys(["parts", "jobs", "_known"]) | {"shifted": bool(self.shifted)}
         background = MixtureFit.to_stored(self.background(), **private)
         return super().to_stored(
             background=background, mode=self.mode(), peak=self.peak(), **private
@@ -273,7 +279,7 @@ def fit_distribution(
         galaxies, as the blank positions of `extract` do. A file or table takes the band and
         cosmology of ``galaxies``.
     jobs
-        Threads, for a sample of over 130,000 galaxies. By default one for each usable core.
+        Threads, which change no result. By default one for each usable core.
 
     Returns
     -------
@@ -296,6 +302,7 @@ def fit_distribution(
         seed,
         jobs,
         model,
+        jobs=jobs,
         assumptions=galaxies.assumed(),
         places=np.array([galaxies["z"], galaxies["log_mass"]]),
         shifted=luminosity_apertures(blanks.with_blanks(blanks)) if blanks else None,

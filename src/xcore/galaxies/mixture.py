@@ -20,7 +20,7 @@ from xcore.errors import InputError
 from xcore.galaxies.individuals import galaxy_posteriors
 from xcore.galaxies.marginal import Marginal
 from xcore.galaxies.peaks.peak import FEWEST_GALAXIES
-from xcore.inference.executors import serial_blas
+from xcore.inference.executors import serial_blas, usable_cores
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.model import Model, build
 from xcore.inference.posterior import Posterior
@@ -57,7 +57,8 @@ class Method:
         ``"hmc"``, or ``"ultranest"``, which is slower and also gives the evidence. So does
         ``"importance"``, which suits a model of a few parameters.
     ess
-        The effective sample size that HMC runs to.
+        The effective sample size that HMC runs to. From 400 up, R-hat must be under 1.01; that
+        limit rises to 1.04 at 100.
     """
 
     grid: tuple[float, float] | None = None
@@ -98,7 +99,8 @@ class Method:
                 return data.class_likelihood(grid.log_scales, grid.alpha, classes, threads, slopes)
             return data.likelihood(grid.log_scales, grid.alpha, threads, slopes)
 
-        sample = partial(sample_posterior, rng=rng, sampler=self.sampler, ess=self.ess)
+        options = {"sampler": self.sampler, "ess": self.ess, "threads": threads or usable_cores()}
+        sample = partial(sample_posterior, rng=rng, **options)
         return Marginal(apertures, likelihood, sample)
 
 

@@ -82,11 +82,12 @@ class Compressed:
         # With over half of the rows exact, the expansion would cost as much as it saves.
         while 2 * count < likelihood.rows:
             if errors is None:
-                errors = likelihood.remainders(factors, steps)[1]
+                likelihood.remainders(factors, steps, sizes := np.zeros_like(factors))
+                errors = sizes.ravel()[: likelihood.rows]
                 errors[wide] = np.inf
             rows = np.argpartition(errors, -count)[-count:]
             factors.ravel()[rows] = 0.0
-            if likelihood.remainders(factors, steps)[0].std() <= _SPREAD:
+            if likelihood.remainders(factors, steps).std() <= _SPREAD:
                 return self.keeping(rows, likelihood, model, centre)
             count = 2 * count - len(wide)
         return self.keeping(np.arange(likelihood.rows), likelihood, model, centre)
@@ -95,7 +96,7 @@ class Compressed:
         """The exact ln L less the compressed one, at each row of parameters."""
         if self.is_exact:
             return np.zeros(len(draws))
-        return self.likelihood.remainders(self.factors, self.model.theta(draws) - self.centre)[0]
+        return self.likelihood.remainders(self.factors, self.model.theta(draws) - self.centre)
 
 
 def is_mild(remainders: Floats) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ LANES = _kernels.BLOCK_ROWS
 LN_WEIGHT_DEPTH = _kernels.LN_WEIGHT_DEPTH
 _CHUNK = 32 * LANES  # rows made and packed at a time: they stay in cache
 _SLAB = 64 * _CHUNK  # rows that one thread takes at a time, and that Ctrl-C waits for
+_STEPS = 256  # whose remainders are summed at a time: their running sums stay in cache
 _NARROW = 128  # components; a panel of no more is not worth dividing
 
 
@@ -276,19 +277,30 @@ class LinearLikelihood:
             squares.append((panel.components, upper + upper.T - np.diag(upper.diagonal())))
         return slope, squares
 
-    def remainders(self, factors: Floats, steps: Floats) -> tuple[Floats, Floats]:
-        """ln(1 + u) − u + u²/2 for u = R_i·step: summed over rows, and its size over steps."""
-        even = np.zeros((len(steps) + len(steps) % 2, self.size), np.float32)
-        even[: len(steps)] = steps
-        by_row = np.zeros_like(factors)
+    def remainders(self, factors: Floats, steps: Floats, by_row: Floats | None = None) -> Floats:
+        """The sum over rows of ln(1 + u) − u + u²/2, for u = R_i·step.
 
-        def part(panel: Panel) -> Floats:
-            sums, own = np.zeros(len(even)), even.take(panel.components, axis=1)
-            _kernels.remainders(panel, factors[panel.blocks], own, sums, by_row[panel.blocks])
+        Each row's size of it, summed over the steps, is added to ``by_row`` [block, lane].
+        """
+        group = _kernels.GROUP_STEPS
+        whole = np.zeros((len(steps) + -len(steps) % group, self.size), np.float32)
+        whole[: len(steps)] = steps
+        reach, grouped = np.abs(whole).max(axis=0), whole.reshape(-1, group, self.size).mT
+        batches = np.array_split(grouped, 1 if by_row is not None else -(-len(whole) // _STEPS))
+        panels = self._with_any(factors)
+
+        def part(job: tuple[Panel, Floats]) -> Floats:
+            panel, batch = job
+            sums, own = np.zeros(group * len(batch)), panel.components
+            sizes = None if by_row is None else by_row[panel.blocks]
+            _kernels.remainders(
+                panel, factors[panel.blocks], batch.take(own, axis=1), reach[own], sums, sizes
+            )
             return sums
 
-        by_step = sum(self._each(part, self._with_any(factors)), np.zeros(len(even)))
-        return by_step[: len(steps)], by_row.ravel()[: self.rows]
+        work = self.rows * (1 + len(steps) // 32)
+        sums = _mapped(part, list(product(panels, batches)), work, self.threads)
+        return np.hstack([np.zeros(0), *sums]).reshape(-1, len(whole)).sum(axis=0)[: len(steps)]
 
     def take(self, rows: Integers) -> Iterator[tuple[Integers, Floats, Floats]]:
         """The components, W and o of some rising ``rows``, panel by panel."""

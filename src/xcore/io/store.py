@@ -47,7 +47,7 @@ class Stored:
         primary.header["NEXTEND"] = len(arrays)
         images = [fits.ImageHDU(np.array(array), name=name) for name, array in arrays.items()]
         with replacing(path) as scratch:
-            fits.HDUList([primary, *images]).writeto(scratch, checksum=True)
+            fits.HDUList([primary, *images]).writeto(scratch, "ignore", checksum=True)
 
     @classmethod
     def read(cls, path: PathLike) -> Self:

@@ -6,7 +6,7 @@ Positions are in nodes of the luminosity grid.
 from libc.math cimport fabsf, sqrtf
 
 from xcore.kernels.inline.vector cimport (
-    REGISTER, Register, const_floats, floats, single_exp, vector_log,
+    REGISTER, Register, const_floats, filled, floats, single_exp, vector_log,
 )
 
 cdef enum:
@@ -40,19 +40,43 @@ cdef inline (Py_ssize_t, Py_ssize_t) nodes_reached(const_floats position) noexce
     return low - 1, high + 2
 
 
-cdef inline void combine(
-    const_floats rows, const_floats weights, Py_ssize_t count, floats out
+cdef inline void add_two_nodes(
+    const_floats rows, const_floats weights, Py_ssize_t stride, Py_ssize_t count,
+    const_floats position, float node, floats summed,
 ) noexcept nogil:
-    """The weighted sum of `count` rows of one value for each draw."""
-    cdef Register sums[8]
-    cdef Py_ssize_t row, k, parts = DRAWS // REGISTER
-    for k in range(parts):
-        sums[k] = (<const Register*>rows)[k] * weights[0]
-    for row in range(1, count):
+    """Add the sum of `rows` [row, draw] times `weights`, at a node and the next, by their splines.
+
+    Row r has the weights at r × `stride` and the one after.
+    """
+    cdef Register sums[2][8]
+    cdef float here[2][DRAWS]
+    cdef Py_ssize_t row, k, n, d, parts = DRAWS // REGISTER
+    for n in range(2):
         for k in range(parts):
-            sums[k] += (<const Register*>rows)[row * parts + k] * weights[row]
-    for k in range(parts):
-        (<Register*>out)[k] = sums[k]
+            sums[n][k] = filled(0)
+    for row in range(count):
+        for n in range(2):
+            for k in range(parts):
+                sums[n][k] += (<const Register*>rows)[row * parts + k] * weights[row * stride + n]
+    for n in range(2):
+        for k in range(parts):
+            (<Register*>here[n])[k] = sums[n][k]
+    for d in range(DRAWS):
+        summed[d] += spline(position[d] - node) * here[0][d] + (
+            spline(position[d] - node - <float>1) * here[1][d]
+        )
+
+
+cdef inline const float* window(
+    const_floats row, Py_ssize_t last, Py_ssize_t start, Py_ssize_t count, floats scratch
+) noexcept nogil:
+    """`count` values from `start` of a row, whose first and `last` go on beyond its ends."""
+    cdef Py_ssize_t k
+    if 0 <= start and start + count <= last + 1:
+        return row + start
+    for k in range(count):
+        scratch[k] = row[min(max(start + k, 0), last)]
+    return scratch
 
 
 cdef struct Layout:
@@ -70,14 +94,15 @@ cdef struct Parts:
     # One galaxy's population in each draw. Odds are against the peak.
     float peak[DRAWS]
     float tail[DRAWS]  # where the first bump lies
-    float shares[MOST_BUMPS][DRAWS]  # the odds of each bump
+    float shares[MOST_BUMPS + 1][DRAWS]  # the odds of each bump
+    Py_ssize_t first  # bump that stands out in any draw; the shares before it are not set
     float total[DRAWS]
     float near[DRAWS]  # the odds that were moved: those of AGN about as bright as their hosts
 
 
 cdef inline void divide(
-    const Layout* layout, const double* sequence, double x, double y, const_floats odds,
-    Py_ssize_t bumps, const double* trends, Parts* parts,
+    const Layout* layout, const double* sequence, float x, float y, const_floats odds,
+    Py_ssize_t bumps, const_floats trends, Parts* parts,
 ) noexcept nogil:
     """Share a galaxy among the peak and the bumps, given `odds` [bump, draw].
 
@@ -89,17 +114,27 @@ cdef inline void divide(
     cdef float factor[DRAWS]
     cdef float growth[DRAWS]
     cdef float raised[DRAWS]
-    cdef Py_ssize_t d, k
+    cdef float gap[DRAWS]
+    cdef Py_ssize_t d, k, lowest, highest, far
     for d in range(DRAWS):
         parts.peak[d] = within((sequence[d] - layout.origin) * layout.per_dex, last)
         parts.tail[d] = within(
-            layout.first + trends[4 * DRAWS + d] * x + trends[5 * DRAWS + d] * y, last
+            <float>layout.first + trends[4 * DRAWS + d] * x + trends[5 * DRAWS + d] * y, last
         )
-        factor[d] = single_exp(min(trends[d] * x + trends[DRAWS + d] * y, 30.0))
-        growth[d] = single_exp(min(trends[2 * DRAWS + d] * x + trends[3 * DRAWS + d] * y, 3.0))
+        gap[d] = parts.peak[d] - parts.tail[d] + last
+    # Only the bumps from the step's start to the host's reach need all the arithmetic.
+    lowest, highest = nodes_reached(gap)
+    parts.first = <Py_ssize_t>within((lowest - last + start) / layout.spacing + 1, bumps)
+    far = <Py_ssize_t>within((highest - last + layout.reach) / layout.spacing + 1.5, bumps)
+    offset = parts.first
+    for d in range(DRAWS):
+        step = min(trends[2 * DRAWS + d] * x + trends[3 * DRAWS + d] * y, <float>3)
+        share = min(trends[d] * x + trends[DRAWS + d] * y, <float>30)
+        factor[d] = single_exp(min(share + offset * step, <float>34.5))
+        growth[d] = single_exp(step)
         parts.total[d] = 1
         raised[d] = parts.near[d] = 0
-    for k in range(bumps):
+    for k in range(parts.first, far):
         offset = k * layout.spacing
         for d in range(DRAWS):
             above = parts.tail[d] - parts.peak[d] + offset
@@ -111,6 +146,12 @@ cdef inline void divide(
             parts.total[d] += parts.shares[k][d]
             parts.near[d] += moved
             raised[d] = moved
+            factor[d] = within(factor[d] * growth[d], 1e15)
+    for k in range(far, bumps):
+        for d in range(DRAWS):
+            share = odds[k * DRAWS + d] * factor[d]
+            parts.shares[k][d] = share
+            parts.total[d] += share
             factor[d] = within(factor[d] * growth[d], 1e15)
 
 
@@ -153,7 +194,7 @@ cdef check_shapes(const float[:, ::1] odds, const double[:, ::1] sequence):
 def population(
     const double[:, ::1] covariates,
     const float[:, ::1] odds,
-    const double[:, ::1] trends,
+    const float[:, ::1] trends,
     Layout layout,
     const double[:, ::1] sequence,
     double[:, ::1] shares,
@@ -171,14 +212,14 @@ def population(
             )
             shares[i, 0], positions[i, 0] = 1 / parts.total[0], parts.peak[0]
             for k in range(bumps):
-                shares[i, k + 1] = parts.shares[k][0] / parts.total[0]
+                shares[i, k + 1] = parts.shares[k][0] / parts.total[0] if k >= parts.first else 0
                 positions[i, k + 1] = parts.tail[0] + k * layout.spacing
 
 
 def ln_likelihoods(
     const double[:, ::1] covariates,
     const float[:, ::1] odds,
-    const double[:, ::1] trends,
+    const float[:, ::1] trends,
     Layout layout,
     double[:, ::1] values,
     const float[:, ::1] sharp,
@@ -193,17 +234,18 @@ def ln_likelihoods(
     The first two `covariates` are x and y of `divide`, and the third is added to the likelihood.
     `cost` times the odds of an AGN near the sequence is taken off the result.
     """
-    cdef Py_ssize_t i, d, k, t, node, low, high, terms = 0
+    cdef Py_ssize_t i, d, t, node, low, high, left, gap = layout.spacing, terms = 0
     cdef Py_ssize_t last = sharp.shape[1] - 1, bumps = odds.shape[0]
     cdef Parts parts
-    cdef float here[DRAWS]
+    cdef const float* row
     cdef float summed[DRAWS]
-    cdef float weights[MOST_TERMS]
+    cdef float weights[2 * MOST_TERMS]
+    cdef float scratch[4 * MOST_TERMS]
     cdef float profile[MOST_TERMS][DRAWS]
     cdef float weight
     check_shapes(odds, values)
-    if variances.shape[1] != DRAWS:
-        raise ValueError("the variances are not of one batch of draws")
+    if variances.shape[1] != DRAWS or not 2 <= gap <= 8:
+        raise ValueError("the variances are not of one batch of draws, or the spacing is unfit")
     with nogil:
         for i in range(values.shape[0]):
             divide(
@@ -215,22 +257,19 @@ def ln_likelihoods(
             for d in range(DRAWS):
                 summed[d] = 0
             low, high = nodes_reached(parts.peak)
-            for node in range(low, high):
-                weights[0] = sharp[i, min(max(node, 0), last)]
+            for node in range(low, high, 2):
+                row = window(&sharp[i, 0], last, node - terms, 2 * terms + 1, scratch) + terms
+                weights[0], weights[1] = row[0], row[1]
                 for t in range(1, terms):
-                    weights[t] = sharp[i, min(node + t, last)] + sharp[i, max(node - t, 0)]
-                combine(&profile[0][0], weights, terms, here)
-                for d in range(DRAWS):
-                    summed[d] += spline(parts.peak[d] - <float>node) * here[d]
+                    weights[2 * t], weights[2 * t + 1] = row[t] + row[-t], row[t + 1] + row[1 - t]
+                add_two_nodes(&profile[0][0], weights, 2, terms, parts.peak, node, summed)
             for d in range(DRAWS):
                 summed[d] /= profile[terms][d]
             low, high = nodes_reached(parts.tail)
-            for node in range(low, high):
-                for k in range(bumps):
-                    weights[k] = broad[i, min(max(node + k * layout.spacing, 0), last)]
-                combine(&parts.shares[0][0], weights, bumps, here)
-                for d in range(DRAWS):
-                    summed[d] += spline(parts.tail[d] - <float>node) * here[d]
+            left = bumps - parts.first
+            for node in range(low, high, 2):
+                row = window(&broad[i, 0], last, node + parts.first * gap, left * gap, scratch)
+                add_two_nodes(parts.shares[parts.first], row, gap, left, parts.tail, node, summed)
             weight = covariates[i, 2]
             for d in range(DRAWS):
                 values[i, d] = vector_log(summed[d] / parts.total[d] + weight)

@@ -1,9 +1,9 @@
 """Every galaxy at its own mass, redshift and SFR: a log-normal about a relation, and a tail."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import digamma, polygamma
@@ -37,8 +37,20 @@ _LAYOUT = {
     "reach": REACH / _STEP,
     "last": len(_NODES) - 1,
 }
+_BUMP = np.subtract.outer(_NODES, _NODES) ** 2 / (BUMP_WIDTH**2 - _OWN_VARIANCE)
+_BUMP = np.exp(-0.5 * _BUMP) * (_BUMP < 55)
+_BUMP = (_BUMP / _BUMP.sum(axis=0)).astype(np.float32)
+_KEPT = 250_000  # galaxies, up to which the bumps' weights are stored; that doubles the memory
 _CHUNK = 4096  # galaxies per kernel call: their batch of positions stays in cache
 _NUDGE = 3e-4  # well above the kernel's single precision
+
+
+class Expansion(NamedTuple):
+    """The log likelihood, its gradient and its Fisher information."""
+
+    value: float
+    gradient: Floats
+    information: Floats
 
 
 class SequenceModel:
@@ -64,11 +76,14 @@ class SequenceModel:
         self._middle = _places(locus.variables.means).mean(axis=0)
         strays = sharp.mean(axis=1) * _STRAYS / (1 - _STRAYS)
         self.covariates = np.column_stack([self.centred(locus.variables.means), strays])
-        bump = np.subtract.outer(_NODES, _NODES) ** 2 / (BUMP_WIDTH**2 - _OWN_VARIANCE)
-        bump = np.exp(-0.5 * bump) * (bump < 55)
-        self.sharp, self.broad = sharp, sharp @ (bump / bump.sum(axis=0)).astype(np.float32)
+        self._take(sharp)
         self.multiples: Floats = np.ones(len(sharp))
         self._cost = 1 / (FEW_NEAR * len(sharp))
+
+    def _take(self, sharp: Floats) -> None:
+        self.sharp = sharp
+        self._broad: dict[tuple[int, int], Floats] = {}
+        self._latest: tuple[Floats, Expansion] | None = None
 
     def __len__(self) -> int:
         return len(self.sharp)
@@ -85,14 +100,16 @@ class SequenceModel:
         values = np.empty((len(covariates), _sequence.BATCH))
         values[:] = log_lx
         odds = np.exp(tails[:-6].clip(-30, 10)).astype(np.float32, order="C")
-        return covariates, odds, _TRENDS @ tails[-6:], _LAYOUT, values
+        return covariates, odds, (_TRENDS @ tails[-6:]).astype(np.float32), _LAYOUT, values
 
     def _kernel(self, tails: Floats, log_lx: Floats, variance: Floats, rows: slice) -> Floats:
         arguments = self._arguments(tails, log_lx, rows)
         variance = ((variance - _OWN_VARIANCE) / _STEP**2).astype(np.float32, order="C")
-        _sequence.ln_likelihoods(
-            *arguments, self.sharp[rows], self.broad[rows], variance, self._cost
-        )
+        if (broad := self._broad.get(key := (rows.start, rows.stop))) is None:
+            broad = self.sharp[rows] @ _BUMP
+            if len(self) <= _KEPT:
+                self._broad[key] = broad
+        _sequence.ln_likelihoods(*arguments, self.sharp[rows], broad, variance, self._cost)
         return arguments[-1]
 
     def by_galaxy(self, points: Floats, rows: slice) -> Floats:
@@ -104,21 +121,25 @@ class SequenceModel:
 
     def ln_likelihood(self, points: Floats) -> Floats:
         """At each row of parameters, without the scales of the rows of W."""
-        sums = run_jobs(partial(self._sum, points), self.chunks, jobs=self.jobs)
+        return self._total(run_jobs(partial(self._sum, points), self.chunks, jobs=self.jobs))
+
+    def _total(self, sums: Sequence[Floats]) -> Floats:
         return np.fmax(np.sum(sums, axis=0) + self.multiples.sum() * np.log1p(-_STRAYS), -np.inf)
 
     def _sum(self, points: Floats, rows: slice) -> Floats:
         batches = np.split(points, range(_sequence.BATCH, len(points), _sequence.BATCH))
         return np.concatenate([self.multiples[rows] @ self.by_galaxy(b, rows) for b in batches])
 
-    def derivatives(self, point: Floats, *further: Floats) -> tuple[Floats, Floats]:
-        """The gradient of the log likelihood, and its Fisher information.
+    def expansion(self, point: Floats, *further: Floats) -> Expansion:
+        """At one point. The latest is remembered.
 
         ``further`` is the derivatives of each galaxy's probability in more parameters, and the ln
         scales of the rows of W.
         """
+        if not further and self._latest and np.array_equal(point, self._latest[0]):
+            return self._latest[1]
 
-        def sums(rows: slice) -> tuple[Floats, Floats]:
+        def sums(rows: slice) -> tuple[Floats, Floats, Floats]:
             values, _, scores = self.scores(point, rows)
             if further:
                 slopes, ln_scales = (each[rows] for each in further)
@@ -126,11 +147,13 @@ class SequenceModel:
                 scores = np.hstack([scores, slopes * np.exp(-ln_chances)[:, None]])
             root = np.sqrt(self.multiples[rows])
             scores *= root[:, None]
-            return root @ scores, scores.T @ scores
+            return self.multiples[rows] @ values, root @ scores, scores.T @ scores
 
-        parts = run_jobs(sums, self.chunks, jobs=self.jobs)
-        gradient, information = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
-        return gradient, information
+        values, *parts = zip(*run_jobs(sums, self.chunks, jobs=self.jobs), strict=True)
+        found = Expansion(float(self._total(values)), *map(sum, parts))
+        own = slice(len(point))
+        self._latest = point, Expansion(found[0], found[1][own], found[2][own, own])
+        return found
 
     def scores(self, point: Floats, rows: slice) -> tuple[Floats, Floats, Floats]:
         """Each galaxy's ln likelihood, and its derivatives in its own peak and in the parameters.
@@ -174,15 +197,20 @@ class SequenceModel:
     def among(self, rows: Rows, multiples: Floats | float = 1.0) -> Self:
         """The model of some of the galaxies, each of which stands for a multiple of itself."""
         some = copy(self)
-        some.sharp, some.broad, some.covariates = (
-            np.ascontiguousarray(each[rows]) for each in (self.sharp, self.broad, self.covariates)
-        )
+        some._take(np.ascontiguousarray(self.sharp[rows]))
+        some.covariates = np.ascontiguousarray(self.covariates[rows])
         some.locus, some.multiples = self.locus.among(rows), multiples * self.multiples[rows]
         return some
 
+    def evenly(self, most: int) -> slice:
+        """The rows of a `thinned` model."""
+        return slice(None, None, -(-len(self) // most))
+
     def thinned(self, most: int) -> Self:
         """The model of a sample of at most this many of the galaxies, evenly chosen."""
-        thin = self.among(slice(None, None, -(-len(self) // most)))
+        if len(self) <= most:
+            return self
+        thin = self.among(self.evenly(most))
         thin._cost = self._cost * len(self) / len(thin)
         return thin
 
@@ -197,4 +225,4 @@ def _places(columns: dict[str, Floats]) -> Floats:
 
 def _batch(points: Floats) -> Floats:
     """Up to one batch of points, repeated to fill it, as [parameter, point]."""
-    return np.ascontiguousarray(np.resize(points, (_sequence.BATCH, points.shape[1])).T)
+    return np.ascontiguousarray(points[np.arange(_sequence.BATCH) % len(points)].T)

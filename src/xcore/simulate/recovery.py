@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from xcore.arrays import Floats
 from xcore.galaxies.bins.binned import BinnedFits
-from xcore.galaxies.distribution import DistributionFit
+from xcore.galaxies.distribution import ROUGH_ESS, DistributionFit
 from xcore.galaxies.peaks.peak import Peak
 from xcore.galaxies.stacking import detected
 from xcore.inference.executors import Jobs, Progress, run_jobs
@@ -70,7 +70,7 @@ def _fit_shape(trial: _Trial) -> DistributionFit:
 
 
 def _refit(trial: _Trial, apertures: Apertures, **fields: Any) -> DistributionFit:
-    method = replace(trial.fit.method, grid=None, sampler="hmc")
+    method = replace(trial.fit.method, grid=None, sampler="hmc", ess=ROUGH_ESS)
     return DistributionFit.of(
         apertures, method, trial.seed, assumptions=trial.fit.assumptions, **fields
     )

@@ -50,12 +50,13 @@ def sample_centre(
     guess: float,
     parts: Integers | None,
     rng: np.random.Generator,
+    jobs: int | None,
 ) -> Peak:
     """That of one sample, whose ``places`` are its z and log M as two rows."""
     rows = _evenly([np.arange(len(apertures))])[0]
     variables = Variables({"z": places[0, rows], "log_mass": places[1, rows]})
     levels = Levels(variables, np.zeros(len(rows), int), np.array([guess]))
-    summit = Summit.of(apertures[rows], levels, 1)
+    summit = Summit.of(apertures[rows], levels, jobs)
     return _centres(summit, levels, None if parts is None else parts[rows], rng)[0].peak
 
 

@@ -14,13 +14,14 @@ from xcore.models.tail import TAIL_MEAN
 
 _LIVE_POINTS = 128
 _HAND_OVER_UP_TO = 1000  # galaxies; with more, UltraNest runs for minutes and must be asked for
-_DELEGATES = 12_000  # galaxies that stand for a larger sample, at first
+_DELEGATES = 12_000  # galaxies that stand for up to 100,000, at first
 _WORST_MISFIT = 1.0  # in ln L over the posterior: 0.2 of a standard deviation in each parameter
 
 
 def sample_sequence(summit: Summit, sampler: str, rng: np.random.Generator) -> Posterior:
     """Importance sampling about the mode and, if asked or needed, UltraNest after it."""
-    model, size = summit.model, _DELEGATES
+    model = summit.model
+    size = round(_DELEGATES * max(len(model) / 100_000, 1) ** 0.5)
     while 2 * size < len(model):
         stand_in = _stand_in(summit, size, rng)
         posterior = _sample(summit, stand_in, size, sampler, rng)
@@ -68,7 +69,7 @@ def _stand_in(summit: Summit, size: int, rng: np.random.Generator) -> LnDensity:
     order = np.lexsort((model.covariates[:, 1], summit.apertures.counts.clip(max=20)))
     rows = np.unique(order[evenly_by(chances[order], int(chances.sum()), rng.random())])
     few = model.among(rows, 1 / chances[rows])
-    tilt, odds = model.derivatives(centre)[0] - few.derivatives(centre)[0], model.odds
+    tilt, odds = model.expansion(centre).gradient - few.expansion(centre).gradient, model.odds
 
     def ln_likelihood(points: Floats) -> Floats:
         steps = points - centre

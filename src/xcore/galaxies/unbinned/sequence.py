@@ -32,7 +32,8 @@ from xcore.physics.relations import BY_NAME, MAIN_SEQUENCE_A17, Relation
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_GALAXIES = 2_000_000  # up to 4 kB each
+MAX_GALAXIES = 20_000_000  # about 1 kB each
+_CHECKED = 100_000  # galaxies, evenly chosen, for the predictive check and the share of the tail
 FEWEST_GALAXIES = 50
 
 
@@ -58,7 +59,7 @@ class SequenceFit(GuardedFit):
     objections
         Why the counts do not measure the sequence. They are among its `problems`.
     check
-        The posterior predictive check of the counts, unless it was turned off.
+        The posterior predictive check of up to 100,000 galaxies' counts, unless it was turned off.
     overview
         Some of the galaxies, for `plot`.
     """
@@ -248,13 +249,16 @@ def sequence_of(
         variables, z_errors = true_values(galaxies, relation.inputs, parent)
         locus = RelationLocus(relation, variables)
         summit = Summit.of(apertures_along(galaxies, locus, z_errors), locus, jobs)
-        posterior, model = sample_sequence(summit, sampler, rng), summit.model
+        posterior = sample_sequence(summit, sampler, rng)
         stars = without_agn(summit, posterior.draws, rng)
+        apertures, rows = summit.apertures, summit.model.evenly(_CHECKED)
+        model = summit.model.thinned(_CHECKED)
+        del summit  # and with it the whole sample's weights
         tail_share = float(1 - model.parts(posterior.draws.mean(axis=0))[0][:, 0].mean())
     blended, tails = np.split(posterior.draws, [model.count + 1], axis=1)
     fitted = replace(relation, values=tuple(stars.draws.mean(axis=0)[:-1]))
     replicate = partial(_replicate, model, posterior.draws)
-    apertures, columns = summit.apertures, variables.means
+    some = apertures[rows], model.locus.variables.means
     return SequenceFit(
         name=relation.name,
         form=relation,
@@ -266,11 +270,11 @@ def sequence_of(
         n_galaxies=len(galaxies),
         tail_share=tail_share,
         objections=_objections(model, relation, blended, tail_share),
-        check=check_counts(apertures, columns, replicate, seed, jobs) if check else None,
+        check=check_counts(*some, replicate, seed, jobs) if check else None,
         seed=seed,
         assumptions=galaxies.assumed(),
         left_out=galaxies.left_out,
-        overview=Overview.of(apertures, columns, fitted),
+        overview=Overview.of(apertures, variables.means, fitted),
     )
 
 

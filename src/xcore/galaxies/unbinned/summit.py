@@ -25,6 +25,9 @@ _ALIKE = 0.15  # dex; frames that move the bumps by less than half their spacing
 _LONGEST_MOVE = 1.0  # in the ln of a departure; a model that fits badly can ask for any
 _FLATTEST = 0.2  # curvature in the logit of a parameter that is pressed against its bound
 _GUIDE = 16_000  # galaxies, on which the first steps to the mode are taken
+_SCOUTS = 2500  # likewise, for the scans before those
+_FAR = np.geomspace(0.02, 6, 16)[None]  # lengths of a step; one batch costs no more than one point
+_NEAR = 0.3 ** np.arange(4)[:, None]  # near the mode, a whole step needs no search
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +58,10 @@ class Summit:
     def of(cls, apertures: Apertures, locus: Locus, jobs: int | None) -> Self:
         start: Floats | None = None
         for _ in range(MOST_MOVES):
+            model = weights = None  # one set in memory at a time
             weights, ln_scales = apertures.scaled_weights(GRID, jobs)
             model = SequenceModel(weights, locus, jobs)
-            mode = _find_mode(model) if start is None else _climb(model, start, 30)
+            mode = _find_mode(model) if start is None else _climb(model, start, 30, lengths=_NEAR)
             own = model.prior.parameters(mode.point)[: model.count, None]
             typical = apertures.gain * 10 ** locus(own)[0][:, 0].clip(30, 48)
             if (departures := Departures.of(apertures, typical)) is None:
@@ -95,8 +99,12 @@ class Summit:
 
 
 def ln_posterior(model: SequenceModel, points: Floats) -> Floats:
+    """At a lone point, the model's derivatives come with it, and are kept for the next step."""
     prior = model.prior.density()
-    return prior.ln_density(points) + model.ln_likelihood(prior.parameters(points))
+    parameters = prior.parameters(points)
+    if len(points) == 1:
+        return prior.ln_density(points) + model.expansion(parameters[0]).value
+    return prior.ln_density(points) + model.ln_likelihood(parameters)
 
 
 def _coupling(
@@ -104,7 +112,7 @@ def _coupling(
 ) -> tuple[Floats, Floats, Floats, float]:
     """How the mode moves with the departures; their mean and covariance; and what ln Z gains."""
     parameters, prior, size = model.prior.parameters(mode.point), departures.prior, len(mode.point)
-    gradient, information = model.derivatives(parameters, departures.slopes, ln_scales)
+    _, gradient, information = model.expansion(parameters, departures.slopes, ln_scales)
     own, curvature = _in_coordinates(model, mode.point, gradient[:size], information[:size, :size])
     cross = (information[:size, size:] * _stretch(model, mode.point)[1][:, None])[:-2]
     response = -np.linalg.solve(curvature[:-2, :-2], cross)
@@ -121,18 +129,21 @@ def _find_mode(model: SequenceModel) -> Mode:
     start = np.concatenate([model.locus.start, [0.3], TAIL_MEAN])
     guide, odds = model.thinned(_GUIDE), np.zeros(len(start))
     odds[model.odds] = 1.0
-    level = _level(guide, start)
+    level, scouts = _level(guide, start), guide.thinned(_SCOUTS)
     for direction, ends in [(level, (-2.5, 2.5)), (odds, (-6, 1.5)), (level, (-0.3, 0.3))]:
         scan = start + np.outer(np.linspace(*ends, 21), direction)
         scan = np.array([model.prior.coordinates(parameters) for parameters in scan])
-        start = model.prior.parameters(point := scan[ln_posterior(guide, scan).argmax()])
+        start = model.prior.parameters(point := scan[ln_posterior(scouts, scan).argmax()])
     point = _climb(guide, point, 3, held=4).point
     if (model.covariates[:, :2] @ (_FRAMES - TAIL_MEAN[-2:]).T).std(axis=0).max() < _ALIKE:
         mode, held = _climb(guide, point, 20, held=2), 2
     else:
         frames = [_climb(guide, np.append(point[:-2], frame), 4, held=2) for frame in _FRAMES]
         mode, held = _climb(guide, max(frames, key=lambda frame: frame.value).point, 20), 0
-    return mode if len(guide) == len(model) else _climb(model, mode.point, 30, held)
+    for size in (len(model) // 256, len(model) // 16):
+        if size > 2 * _GUIDE:
+            mode = _climb(model.thinned(size), mode.point, 30, held)
+    return mode if guide is model else _climb(model, mode.point, 30, held, _NEAR)
 
 
 def _level(model: SequenceModel, start: Floats) -> Floats:
@@ -163,17 +174,18 @@ def _in_coordinates(
     return gradient * stretch + prior.density().evaluate(point[None])[1][0], curvature
 
 
-def _climb(model: SequenceModel, start: Floats, steps: int, held: int = 0) -> Mode:
+def _climb(
+    model: SequenceModel, start: Floats, steps: int, held: int = 0, lengths: Floats = _FAR
+) -> Mode:
     """Fisher scoring, with the last ``held`` parameters fixed."""
     free, bounded = slice(len(start) - held), np.isinf(model.prior.wall)
 
     def derivatives(point: Floats) -> tuple[Floats, Floats]:
-        return _in_coordinates(model, point, *model.derivatives(model.prior.parameters(point)))
+        return _in_coordinates(model, point, *model.expansion(model.prior.parameters(point))[1:])
 
     def solve(point: Floats, gradient: Floats, curvature: Floats) -> Floats:
         step = np.pad(np.linalg.solve(curvature[free, free], gradient[free]), (0, held))
         return np.where(bounded, step.clip(-1, 1), step)  # a long one would stick to the bound
 
-    lengths = np.geomspace(0.02, 6, 16)[None]  # one batch of the kernel's costs no more than one
     function = partial(ln_posterior, model)
     return climb(function, derivatives, start, close=1.0, steps=steps, solve=solve, lengths=lengths)

@@ -15,6 +15,7 @@ from xcore.kernels.layouts import Tiles
 
 CHAINS = 4
 R_HAT = 1.01
+_FULL_ESS = 400  # from which R-hat must be under R_HAT
 _ACCEPTANCE = 0.9
 _DURATION = 1.05  # longer trajectories mirror a draw, which mixes its mean but not its spread
 _ROWS_PER_DRAW = 50_000
@@ -129,14 +130,16 @@ def warm_up(target: Compressed, mode: Mode, rng: np.random.Generator, threads: i
 
 
 def sample_hmc(chains: Chains, ess: float, stretch: float = 1.0) -> Posterior:
-    """Sample until each parameter has ``ess`` effective draws and R-hat under 1.01, or give up."""
+    """Sample until each parameter has ``ess`` effective draws and its R-hat is small, or give up."""
     prior = chains.target.model.prior
     kept, remainders = np.empty((CHAINS, 0, prior.size)), np.empty((CHAINS, 0))
     # Correcting a draw of a large sample costs more than making it, so correct independent ones.
     split = chains.target.model.split
     work = chains.target.likelihood.rows * (split[0].shape[1] if split else 1)
     thinning = min(1 + work // _ROWS_PER_DRAW, 40)
-    length = max(50, int((0.9 if thinning == 1 else 0.5) * ess))
+    # Chains with an ESS of n differ by an R-hat of about 1 + 4 / n, by chance alone.
+    r_hat = 1 + (R_HAT - 1) * np.clip(_FULL_ESS / ess, 1, 4)
+    length = max(50, int(max(0.9 * min(ess, _FULL_ESS), 0.3 * ess) / min(thinning, 1.8)))
     while True:
         draws = chains.advance(length * thinning, stretch=stretch)[:, ::thinning]
         new = prior.parameters(draws)
@@ -148,7 +151,7 @@ def sample_hmc(chains: Chains, ess: float, stretch: float = 1.0) -> Posterior:
         exact = kept[np.arange(CHAINS)[:, None], chosen]
         sizes, r_hats = convergence(exact)
         corrected = is_mild(remainders)
-        converged = corrected and sizes.min() >= ess and r_hats.max() < R_HAT
+        converged = corrected and sizes.min() >= ess and r_hats.max() < r_hat
         spent = CHAINS * count >= _MOST_DRAWS * ess or chains.gradients >= _MOST_GRADIENTS * ess
         if converged or spent:
             break
@@ -159,7 +162,8 @@ def sample_hmc(chains: Chains, ess: float, stretch: float = 1.0) -> Posterior:
         if sizes.min() < 0.15 * CHAINS * count:
             chains.learn(draws)
             chains.advance(15, tune=True)
-        length = int(count * np.clip(1.2 * ess / sizes.min() - 1, 0.4, 2.0))
+        least = 0.1 if r_hats.max() < r_hat else 0.4
+        length = int(count * np.clip(1.1 * ess / sizes.min() - 1, least, 2.0))
     diagnostics = Diagnostics(
         sampler="hmc",
         converged=bool(converged),

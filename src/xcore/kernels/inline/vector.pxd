@@ -19,11 +19,13 @@ cdef extern from *:
     #endif
     typedef float Register __attribute__((vector_size(4 * REGISTER), aligned(4), may_alias));
     #define inverse(x) (1 / (x))
+    #define filled(x) ((Register){0} + (float)(x))
     """
     # One register of floats, for the loops that the compiler does not reliably vectorise.
     enum: REGISTER
     ctypedef float Register
     Register inverse(Register x) noexcept nogil
+    Register filled(float x) noexcept nogil
     # Pointers that overlap no other argument.
     ctypedef float* floats
     ctypedef const float* const_floats
