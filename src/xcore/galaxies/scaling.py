@@ -11,8 +11,8 @@ from scipy.special import fdtrc
 from xcore.arrays import Floats, TableLike
 from xcore.errors import InputError
 from xcore.galaxies.bins.summaries import SHARED_ERRORS, at_effective
-from xcore.inference.posterior import Posterior, to_arviz
-from xcore.inference.samplers.nested import nested_in_box
+from xcore.inference.posterior import LnDensity, Posterior, to_arviz
+from xcore.inference.samplers.nested import nested_in_box, nested_near
 from xcore.inference.seeds import stream
 from xcore.io.result import Result
 from xcore.io.tables import read_table
@@ -22,6 +22,8 @@ from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from xarray import Dataset
+
+_NEARLY_NORMAL = 0.1  # in ln posterior, out to about 4σ; a relation that is linear meets it
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -146,16 +148,11 @@ def fit_relation(
     values, covariance, posterior = best.x, np.linalg.inv(best.jac.T @ best.jac), None
     if method == "ultranest":
         constant = -np.log(np.sqrt(2 * np.pi) * root.diagonal()).sum()
-        rng = stream(seed, "relation")
-        prior = relation_prior(relation)
 
         def ln_likelihood(points: Floats) -> Floats:
-            """With the normal priors, since the sampler's own is the box."""
-            squares = ((differences(points.T[..., None]) @ whitening) ** 2).sum(axis=1)
-            squares += (points @ prior.precision * points).sum(axis=1)
-            return constant + prior.ln_constant + points @ prior.linear - squares / 2
+            return constant - ((differences(points.T[..., None]) @ whitening) ** 2).sum(axis=1) / 2
 
-        posterior = nested_in_box(ln_likelihood, relation.box(), rng).posterior(rng)
+        posterior = _nested(ln_likelihood, relation, values, covariance, stream(seed, "relation"))
         values, covariance = posterior.draws.mean(axis=0), np.atleast_2d(np.cov(posterior.draws.T))
     return RelationFit(
         relation=replace(relation, values=tuple(values.tolist()), covariance=covariance),
@@ -165,6 +162,32 @@ def fit_relation(
         columns=columns,
         posterior=posterior,
     )
+
+
+def _nested(
+    ln_likelihood: LnDensity,
+    relation: Relation,
+    best: Floats,
+    covariance: Floats,
+    rng: np.random.Generator,
+) -> Posterior:
+    """UltraNest about the least-squares fit if the posterior is normal there, and else anywhere."""
+    prior, (low, high) = relation_prior(relation), relation.box().T
+
+    def with_normals(points: Floats) -> Floats:
+        squares = (points @ prior.precision * points).sum(axis=1)
+        return ln_likelihood(points) + prior.ln_constant + points @ prior.linear - squares / 2
+
+    def ln_posterior(points: Floats) -> Floats:
+        inside = ((points > low) & (points < high)).all(axis=1)
+        values = with_normals(points.clip(low, high)) - np.log(high - low).sum()
+        return np.where(inside, values, -np.inf)
+
+    steps = 1.2 * rng.standard_normal((200, len(best)))
+    ratios = ln_posterior(best + steps @ np.linalg.cholesky(covariance).T) + (steps**2).sum(1) / 2
+    if ratios.min() > ratios.max() - _NEARLY_NORMAL:
+        return nested_near(ln_posterior, best, covariance, rng).posterior(rng)
+    return nested_in_box(with_normals, relation.box(), rng).posterior(rng)
 
 
 def measured_peaks(

@@ -81,6 +81,8 @@ def run_jobs[Job, Outcome](
     if isinstance(jobs, int) and jobs < 1:
         raise InputError(f"jobs is {jobs}: give 1 or more.")
     with serial_blas(), ExitStack() as stack:
+        if jobs == 1 and not (finished or progress):
+            return list(map(function, inputs))
         if jobs is None or isinstance(jobs, int):
             executor: Executor = ThreadPoolExecutor(jobs or usable_cores())
             stack.callback(executor.shutdown, wait=False)  # Ctrl-C must not wait for a long job
