@@ -3,6 +3,9 @@
 import time
 
 import numpy as np
+from threadpoolctl import threadpool_limits
+
+_STEP = 0.3 * np.log(10)  # A17 eq. 22
 
 
 def run_numpyro(model, *arguments, seed=0, warm_up=500, draws=500, **options):
@@ -50,9 +53,71 @@ def distribution_model(weights):
 
     first = numpyro.sample("first", distributions.Uniform())
     steps = numpyro.sample("steps", distributions.Normal().expand([weights.shape[1] - 2]))
-    walk = jnp.concatenate([jnp.zeros(1), 0.3 * np.log(10) * jnp.cumsum(steps)])
+    walk = jnp.concatenate([jnp.zeros(1), _STEP * jnp.cumsum(steps)])
     theta = numpyro.deterministic("theta", jnp.append(first, (1 - first) * softmax(walk)))
     numpyro.factor("counts", jnp.log(weights @ theta).sum())
+
+
+def stick_breaking_model(weights):
+    """The same posterior in xcore's own coordinates, which suit it better."""
+    import jax.numpy as jnp
+    import numpyro
+    from jax.nn import softplus
+    from numpyro.distributions import ImproperUniform, constraints
+
+    logits = numpyro.sample(
+        "logits", ImproperUniform(constraints.real, (), (weights.shape[1] - 1,))
+    )
+    left = -jnp.cumsum(softplus(logits)[::-1])[::-1]
+    ln_theta = jnp.concatenate([left[:1], logits + left])
+    theta = numpyro.deterministic("theta", jnp.exp(ln_theta))
+    walk = -0.5 * (jnp.diff(ln_theta[1:]) ** 2).sum() / _STEP**2
+    numpyro.factor("prior", walk + left[0] + jnp.log(theta[1:].sum()))
+    numpyro.factor("counts", jnp.log(weights @ theta).sum())
+
+
+def nutpie_on(fit, seed=0, chains=2, **options):
+    """nutpie's seconds and draws of ln θ, with a gradient written by hand in single precision.
+
+    It is given our weights, coordinates and posterior mean to start from. It has one core, since
+    a second would only wait for the GIL.
+    """
+    import nutpie
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    weights = scaled_weights(fit.apertures.ln_weights(fit.log_scales)).astype(np.float32, order="F")
+    size, mean = weights.shape[1], fit.weights.mean(axis=0)
+    differences = np.diff(np.eye(size)[1:], axis=0) / _STEP
+    precision, start = differences.T @ differences, np.log(mean[1:] / mean.cumsum()[:-1])
+
+    def placed(x):
+        soft, ln_theta = np.logaddexp(0, x), np.empty(size)
+        np.negative(soft[::-1].cumsum()[::-1], out=ln_theta[1:])
+        ln_theta[0] = ln_theta[1]
+        ln_theta[1:] += x
+        return ln_theta, soft
+
+    def density(x):
+        ln_theta, soft = placed(x)
+        theta, pull = np.exp(ln_theta), precision @ ln_theta
+        sums, rest = weights @ (theta + 1e-20).astype(np.float32), theta[1:].sum() + 1e-300
+        value = np.log(sums).sum(dtype=float) - pull @ ln_theta / 2 + ln_theta[0] + np.log(rest)
+        by_ln = theta * (np.reciprocal(sums) @ weights + 1 / rest) - pull
+        by_ln[0] += 1 - theta[0] / rest
+        return value, by_ln[1:] - np.exp(x - soft) * by_ln.cumsum()[1:]
+
+    def first(seed):
+        return start + np.random.default_rng(seed).normal(0, 0.2, size - 1)
+
+    def expanding(*_):
+        return lambda x: {"ln_theta": placed(x)[0]}
+
+    began, drawn = time.perf_counter(), ([np.dtype(float)], [(size,)], ["ln_theta"])
+    model = from_pyfunc(size - 1, lambda: density, expanding, *drawn, make_initial_point_fn=first)
+    quiet = {"progress_bar": False, "save_warmup": False}
+    with threadpool_limits(1), np.errstate(all="ignore"):
+        trace = nutpie.sample(model, chains=chains, cores=1, seed=seed + 1, **quiet, **options)
+    return time.perf_counter() - began, trace.posterior["ln_theta"].values
 
 
 def run_numpy_ultranest(weights, seed=0):
@@ -62,7 +127,7 @@ def run_numpy_ultranest(weights, seed=0):
     from ultranest.mlfriends import RobustEllipsoidRegion
 
     def ln_likelihood(cube):
-        walk = np.pad(0.3 * np.log(10) * ndtri(cube[:, 1:]).cumsum(axis=1), ((0, 0), (1, 0)))
+        walk = np.pad(_STEP * ndtri(cube[:, 1:]).cumsum(axis=1), ((0, 0), (1, 0)))
         theta = np.hstack([cube[:, :1], (1 - cube[:, :1]) * softmax(walk, axis=1)])
         return np.log(theta @ weights.T).sum(axis=1)
 
@@ -86,12 +151,12 @@ def run_numpy_ultranest(weights, seed=0):
     return time.perf_counter() - start, result
 
 
-def numpyro_on(fit, seed=0):
+def numpyro_on(fit, seed=0, model=distribution_model, **options):
     """NumPyro's seconds and smallest ESS on the weights of one of our fits, which it gets free."""
     import jax.numpy as jnp
 
     weights = jnp.asarray(scaled_weights(fit.apertures.ln_weights(fit.log_scales)))
-    seconds, draws = run_numpyro(distribution_model, weights, seed=seed)
+    seconds, draws = run_numpyro(model, weights, seed=seed, **options)
     return seconds, smallest_ess(np.log(draws["theta"]))
 
 
