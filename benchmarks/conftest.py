@@ -73,13 +73,13 @@ def numpyro_seconds():
 def command(benchmark, report, tmp_path):
     """Times one run of the command line, into a new folder, and reports its peak memory."""
 
-    def run(*arguments):
+    def run(*arguments, program=("-m", "xcore")):
         # Through a small parent, since a child's peak memory starts from its parent's.
         script = (
             "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
             "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
         )
-        line = [sys.executable, "-c", script, sys.executable, "-m", "xcore", *map(str, arguments)]
+        line = [sys.executable, "-c", script, sys.executable, *program, *map(str, arguments)]
         options = {"check": True, "capture_output": True, "text": True, "cwd": tmp_path}
         done = benchmark.pedantic(subprocess.run, (line,), options)
         report("xcore", benchmark.stats.stats.median, "s")

@@ -6,7 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.table import Table
-from peers import numpyro_on, run_numpy_ultranest, scaled_weights
+from peers import (
+    numpyro_on,
+    nutpie_on,
+    run_numpy_ultranest,
+    scaled_weights,
+    smallest_ess,
+    stick_breaking_model,
+)
 from rates import photometric_sample
 
 import xcore
@@ -38,6 +45,46 @@ def test_against_numpyro(benchmark, versus, report, name):
     seconds, ess = numpyro_on(fit)
     versus("NumPyro", seconds)
     report("NumPyro's smallest ESS", ess)
+
+
+# The fastest that a search over each peer's coordinates, metric, depth and warm-up found.
+LOW_RANK = {"adaptation": "low_rank", "mass_matrix_eigval_cutoff": 1.5}
+NUTPIE = {400: {"tune": 120, "draws": 400}, 12_000: {"tune": 400, "draws": 6000}}
+NUMPYRO = {400: {}, 12_000: {"model": stick_breaking_model, "draws": 8000}}
+
+
+@pytest.fixture(scope="module", params=[400, 12_000])
+def peer_rates(request):
+    """The ESS that is wanted, and each peer's best ESS per second on the way to it."""
+    fit, ess = xcore.fit_distribution(sample("bright_bin")), request.param
+    nutpie_on(fit, tune=30, draws=10)  # its imports
+    runs = [
+        nutpie_on(fit, seed, **NUTPIE[ess], **LOW_RANK) for seed in range(3 if ess < 999 else 1)
+    ]
+    for _, draws in runs:  # it samples our posterior, but for the background's error
+        shifts = draws.mean(axis=(0, 1)) - np.log(fit.weights).mean(axis=0)
+        assert np.abs(shifts / draws.std(axis=(0, 1))).max() < 0.3
+    seconds, found = numpyro_on(fit, **NUMPYRO[ess])
+    rates = [smallest_ess(draws) / seconds for seconds, draws in runs]
+    return ess, {"nutpie": max(rates), "NumPyro": found / seconds}
+
+
+@pytest.mark.parametrize("peak", [False, True], ids=["draws", "peak"])
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_effective_draws_per_second(benchmark, report, peer_rates, jobs, peak):
+    """All are scored by NumPyro's estimator."""
+    (ess, rates), table, fits = peer_rates, sample("bright_bin"), []
+
+    def run():
+        fits.append(xcore.fit_distribution(table, seed=len(fits), ess=ess, jobs=jobs))
+        return peak and fits[-1].peak()
+
+    benchmark.pedantic(run, rounds=15 if ess < 999 else 5, warmup_rounds=1)
+    chains = [np.log(fit.weights).reshape(4, -1, len(fit.log_scales)) for fit in fits[1:]]
+    report("xcore", seconds := benchmark.stats.stats.mean, "s")
+    report("xcore's ESS per second", rate := np.mean([*map(smallest_ess, chains)]) / seconds)
+    for name, theirs in rates.items():
+        report(f"speed-up over {name}'s {theirs:.0f} a second", rate / theirs, "x")
 
 
 def test_ultranest_against_a_numpy_likelihood(benchmark, versus, report):

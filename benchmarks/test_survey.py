@@ -1,11 +1,14 @@
 """Whole analyses, through the library and the command, in units of NumPyro's time for one bin."""
 
+from pathlib import Path
+
 import pytest
 
 import xcore
 from xcore.simulate.agn import simulate_surveys
 
 SIZES = [5_000, 100_000, 1_000_000]
+SCRIPTS = sorted(Path(__file__).parents[1].glob("python/*.py"))
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +42,20 @@ def test_demo(command, budget):
 )
 def test_command(command, budget, survey, line, count):
     budget(command(*line.split(), survey(count), "--out", "out"))
+
+
+@pytest.mark.parametrize("line", ["fit --evidence --no-report", "population --no-report", "stack"])
+def test_other_commands(command, budget, survey, line):
+    budget(command(*line.split(), survey(100_000), "--out", "out"))
+
+
+def test_a_sequence_of_ten_million(command, budget, survey):
+    budget(command("sequence", survey(10_000_000), "--no-report", "--out", "out"))
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
+def test_script(command, budget, script):
+    budget(command(program=[script]))
 
 
 @pytest.mark.parametrize("line", ["accretion --no-report", "accretion", "xlf"])

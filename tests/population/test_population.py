@@ -182,3 +182,14 @@ def test_a_cluster_is_tabulated_at_its_own_redshift():
     table = xcore.simulate_galaxies(1500, z_range=(0.829, 0.831), mass_range=(10, 11))
     grid = xcore.fit_population(table, absorption="none", ess=100, check=False).to_table()
     assert grid["constrained"][grid["z"] == 0.83].any()
+
+
+def test_totals_use_the_mass_function_that_was_assumed(tmp_path):
+    table = xcore.simulate_galaxies(3000, z_range=(0.5, 2), mass_range=(9.5, 11.5))
+    assumed = xcore.Assumptions(mass_function="weaver23", absorption="none")
+    fit = xcore.fit_population(table, assumptions=assumed, ess=50, check=False)
+    fit.write(tmp_path / "fit.fits")
+    weaver, ilbert = (fit.accretion_history(1.0, name).draws for name in ("weaver23", "ilbert13"))
+    assert not np.allclose(weaver, ilbert, atol=0)
+    for each in (fit, xcore.read_result(tmp_path / "fit.fits")):
+        assert_allclose(each.accretion_history(1.0).draws, weaver)

@@ -209,6 +209,8 @@ class Assumptions(Mapping[str, Recorded]):
         }
         if self.band:
             parts = {name: part for name, part in parts.items() if name in self.stated}
+            if "mass_function" in self.stated:
+                parts["totals"] = {"mass_function": self.psi.name}
         else:
             parts["surveys"] = {
                 "mass_function": self.psi.name,
@@ -220,10 +222,10 @@ class Assumptions(Mapping[str, Recorded]):
         return ", ".join(map(describe, self.spectra)) if len(self.spectra) > several else None
 
     def used_with(
-        self, spectra: tuple[Spectrum, ...], quantity: Literal["lx", "lambda"]
+        self, spectra: tuple[Spectrum, ...], quantity: Literal["lx", "lambda"], *also: str
     ) -> Assumptions:
-        """What a fit of this quantity to galaxies keeps."""
-        names = ["cosmology", *(_OF_RATES if quantity == "lambda" else ())]
+        """What a fit of this quantity to galaxies keeps, and ``also`` the rest that it uses."""
+        names = ["cosmology", *(_OF_RATES if quantity == "lambda" else ()), *also]
         used = Assumptions(
             photon_index=spectra[0].photon_index, **{n: getattr(self, n) for n in names}
         )
@@ -236,6 +238,8 @@ class Assumptions(Mapping[str, Recorded]):
         absorber = {"absorber": self.absorption.to_settings()}
         if self.band:
             whole = {**self, **cosmology, "spectra": [asdict(each) for each in self.spectra]}
+            if "mass_function" in self.stated:
+                whole["mass_function"] = asdict(self.psi)
             return whole | (absorber if "absorption" in self.stated else {})
         return {
             **absorber,
@@ -268,12 +272,18 @@ class Assumptions(Mapping[str, Recorded]):
         if relation := settings.get("host_relation"):
             relation = None if relation == _DEFAULT_RELATION else relation
             host = HostEmission(relation=relation, scatter=settings["host_scatter"])
+        psi = settings.get("mass_function")
         return cls(
+            mass_function=psi and MassFunction(**psi),
             cosmology=Cosmology(**among("h0", "omega_m", "definition")),
             accretion_rate=AccretionRate(**among("bolometric", "scatter")),
             absorption=absorption,
             host=host,
-        ).used_with(tuple(Spectrum(**each) for each in spectra), "lambda" if host else "lx")
+        ).used_with(
+            tuple(Spectrum(**each) for each in spectra),
+            "lambda" if host else "lx",
+            *among("mass_function"),
+        )
 
 
 def read_mass_function(source: TableLike) -> MassFunction:

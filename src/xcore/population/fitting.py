@@ -69,7 +69,7 @@ def fit_population(
     by
         Columns of classes or of numbers, each of which may change the level and shape.
     assumptions, absorption, shifted
-        As for `fit_rates`. Surveys also take its mass function.
+        As for `fit_rates`. Surveys and cosmic totals also take its mass function.
     ess
         The effective sample size that every parameter runs to.
     check
@@ -117,7 +117,9 @@ def fit_population(
         fit = PopulationFit(
             draws=draws,
             diagnostics=posterior.diagnostics,
-            assumptions=sample.assumed("lambda") if sample else stated,
+            assumptions=stated.used_with(sample.spectra, "lambda", "mass_function")
+            if sample
+            else stated,
             surface=surface,
             by=tuple(effects),
             census=census,

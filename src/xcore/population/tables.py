@@ -9,7 +9,6 @@ from astropy.table import Table
 from xcore.answers.estimate import LEVELS, Estimate
 from xcore.arrays import Floats
 from xcore.physics.accretion import DUTY_THRESHOLD
-from xcore.physics.published.mass_functions import MassFunction
 from xcore.population.values import SurfaceFit
 
 _REDSHIFTS = np.array([0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 8])
@@ -93,12 +92,12 @@ def _spanning(round_values: Floats, ends: Any) -> Floats:
     return inside if len(inside) > 2 else np.union1d(inside, np.mean(ends).round(2))
 
 
-def cosmic_totals(fit: Any, mass_function: MassFunction) -> dict[str, Table]:
+def cosmic_totals(fit: Any) -> dict[str, Table]:
     """The luminosity function and the accretion history, by the names of their files."""
     redshifts = landmarks(fit)[1]
-    phi = fit.luminosity_function(np.arange(42.0, 45.6, 0.5), redshifts[:, None], mass_function)
+    phi = fit.luminosity_function(np.arange(42.0, 45.6, 0.5), redshifts[:, None])
     tables = {"xlf": phi.to_table()}
-    tables["accretion_history"] = fit.accretion_history(redshifts, mass_function).to_table()
+    tables["accretion_history"] = fit.accretion_history(redshifts).to_table()
     for table in tables.values():
-        table.meta = {**fit.assumptions, "mass_function": mass_function.name}
+        table.meta = dict(fit.assumptions)
     return tables

@@ -147,7 +147,7 @@ def _write(
     from xcore.population.tables import cosmic_totals
 
     tables = {"population": fit.to_table(), "effects": fit.effects()}
-    tables |= cosmic_totals(fit, (galaxies or fit).assumptions.psi)
+    tables |= cosmic_totals(fit)
     tables |= {"predictive_check": fit.check.to_table()} if fit.check else {}
     write_tables(tables, path)
     fit.write(path / "population.fits")

@@ -130,7 +130,7 @@ def warm_up(target: Compressed, mode: Mode, rng: np.random.Generator, threads: i
 
 
 def sample_hmc(chains: Chains, ess: float, stretch: float = 1.0) -> Posterior:
-    """Sample until each parameter has ``ess`` effective draws and its R-hat is small, or give up."""
+    """Sample until each parameter has ``ess`` effective draws and a small R-hat, or give up."""
     prior = chains.target.model.prior
     kept, remainders = np.empty((CHAINS, 0, prior.size)), np.empty((CHAINS, 0))
     # Correcting a draw of a large sample costs more than making it, so correct independent ones.
