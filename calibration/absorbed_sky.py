@@ -18,6 +18,7 @@ INSTRUMENTS = {
     "pn": ((0.5, 2), (2, 7), "xmm"),
     "erosita": ((0.2, 2.3), (2.3, 5), "erosita"),
 }
+UNREFLECTED = xcore.Absorption(reflection=0)
 EDDINGTON = 1.26e38 * 0.002 / 25  # L_X per solar mass at λ = 1
 
 
@@ -49,12 +50,13 @@ SKIES = {sky.__name__: sky for sky in (aird, buchner, half, thin)}
 
 
 @cache
-def rates(model, column):
+def rates(reflection, column):
     """log count rate per L_X / 4πd², against Γ, log N_H and z."""
-    rows = XSPEC[XSPEC["model"] == model]
+    rows = XSPEC[np.lexsort([XSPEC[name] for name in ("z", "lognh", "gamma")])]
     axes = [np.unique(rows[name]) for name in ("gamma", "lognh", "z")]
-    rows = rows[np.lexsort([rows[name] for name in ("z", "lognh", "gamma")])]
-    return RegularGridInterpolator(axes, np.log10(rows[column].data).reshape(*map(len, axes)))
+    none, one = (rows[column].data[rows["model"] == model] for model in ("scat", "refl"))
+    logs = np.log10(none + reflection * (one - none))
+    return RegularGridInterpolator(axes, logs.reshape(*map(len, axes)))
 
 
 def drawn_log_nh(sky, log_lx, z, rng):
@@ -66,7 +68,7 @@ def drawn_log_nh(sky, log_lx, z, rng):
 
 
 def absorbed_galaxies(
-    count, z_range, sky, seed, *, model="scat", instrument="acis_cdfs", mass_range=(10, 11),
+    count, z_range, sky, seed, *, reflection=1, instrument="acis_cdfs", mass_range=(10, 11),
     index_scatter=0.0, active=0.35,
 ):  # fmt: skip
     """The soft and the hard table. Both hold the true ``log_lambda``, ``log_lx`` and ``log_nh``."""
@@ -78,7 +80,7 @@ def absorbed_galaxies(
     density = 10 ** (-0.45 * nodes) / (1 + 10 ** (1.6 * (nodes + 0.5)))
     log_lambda = rng.choice(nodes, count, p=density / density.sum()) + 0.01 * rng.random(count)
     log_lambda[rng.random(count) > active] = -12
-    options = {"model": model, "instrument": instrument, "index_scatter": index_scatter}
+    options = {"reflection": reflection, "instrument": instrument, "index_scatter": index_scatter}
     return observed(table, log_lambda, log_mass, z, sky, rng, **options)
 
 
@@ -90,7 +92,7 @@ def observed(
     sky,
     rng,
     *,
-    model="scat",
+    reflection=1,
     instrument="acis_cdfs",
     index_scatter=0.0,
 ):
@@ -107,10 +109,10 @@ def observed(
         own = table.copy()
         own.meta = {"band": "{},{}".format(*band), "arfcurve": name}
         # XSPEC's clearest spectrum, less its 2 % of absorption and cut-off, is a bare power law.
-        bare = 10 ** rates("scat", f"{instrument}_{label}")([1.9, 20, 1.0])[0] / 2**0.1
-        bare /= xcore.Absorption().transmission(xcore.Spectrum(band=band, arf=name), 20, 1.0)
+        bare = 10 ** rates(0, f"{instrument}_{label}")([1.9, 20, 1.0])[0] / 2**0.1
+        bare /= UNREFLECTED.transmission(xcore.Spectrum(band=band, arf=name), 20, 1.0)
         own["ecf"] = (band[1] ** 0.1 - band[0] ** 0.1) / (10**0.1 - 2**0.1) / bare
-        agn = 10 ** (log_lx + rates(model, f"{instrument}_{label}")((index, log_nh, z)))
+        agn = 10 ** (log_lx + rates(reflection, f"{instrument}_{label}")((index, log_nh, z)))
         signal = (agn + host * bare * (1 + z) ** 0.1) / sphere * own["exposure"] * own["eef"]
         own["background"] *= background
         own["counts"] = rng.poisson(signal + own["background"])

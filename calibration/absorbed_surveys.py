@@ -44,20 +44,17 @@ def one_band(count=6):
         scored(f"aird, {band}, absorption none", mocks("aird", band, count), assumptions=NONE)
         for sky in SKIES:
             scored(f"{sky}, {band}", mocks(sky, band, count))
-        scored(f"aird, {band}, reflection", mocks("aird", band, count, model="refl"))
-    told = xcore.Assumptions(absorption=xcore.Absorption(reflection=1))
-    scored(
-        "aird, hard, reflection known", mocks("aird", "hard", count, model="refl"), assumptions=told
-    )
+        for strength in (0, 2):
+            scored(f"aird, {band}, R = {strength}", mocks("aird", band, count, reflection=strength))
 
 
 def two_bands(count=6):
     log_lx, z = np.array([43.0, 43.5, 44.0, 44.5]), np.array([0.5, 1.0, 2.0])
-    cases = [(sky, "scat") for sky in SKIES] + [("aird", "refl")]
+    cases = [(sky, 1) for sky in SKIES] + [("aird", 0), ("aird", 2)]
     for band in ("soft", "hard"):
-        for sky, model in cases:
-            made = mocks(sky, band, count, model=model, second=True)
-            fits = scored(f"{sky}, {band} and a second band, {model}", made)
+        for sky, strength in cases:
+            made = mocks(sky, band, count, reflection=strength, second=True)
+            fits = scored(f"{sky}, {band} and a second band, R = {strength}", made)
             truth = SKIES[sky](log_lx, z[:, None])[0] + 0 * z[:, None]
             low, median, high = np.stack([f.obscured_fraction(log_lx, z).band for f in fits], 1)
             print(

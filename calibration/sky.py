@@ -24,9 +24,7 @@ def with_interlopers(tables, seed, per_aperture=0.3, blanks=4):
         flux = (10**-16.5 * rng.random(len(rows)) ** (-1 / 0.9)).clip(max=1e-12)
         z, index = rng.uniform(0.5, 2, len(rows)), rng.normal(1.9, 0.15, len(rows)).clip(1.7, 2.1)
         spectra = index, drawn_log_nh(thin, 0 * z, z, rng), z
-        soft, hard = (
-            10 ** rates("scat", f"acis_cdfs_{band}")(spectra) for band in ("soft", "hard")
-        )
+        soft, hard = (10 ** rates(0, f"acis_cdfs_{band}")(spectra) for band in ("soft", "hard"))
         for table, share in zip(tables, (soft, hard), strict=False):
             share = 2 * share / (soft + hard) if tables[1:] else 1.0
             light = (

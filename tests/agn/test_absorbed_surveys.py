@@ -46,7 +46,7 @@ def soft_xlf(soft):
 
 @pytest.fixture(scope="module")
 def paired():
-    return simulated("half", "soft", second=True)
+    return simulated("half", "soft", second=True, reflection=0)
 
 
 def absorbed(quadrature, model):
@@ -94,8 +94,16 @@ def test_either_band_gives_intrinsic_densities_and_the_soft_one_less_surely(soft
     assert (
         scores(xcore.fit_accretion(soft.surveys(), assumptions=NONE, **QUICK), soft.truth)[0] < -0.2
     )
-    widths = [np.log(fit.space_density([43.5, 44.5]).draws[:, 2]).std() for fit in fits]
+    widths = [np.log(fit.space_density([43.5, 44.5]).draws[:, 0]).std() for fit in fits]
     assert widths[0] > 1.5 * widths[1]
+
+
+@pytest.mark.parametrize("reflection", [0, 2])
+def test_a_hard_bands_intervals_hold_whatever_the_reflection(reflection):
+    mock = simulated("aird", "hard", reflection=reflection)
+    bias, coverage = scores(xcore.fit_xlf(mock.surveys(), **QUICK), mock.truth)
+    assert abs(bias) < 0.13
+    assert coverage >= 0.8
 
 
 def test_one_band_does_not_measure_n_h(soft_xlf):
@@ -105,11 +113,11 @@ def test_one_band_does_not_measure_n_h(soft_xlf):
 
 
 def test_draws_move_with_their_tilts_as_a_fit_at_those_tilts_does(soft, soft_xlf, monkeypatch):
-    units = np.array([1.2, 0, 0.5, 0.8, -0.5, 0])
-    fixed = Tilts(units * TILT_WIDTHS, np.zeros((6, 6)))
+    units = np.array([1.2, 0, 0.5, 0.8, -0.5, 0, -1])
+    fixed = Tilts(units * [*TILT_WIDTHS, 1], np.zeros((7, 7)))
     monkeypatch.setattr(fitting, "fitted_tilts", lambda *_: fixed)
     refitted = np.log10(xcore.fit_xlf(soft.surveys(), **QUICK).density.draws[:, 1:3, 5:8])
-    drawn = soft_xlf.tilts / TILT_WIDTHS
+    drawn = np.c_[soft_xlf.tilts / TILT_WIDTHS, soft_xlf.reflections]
     logs = np.log10(soft_xlf.density.draws[:, 1:3, 5:8]).reshape(len(drawn), -1)
     terms = np.linalg.lstsq(np.c_[np.ones(len(drawn)), drawn, drawn**2], logs)[0]
     assert (refitted.mean(axis=0).ravel() - terms[0]).mean() > 0.1

@@ -18,16 +18,16 @@ ECF = {"chandra": {"soft": 6.5e-12, "hard": 2.1e-11}, "xmm": {"soft": 1.6e-12, "
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class XspecTruth(Truth):
-    model: str = "scat"
+    reflection: float = 1
 
     def log_transmission(self, spectra, log_nh, z, rng):
         index, logs = rng.normal(1.9, 0.15, len(z)).clip(1.7, 2.1), []
         for spectrum in spectra:
             column = f"{COLUMNS[spectrum.arf]}_{'soft' if spectrum.band[0] < 2 else 'hard'}"
             # XSPEC's clearest spectrum, less its absorption and cut-off, is a bare power law.
-            bare = RATES("scat", column)([1.9, 20, 1.0])[0] + 0.1 * np.log10((1 + z) / 2)
-            bare -= np.log10(xcore.Absorption().transmission(spectrum, 20, 1.0))
-            logs.append(RATES(self.model, column)((index, log_nh.clip(max=25), z)) - bare)
+            bare = RATES(0, column)([1.9, 20, 1.0])[0] + 0.1 * np.log10((1 + z) / 2)
+            bare -= np.log10(GALAXIES["UNREFLECTED"].transmission(spectrum, 20, 1.0))
+            logs.append(RATES(self.reflection, column)((index, log_nh.clip(max=25), z)) - bare)
         return np.array(logs)
 
 
@@ -41,7 +41,7 @@ def absorption(sky):
     return xcore.Absorption.from_function(density, sky.__name__)
 
 
-def simulated(seed, sky, band, *, model="scat", second=False, **options):
+def simulated(seed, sky, band, *, reflection=1, second=False, **options):
     """Three fields of about 4,000 sources in all, selected in one band."""
     other = "hard" if band == "soft" else "soft"
     fields = [
@@ -56,5 +56,5 @@ def simulated(seed, sky, band, *, model="scat", second=False, **options):
             ("wide", 10, 1e4, 4, "xmm"),
         ]
     ]  # fmt: skip
-    options.setdefault("truth", XspecTruth(model=model))
+    options.setdefault("truth", XspecTruth(reflection=reflection))
     return xcore.simulate_surveys(seed, fields=fields, absorption=absorption(sky), **options)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import xcore
 from xcore.data.areas import arf_curve, folded_curve
 from xcore.physics.gas import columns
-from xcore.physics.gas.absorption import agn_photons
+from xcore.physics.gas.absorption import agn_photons, reflected_photons
 
 BANDS = Table.read(Path(__file__).parents[1] / "reference/absorbed_bands.csv")
 SHARED = Path(__file__).parents[3] / "shared"
@@ -27,10 +27,11 @@ def xspec(model, gamma=1.9):
 def test_band_fluxes_match_xspec(model, reflection, dex, gamma):
     rows = xspec(model, gamma)
     stretch, rest = 1 + rows["z"].data[:, None], np.geomspace(2, 10, 2000)
-    emitted = np.trapezoid(rest * agn_photons(rest, -np.inf, gamma, 0.02, 0), rest)
+    emitted = np.trapezoid(rest * agn_photons(rest, -np.inf, gamma, 0.02), rest)
     for column, band in {"f_0p5_2": SOFT, "f_2_7": HARD, "f_2_10": (2, 10)}.items():
         energies = stretch * np.geomspace(*band, 2000)
-        photons = agn_photons(energies, rows["lognh"].data[:, None], gamma, 0.02, reflection)
+        photons = agn_photons(energies, rows["lognh"].data[:, None], gamma, 0.02)
+        photons += reflection * reflected_photons(energies, gamma)
         flux = np.trapezoid(energies * photons, energies) / emitted
         assert np.abs(np.log10(flux / rows[column])).max() < dex
 
@@ -38,7 +39,7 @@ def test_band_fluxes_match_xspec(model, reflection, dex, gamma):
 def relative_error(arf, band, column):
     """Of the count rates, which may all differ from XSPEC's by one factor."""
     rows, spectrum = xspec("scat"), xcore.Spectrum(band=band, arf=arf)
-    ours = xcore.Absorption().transmission(spectrum, rows["lognh"].data, rows["z"].data)
+    ours = xcore.Absorption(reflection=0).transmission(spectrum, rows["lognh"].data, rows["z"].data)
     errors = np.log10(ours * (1 + rows["z"]) ** 0.1 / rows[column])
     return np.abs(errors - errors[(rows["lognh"] == 20) & (rows["z"] == 1)]).max()
 

@@ -20,11 +20,29 @@ def test_either_band_gives_the_intrinsic_duty_cycle(z):
     soft, hard = (np.log10(xcore.fit_rates(t).duty_cycle().band / truth(t)[0]) for t in tables)
     assert abs(soft[1]) < 0.1
     assert abs(hard[1]) < 0.1
-    assert np.ptp(soft) > 1.5 * np.ptp(hard)
+    # Further away, reflection makes the hard band as unsure as the soft.
+    assert np.ptp(soft) > 1.5 * np.ptp(hard) or z > 0.5
     assert (
         xcore.fit_rates(tables[0], absorption="none").duty_cycle().median
         < 0.6 * truth(tables[0])[0]
     )
+
+
+@pytest.mark.parametrize("used", [slice(1, 2), slice(2)], ids=["hard", "both"])
+def test_draws_move_with_their_reflection_as_a_fit_at_that_strength_does(used):
+    tables = absorbed_galaxies(8000, (0.9, 1.1), aird, 0)[used]
+    fit = xcore.fit_rates(tables, ess=100)
+    weak, strong = (
+        xcore.fit_rates(
+            tables, absorption=xcore.Absorption(reflection=r, reflection_err=0), ess=100
+        )
+        for r in (0, 2)
+    )
+    for name in ("duty_cycle", "mean_rate"):
+        refitted = np.log10(getattr(strong, name)().median / getattr(weak, name)().median)
+        slope = np.polyfit(fit.reflection.sigmas, np.log10(getattr(fit, name)().draws), 1)[0]
+        assert refitted < -0.1
+        assert 3.29 * slope == pytest.approx(refitted, rel=0.4)
 
 
 def test_two_bands_measure_a_share_that_is_not_the_priors():

@@ -15,6 +15,7 @@ SCALES = np.arange(-5, 2.5, 0.2)
 LOG_LAMBDA = np.arange(-8, 4, 0.02)
 BANDS = (0.5, 2.0), (2.0, 7.0)
 SHAPES = 48, 29  # 0.063 dex, and 0.081 where a transmission lies midway between two nodes
+DEFAULT = xcore.Absorption()
 EXTRA = [0, 0, 0, 0, 1, 3, 5, 10, 30, 100, 300, 1000], [0, 0, 2, 9, 0, 30, 1, 10, 9, 100, 90, 400]
 
 
@@ -47,9 +48,9 @@ def chance_of_counts(table, row, band, agn_lx, host_lx, shape):
     return np.interp(np.log(gain * agn_lx), np.log(grid), chances)
 
 
-def exact_by_node(tables, row, host_scatter, shape):
+def exact_by_node(tables, row, host_scatter, shape, absorption=DEFAULT):
     """As [log λ, node of N_H], weighted by the prior's share of all AGN."""
-    z, log_mass, absorption = tables[0]["z"][row], tables[0]["log_mass"][row], xcore.Absorption()
+    z, log_mass = tables[0]["z"][row], tables[0]["log_mass"][row]
     log_lx = LOG_LAMBDA + log_mass + np.log10(1.26e38 * 0.002 / 25)
     shares, total = absorption.shares(log_lx, z), 0
     places = np.linspace(-4, 4, 17) if host_scatter else np.zeros(1)
@@ -64,9 +65,10 @@ def exact_by_node(tables, row, host_scatter, shape):
     return total * shares / shares.sum(axis=1, keepdims=True), shares
 
 
-def apertures(tables, scatter):
+def apertures(tables, scatter, absorption=DEFAULT):
     host = xcore.HostEmission(relation=MAIN_SEQUENCE_A17, scatter=scatter)
-    return rate_apertures(xcore.read_galaxies(tables, assumptions=xcore.Assumptions(host=host)))
+    assumptions = xcore.Assumptions(host=host, absorption=absorption)
+    return rate_apertures(xcore.read_galaxies(tables, assumptions=assumptions))
 
 
 def assert_between(ours, exact, tolerance):
@@ -84,11 +86,12 @@ def test_weights_averaged_over_the_columns(tables, bands, scatter):
 
 
 def test_weights_of_each_class(tables):
-    ours = np.exp(apertures(tables, 0.0).ln_class_weights(SCALES, 3.0, SEPARATE))
+    bare = xcore.Absorption(reflection=0)
+    ours = np.exp(apertures(tables, 0.0, bare).ln_class_weights(SCALES, 3.0, SEPARATE))
     classes = CLASSES[:, None] == np.arange(5)
 
     def exact(row, shape):
-        by_node, shares = exact_by_node(tables, row, 0.0, shape)
+        by_node, shares = exact_by_node(tables, row, 0.0, shape, bare)
         by_class = by_node @ classes / (shares @ classes) * shares.sum(axis=1, keepdims=True)
         return (components(SCALES, LOG_LAMBDA) @ by_class).ravel()
 

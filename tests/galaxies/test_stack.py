@@ -91,6 +91,15 @@ def test_two_bands_give_the_column_and_an_assumed_one_the_intrinsic_luminosity()
     found = xcore.stack(tables, log_nh=23.2)
     assert found["log_nh_50"] == pytest.approx(23.2, abs=0.1)
     assert found["lx_50"] == pytest.approx(np.mean(10 ** tables[0]["log_lx"]), rel=0.2)
+    assert found["log_nh_status"] == "measured"
+    ends = [
+        xcore.stack(tables[1], log_nh=23.2, assumptions=xcore.Assumptions(absorption=known))[
+            "lx_50"
+        ]
+        for known in (xcore.Absorption(reflection=r, reflection_err=0) for r in (2, 0))
+    ]
+    hard = xcore.stack(tables[1], log_nh=23.2)
+    assert [hard["lx_05"], hard["lx_95"]] == pytest.approx(ends, rel=0.04)
     soft, hard = found.band_table()["rate_50"]
     assert found["hardness_50"] == pytest.approx((hard - soft) / (hard + soft), abs=0.01)
 

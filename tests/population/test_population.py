@@ -91,9 +91,9 @@ def test_nothing_is_constrained_where_there_are_no_data(fit):
 
 
 def test_mock_agn_follow_the_fit(fit):
-    count, by = 40_000, {"kind": "merger", "group": "in"}
+    count, by = 8000, {"kind": "merger", "group": "in"}
     shares = []
-    for seed in range(5):
+    for seed in range(25):
         mock = fit.draw(np.full(count, 10.5), 1.0, by, seed=seed)
         active = (mock["log_lambda"] > -2) & (mock["log_nh"] < 24)
         shares.append([active.mean(), np.mean(mock["log_nh"][active] > 22)])

@@ -8,7 +8,7 @@ import numpy as np
 from xcore.agn.cells import TOLERATED_ERROR, CellFit
 from xcore.agn.census import take_census
 from xcore.agn.cuts import with_luminosity_cut
-from xcore.agn.obscured.tilts import Moves, Tilts, moved_parameters
+from xcore.agn.obscured.tilts import Moves, Tilts, tilting
 from xcore.agn.obscured.two_bands import fitted_tilts
 from xcore.agn.within.masses import Slices, mass_function_errors
 from xcore.agn.within.regression import DRAWS
@@ -20,6 +20,7 @@ from xcore.data.surveys.survey import Survey
 from xcore.errors import InputError
 from xcore.inference.executors import serial_blas, usable_cores
 from xcore.inference.model import LogWeights, Model, build, joined
+from xcore.inference.moves import moved_parameters
 from xcore.inference.sampling import sample_posterior
 from xcore.inference.seeds import stream
 from xcore.models.amplitudes import galaxy_amplitudes
@@ -64,7 +65,7 @@ def allowing_for_absorption(
         return surveys, population, None
     surveys = [with_luminosity_cut(survey, grid, assumptions) for survey in surveys]
     tilts = fitted_tilts(surveys, assumptions, stream(seed, "tilts"), jobs)
-    return surveys, replace(population, tilts=tilts.mean), tilts
+    return surveys, tilting(population, tilts.mean), tilts
 
 
 @dataclass(frozen=True)
@@ -207,7 +208,7 @@ def fit_cells[Kind: CellFit](
     return kind(
         **own,
         **response.within(mean),
-        tilts=moves.tilts if moves else None,
+        **(moves.drawn if moves else {}),
         two_band_sources=tilts.sources if tilts else None,
         bins=bins,
         grid=grid,

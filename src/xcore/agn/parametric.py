@@ -11,7 +11,7 @@ from xcore.agn.accretion import with_masses
 from xcore.agn.census import take_census
 from xcore.agn.cuts import cut_warnings
 from xcore.agn.fitting import allowing_for_absorption
-from xcore.agn.obscured.tilts import Moves, Tilts, moved_parameters
+from xcore.agn.obscured.tilts import Moves, Tilts
 from xcore.agn.survey_fit import SurveyFit
 from xcore.agn.within.masses import Slices, mass_function_errors
 from xcore.agn.within.regression import DRAWS
@@ -25,6 +25,7 @@ from xcore.data.surveys.survey import Survey
 from xcore.errors import InputError
 from xcore.inference.executors import serial_blas, usable_cores
 from xcore.inference.model import joined
+from xcore.inference.moves import moved_parameters
 from xcore.inference.sampling import Sampler, check_sampling, sample_posterior
 from xcore.inference.seeds import stream
 from xcore.models.amplitudes import galaxy_amplitudes
@@ -221,7 +222,7 @@ def fit_parametric(
         parameters=relation.parameters,
         bounds=relation.box(),
         draws=draws,
-        tilts=moves.tilts if moves else None,
+        **(moves.drawn if moves else {}),
         two_band_sources=tilts.sources if tilts else None,
         diagnostics=posterior.diagnostics,
         census=take_census(listed, population, sources, theta),

@@ -37,6 +37,8 @@ def survey_residuals(fit: CellFit, surveys: SurveysLike) -> Table:
     population = Population(sliced(fit.grid.refined()), fit.assumptions)
     if fit.tilts is not None:
         population = replace(population, tilts=fit.tilts.mean(axis=0))
+    if fit.reflections is not None:
+        population = replace(population, reflection=float(fit.reflections.mean()))
         listed = [with_luminosity_cut(survey, fit.grid, fit.assumptions) for survey in listed]
     grid, density = population.grid, fit.fine_density.ravel().astype(float)
     whole = Detections.of(listed, population, stream(0, "residuals"))

@@ -32,12 +32,15 @@ class SurveyFit(Fit):
         interval of its normal galaxies' amplitude, and the rows of its ``outliers``.
     tilts
         With absorption: how each draw's shares of N_H differ from the prior's, as [draw, tilt].
+    reflections
+        Each draw's reflection, in the standard deviations that `Absorption.reflection_at` takes.
     two_band_sources : ndarray, shape (2, sources), or None
         The z and observed log L_X of the sources whose second band measured the tilts.
     """
 
     census: list[dict[str, Any]]
     tilts: Floats | None = None
+    reflections: Floats | None = None
     two_band_sources: Floats | None = None
 
     @property
@@ -49,7 +52,7 @@ class SurveyFit(Fit):
     def statement(self) -> str:
         """What its numbers assume of absorption, for whoever quotes them."""
         count = 0 if self.two_band_sources is None else self.two_band_sources.shape[1]
-        fitted = f" Its shares were fitted to {count:,} sources that have two bands."
+        fitted = f" They were fitted to {count:,} sources that have two bands."
         return self.assumptions.absorption.statement() + fitted * self.tilts_fitted
 
     @property

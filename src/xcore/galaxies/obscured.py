@@ -1,6 +1,6 @@
 """How a sample's AGN are shared among the classes of N_H, and how that is fitted or allowed for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,7 +14,6 @@ from xcore.inference.priors import Prior
 from xcore.physics.components import Grid
 from xcore.physics.gas import columns
 from xcore.physics.gas.columns import THICK, TILT_WIDTHS
-from xcore.physics.spectrum import Spectrum
 from xcore.response.counts.resolved import ResolvedApertures
 
 _GALAXIES = 200  # evenly chosen by redshift and mass, over which the prior is averaged
@@ -42,7 +41,7 @@ class Obscuration:
     @classmethod
     def before(cls, apertures: ResolvedApertures, grid: Grid) -> Self:
         """With no draws yet. The tilts will be fitted if some galaxies have two separate bands."""
-        absorption, (log_lx, z) = apertures.assumptions.absorption, _typical(apertures, grid)
+        absorption, (log_lx, z) = apertures.assumptions.absorption, typical(apertures, grid)
         prior = columns.by_class(absorption.shares(log_lx, z).mean(axis=0)).clip(min=1e-9)
         design = columns.tilt_design(log_lx, z).mean(axis=0)
         fitted = absorption.uncertainty > 0 and has_two_bands(apertures)
@@ -80,8 +79,9 @@ class Obscuration:
         shares = columns.tilted(self.prior, self.design, np.vstack([0 * tilts[:1], tilts]))
         shares /= shares.sum(axis=2, keepdims=True)
         assumed, mean = apertures.assumptions, theta.mean(axis=0).clip(min=1e-30)
-        log_lx, z = (each[::10] for each in _typical(apertures, grid))
-        moved = same_when_dimmed(mean, shares, dimming(assumed, assumed.spectra, grid, log_lx, z))
+        log_lx, z = (each[::10] for each in typical(apertures, grid))
+        logs = np.mean([assumed.absorption.log_transmissions(s, z) for s in assumed.spectra], 0)
+        moved = same_when_dimmed(mean, shares, dimming(assumed, grid, log_lx, z, logs))
         chosen = rng.permutation(np.arange(len(theta)) % _TILTS)
         theta = rescaled(theta, (moved[1:] / mean)[chosen]) * (1 - shares[1:, :, THICK])[chosen]
         return _with_sink(theta), replace(self, tilts=tilts[chosen])
@@ -177,7 +177,7 @@ def has_two_bands(apertures: ResolvedApertures) -> bool:
     return bool((np.where(seen, low, 0).max(axis=1) >= np.where(seen, high, 1e3).min(axis=1)).any())
 
 
-def _typical(apertures: ResolvedApertures, grid: Grid) -> tuple[Floats, Floats]:
+def typical(apertures: ResolvedApertures, grid: Grid) -> tuple[Floats, Floats]:
     """log L_X as [galaxy, component] and z as [galaxy, 1], of a few that stand for them all."""
     z, log_mass = np.asarray(apertures.z), np.asarray(apertures.log_mass)
     stride = 1 + len(z) // (50 * _GALAXIES)
@@ -188,24 +188,26 @@ def _typical(apertures: ResolvedApertures, grid: Grid) -> tuple[Floats, Floats]:
 
 
 def same_when_dimmed(theta: Floats, shares: Floats, chances: Floats) -> Floats:
-    """For each row of ``shares``, the weights that look as ``theta`` does under the first row."""
+    """For each row of ``shares``, the weights that look as ``theta`` does under the first row.
+
+    ``chances`` is a `dimming`, or one for each row.
+    """
     moved = np.tile(theta, (len(shares), 1))
     for _ in range(_ROUNDS):
-        seen = (moved[..., None] * shares).reshape(len(shares), -1) @ chances
+        seen = (moved[..., None] * shares).reshape(*chances.shape[:-2], -1, chances.shape[-2])
+        seen = (seen @ chances).reshape(moved.shape)
         moved *= seen[0] / seen
     return moved
 
 
-def dimming(
-    assumed: Assumptions, spectra: Sequence[Spectrum], grid: Grid, log_lx: Floats, z: Floats
-) -> Floats:
+def dimming(assumed: Assumptions, grid: Grid, log_lx: Floats, z: Floats, logs: Floats) -> Floats:
     """The chance that an AGN of each component and class looks like each component.
 
-    It is the mean over some galaxies, which are given as `_typical` gives them.
+    It is the mean over some galaxies, as `typical` gives them, with these log transmissions. Those
+    are taken relative to the clearest AGN's.
     """
     size, rate = len(grid.log_scales), assumed.accretion_rate
-    logs = np.mean([assumed.absorption.log_transmissions(s, z) for s in spectra], axis=0)
-    logs -= logs[..., :1]
+    logs = logs - logs[..., :1]
     steps = rate.log_bolometric(log_lx[..., None] + logs)
     steps -= rate.log_bolometric(log_lx)[..., None]
     place = np.interp(grid.log_scales[:, None] + steps, grid.log_scales, np.arange(size))

@@ -22,8 +22,10 @@ from xcore.galaxies.means.rates import mean_draws
 from xcore.galaxies.mixture import Method, MixtureFit, summing_to_one
 from xcore.galaxies.obscured import Obscuration, by_class, rescaled, sample_absorbed
 from xcore.galaxies.peaks.median import MedianProfile, cautious
+from xcore.galaxies.reflected import Reflection, unmeasured
 from xcore.inference.executors import serial_blas
 from xcore.inference.model import Model
+from xcore.inference.moves import moved_parameters
 from xcore.inference.posterior import Posterior
 from xcore.inference.sampling import Sampler
 from xcore.inference.seeds import stream
@@ -51,6 +53,8 @@ class RateFit(MixtureFit):
     ----------
     obscuration
         The shares of the classes of N_H in each draw, if there is absorption.
+    reflection
+        The strength of reflection in each draw, if that is uncertain.
     log_mass
         Of each galaxy.
     """
@@ -60,6 +64,7 @@ class RateFit(MixtureFit):
     DEFAULT_GRID = (-6.0, 0.4)
 
     obscuration: Obscuration | None = None
+    reflection: Reflection | None = None
     log_mass: Floats | None = None
 
     @classmethod
@@ -73,7 +78,7 @@ class RateFit(MixtureFit):
         threads: int | None,
         places: Floats | None,
     ) -> tuple[Posterior, dict[str, Any]]:
-        shares = by_nh = None
+        shares = by_nh = reflection = None
         if not isinstance(apertures, ResolvedApertures) or apertures.z is None:
             posterior = (sample := method.marginal(apertures, grid, rng, threads))(model)
             weights = summing_to_one(model.theta(posterior.draws), model)
@@ -93,12 +98,23 @@ class RateFit(MixtureFit):
                 posterior = sample(model)
                 weights = model.theta(posterior.draws)
                 weights, shares = prior.after_averaging(weights, apertures, grid, rng)
+            if uncertainty:
+                weights, shares, reflection = unmeasured(
+                    weights, shares, apertures, grid, not model.compiled, rng
+                )
+                weights, shares = reflection.applied(weights, shares)
+            if reflection and not model.compiled:
+                seen = _detections(apertures, grid, weights)
+                draws = moved_parameters(model, posterior.draws, reflection.changes, seen)
+                posterior = replace(posterior, draws=draws)
+                weights = summing_to_one(model.theta(draws), model)
         if places is not None:
             theta = weights.mean(axis=0)[:, None] if by_nh is None else by_nh
             with serial_blas():
                 factors = trend_factors(sample, theta, places, grid, method.smoothness, rng)
             weights = rescaled(weights, factors[rng.integers(len(factors), size=len(weights))])
-        return posterior, {"draws": weights, "obscuration": shares, "apertures": sample.apertures}
+        absorbed = {"obscuration": shares, "reflection": reflection}
+        return posterior, {"draws": weights, "apertures": sample.apertures, **absorbed}
 
     def __repr__(self) -> str:
         return f"<p(log λ) of {self.n_galaxies:,} galaxies: {self.diagnostics}>"
@@ -184,13 +200,15 @@ class RateFit(MixtureFit):
         if self.obscuration:
             arrays = dict(vars(self.obscuration))
             part = Stored(self.KIND, {"fitted": arrays.pop("fitted")}, arrays)
-        return super().to_stored(obscuration=part, **replaced)
+        reflection = Stored(self.KIND, {}, vars(self.reflection)) if self.reflection else None
+        return super().to_stored(obscuration=part, reflection=reflection, **replaced)
 
     @classmethod
     def from_stored(cls, stored: Stored, **replaced: Any) -> Self:
         part = stored.part("obscuration")
         shares = Obscuration(**part.arrays, fitted=part.settings["fitted"]) if part.arrays else None
-        return super().from_stored(stored, obscuration=shares, **replaced)
+        reflection = Reflection(**arrays) if (arrays := stored.part("reflection").arrays) else None
+        return super().from_stored(stored, obscuration=shares, reflection=reflection, **replaced)
 
     def mean_rate(self) -> Estimate:
         """The mean λ of these very galaxies, which their counts measure."""
@@ -224,9 +242,14 @@ class RateFit(MixtureFit):
     def _means(self) -> Floats:
         data: Any = self.apertures
         log_mass = np.zeros(len(data)) if self.log_mass is None else self.log_mass
+        weights, shares, factors = self.draws, self.obscuration, np.ones(1)
+        if self.reflection and shares:
+            # The counts' likelihood is that at the assumed strength.
+            weights, shares = self.reflection.undone(weights, shares)
+            factors = np.exp(self.reflection.sigmas * self.reflection.mean_slope)
         with serial_blas():
             rng = stream(self.seed, "means")
-            return mean_draws(data, self.grid, self.draws, self.obscuration, 10**log_mass, rng)
+            return factors * mean_draws(data, self.grid, weights, shares, 10**log_mass, rng)
 
     def _mean(self, name: str, draws: Floats) -> Estimate:
         mean = Estimate(name, None, (), self._told(draws))
@@ -277,6 +300,14 @@ class RateFit(MixtureFit):
         from xcore.plots.distributions import shade_below
 
         shade_below(ax, x[0], self.contaminated_below, "may be star formation")
+
+
+def _detections(apertures: Apertures, grid: Grid, weights: Floats) -> Floats:
+    """Roughly how many AGN of each component stand out from the background."""
+    some = apertures[:: 1 + len(apertures) // 200]
+    signals = np.array([some.signal(value) for value in 10**grid.log_peaks])
+    shares = signals**2 / (signals**2 + 9 * (1 + some.background))
+    return len(apertures) * weights.mean(axis=0) * shares.mean(axis=1)
 
 
 def fit_rates(

@@ -140,6 +140,16 @@ class Surface:
             add(size - 1, active, further, by_class=_OBSCURED)
         return Terms._make(map(np.array, zip(*found, strict=True)))
 
+    def tilts(self, parameters: Floats) -> Floats:
+        """The `columns.TILTS` that each row of parameters roughly stands for."""
+        tilts = np.zeros((len(parameters), len(TILT_WIDTHS)))
+        if self.tilting:
+            obscured, heavy, by_rate, by_mass, further = parameters[:, -5:].T
+            tilts[:, [0, 2, 3, 4]] = np.transpose(
+                [obscured, heavy, (by_rate + by_mass) / 2, further]
+            )
+        return tilts
+
     def prior(self, sizes: Floats) -> Prior:
         """With these sizes of the `GROUPS`."""
         terms = self.terms

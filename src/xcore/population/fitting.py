@@ -15,6 +15,7 @@ from xcore.data.surveys.config import SurveysLike
 from xcore.errors import InputError
 from xcore.galaxies.marginal import Marginal
 from xcore.galaxies.obscured import has_two_bands
+from xcore.galaxies.reflected import band_gains
 from xcore.inference.executors import Jobs, local_threads, serial_blas
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.model import Extended, Model
@@ -26,11 +27,11 @@ from xcore.population.cells import Cells, Census
 from xcore.population.checks import checked_counts
 from xcore.population.classes import prior_shares
 from xcore.population.effects import Effect
-from xcore.population.one_band import with_prior_uncertainty
 from xcore.population.responses.galaxies import cells_likelihood
 from xcore.population.responses.sources import Sources
 from xcore.population.result import PopulationFit
 from xcore.population.smoothness import learn_sizes
+from xcore.population.unmeasured import with_prior_uncertainty
 from xcore.response.counts.apertures import Apertures
 from xcore.response.counts.conversion import rate_apertures
 from xcore.response.counts.grid import least_brightness
@@ -109,10 +110,11 @@ def fit_population(
         joint = _Joint(surface, stated, cells, sources, census, effects, rng, jobs)
         posterior, apertures = joint.sampled(apertures, ess)
         draws, tilts = posterior.draws[:, : len(surface.terms.means)], None
-        if stated.absorption and not surface.tilting:
+        if stated.absorption:
             spectra = sample.spectra if sample else sources.spectra if sources else ()
+            gains = band_gains(apertures) if apertures and surface.tilting else None
             draws, tilts = with_prior_uncertainty(
-                draws, surface, stated, spectra, census, effects, rng
+                draws, surface, stated, spectra, gains, census, effects, rng
             )
         fit = PopulationFit(
             draws=draws,

@@ -40,7 +40,7 @@ class SurfaceFit(Fit):
     census
         Where the data lie.
     tilts
-        With absorption and one band, those of each draw.
+        With absorption, those of each draw that the surface does not hold.
     """
 
     surface: Surface
@@ -58,7 +58,7 @@ class SurfaceFit(Fit):
             return theta
         design = columns.tilt_design(typical_log_lx(surface, assumed, log_mass), z[:, None])
         thin = theta[..., :THICK].sum(axis=-1, keepdims=True)
-        return thin * columns.tilted(five, design, self.tilts[draws])
+        return thin * columns.tilted(theta / thin, design, self.tilts[draws])
 
     def thin(self, log_mass: Floats, z: Floats, effects: Floats, draws: Any) -> Floats:
         """Likewise of Compton-thin AGN, as [draw, place, component]."""

@@ -2,19 +2,19 @@
 
 One band measures the density of absorbed luminosities, and says nothing of N_H. So a density is
 sampled at the tilts' mean. Each draw then takes tilts of its own, and moves so that what the
-surveys see stays as it is.
+surveys see stays as it is. The strength of reflection is drawn, and allowed for, in the same way.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from xcore.arrays import Floats
 from xcore.data.surveys.survey import Survey
-from xcore.inference.model import Model
 from xcore.physics.gas import columns
-from xcore.physics.gas.obscuration import Absorption
+from xcore.physics.gas.obscuration import PROBE, Absorption
 from xcore.physics.spectrum import Spectrum
 from xcore.response.sources.expected import Population
 
@@ -22,19 +22,16 @@ _STEP = 0.2  # dex
 _EDGES = np.arange(38.0, 48.1, _STEP)
 _LOG_LX = _EDGES[:-1] + _STEP / 2
 _HOST_SLOPE = 1.0  # detections rise about as this power of the mass of a galaxy
-_PROBE = 1.5  # standard deviations, either way along each of the tilts' axes
+_SMOOTHING = 0.3  # dex
 _ROUNDS = 10
-_ANCHORS = 16  # draws at which a model is made linear
-# Of each parameter's own precision, in each step. The later ones only undo the model's curvature.
-_RIDGES = (0.03, 1.0, 1.0)
-_FEWEST = 1e-3  # of the fullest component's detections; those with fewer have no say
 
 
 @dataclass(frozen=True, eq=False)
 class Tilts:
-    """A normal distribution of `columns.TILTS`: ``mean`` + ``root`` @ unit normals.
+    """A normal distribution: ``mean`` + ``root`` @ unit normals.
 
-    If it was fitted, ``sources`` are the z and log L_X of those whose second band did that.
+    It is of the `columns.TILTS`, and lastly of the standard deviations of reflection. If it was
+    fitted, ``sources`` are the z and log L_X of those whose second band did that.
     """
 
     mean: Floats
@@ -43,7 +40,7 @@ class Tilts:
 
     @classmethod
     def prior(cls, absorption: Absorption) -> Self:
-        widths = absorption.uncertainty * columns.TILT_WIDTHS
+        widths = np.append(absorption.uncertainty * columns.TILT_WIDTHS, 1.0)
         return cls(0 * widths, np.diag(widths))
 
     def at(self, units: Floats) -> Floats:
@@ -61,6 +58,11 @@ class Moves:
     terms: Floats
     ln_factors: Floats
 
+    @property
+    def drawn(self) -> dict[str, Any]:
+        """The fields of a `SurveyFit` that hold the tilts."""
+        return {"tilts": self.tilts[:, :-1], "reflections": self.tilts[:, -1]}
+
     @classmethod
     def of(
         cls,
@@ -73,41 +75,20 @@ class Moves:
     ) -> Self:
         """For ``count`` draws, whose mean ``density`` is on the population's grid."""
         size = len(tilts.mean)
-        probes = tilts.at(_PROBE * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)]))
+        probes = tilts.at(PROBE * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)]))
         by_cell = _by_luminosity(population) * density.reshape(-1, population.grid.shape[2], 1)
-        factors, reach = _keeping_what_is_seen(surveys, population, by_cell.sum(axis=1), probes)
+        phi = _smoothed(by_cell.sum(axis=1))
+        factors, reach = _keeping_what_is_seen(surveys, population, phi, probes)
         totals = (by_cell * reach[:, None]) @ factors.transpose(1, 2, 0) + 1e-200
         up, down = np.split(np.log(totals[..., 1:] / totals[..., :1]).reshape(-1, 2 * size).T, 2)
         units = rng.standard_normal((count, size))
-        terms = np.hstack([units / _PROBE, (units / _PROBE) ** 2])
+        terms = np.hstack([units / PROBE, (units / PROBE) ** 2])
         return cls(tilts.at(units), terms, np.vstack([up - down, up + down]) / 2)
 
 
-def moved_parameters(model: Model, draws: Floats, changes: Floats, detections: Floats) -> Floats:
-    """A model's draws, moved so that its ln θ makes most nearly these ``changes``.
-
-    Each component counts by its ``detections``. These are damped Gauss–Newton steps.
-    """
-    used, (low, high) = detections > _FEWEST * detections.max(), model.prior.hard_bounds.T
-    scales, moved = draws.std(axis=0).clip(min=1e-12), draws.copy()
-
-    def ln_theta(points: Floats) -> Floats:
-        parts = np.array_split(points, 1 + len(points) // 64)  # each stays in cache
-        return np.vstack([np.log(model.theta(part)[:, used] + 1e-100) for part in parts])
-
-    changes = changes[:, used]
-    wanted = ln_theta(draws) + changes
-    for step, ridge in enumerate(_RIDGES):
-        gaps = wanted - ln_theta(moved) if step else changes
-        anchors = moved[:: -(-len(draws) // _ANCHORS)].copy()
-        nearest = (((moved[:, None] - anchors) / scales) ** 2).sum(axis=2).argmin(axis=1)
-        for index, theta in enumerate(model.theta(anchors)):
-            slopes = model.jacobian(anchors[index])[:, used] / (theta[used] + 1e-100)
-            weighted = slopes * detections[used]
-            steps = np.linalg.solve(weighted @ slopes.T + np.diag(ridge / scales**2), weighted)
-            moved[nearest == index] += gaps[nearest == index] @ steps.T
-        moved = (2 * moved.clip(low, high) - moved).clip(low, high)
-    return moved
+def tilting(population: Population, tilts: Floats) -> Population:
+    """At one value of what `Tilts` is a distribution of."""
+    return replace(population, tilts=tilts[:-1], reflection=float(tilts[-1]))
 
 
 def _by_luminosity(population: Population) -> Floats:
@@ -127,6 +108,16 @@ def _by_luminosity(population: Population) -> Floats:
     return overlaps * (grid.widths / np.diff(edges))[..., None]
 
 
+def _smoothed(phi: Floats) -> Floats:
+    """φ without the steps at the cells' edges, which would exaggerate a shift in luminosity."""
+    filled = phi > 1e-100
+    sums, weights = (
+        gaussian_filter1d(each * filled, _SMOOTHING / _STEP, mode="constant")
+        for each in (np.log(phi.clip(min=1e-100)), 1.0)
+    )
+    return filled * np.exp(sums / weights.clip(min=1e-9))
+
+
 def _keeping_what_is_seen(
     surveys: list[Survey], population: Population, phi: Floats, tilts: Floats
 ) -> tuple[Floats, Floats]:
@@ -136,41 +127,57 @@ def _keeping_what_is_seen(
     """
     absorption, masses = population.assumptions.absorption, population.grid.shape[1]
     z = population.mean_z.repeat(masses)[:, None]
-    shares = absorption.shares(_LOG_LX, z) + 1e-12
+    shares, sigmas = absorption.shares(_LOG_LX, z) + 1e-12, tilts[:, -1]
     prior = columns.by_class(shares)
-    moved = columns.tilted(prior, columns.tilt_design(_LOG_LX, z), tilts) / prior
+    moved = columns.tilted(prior, columns.tilt_design(_LOG_LX, z), tilts[:, :-1]) / prior
     moved = moved.swapaxes(0, 1)  # [bin, tilts, luminosity, class]
     volumes: dict[Spectrum, Floats] = {}
     for survey in surveys:
         volumes[survey.spectrum] = volumes.get(survey.spectrum, 0) + population.reach(
             survey, _LOG_LX
         )
-    dimming = np.dstack(
-        [_dimming(shares, absorption.log_transmissions(each, z)) for each in volumes]
-    )
+    dimmings = {
+        sigma: np.dstack(
+            [_dimming(shares, absorption.log_transmissions(each, z, sigma)) for each in volumes]
+        )
+        for sigma in np.unique(sigmas)
+    }
     # Where nothing is detected, the density still moves as it would if a little were.
     weights = np.hstack([each + 1e-9 * each.max() for each in volumes.values()])
     weights = weights.repeat(masses, axis=0)[:, None]
 
+    def dimmed(values: Floats, backwards: bool = False) -> Floats:
+        parts = [
+            values[:, sigmas == sigma] @ (dimming.mT if backwards else dimming)
+            for sigma, dimming in dimmings.items()
+        ]
+        return np.hstack(parts)[:, np.argsort(np.argsort(sigmas, stable=True))]
+
     def seen(density: Floats) -> Floats:
-        return (density[..., None] * moved).reshape(*density.shape[:2], -1) @ dimming + 1e-200
+        return dimmed((density[..., None] * moved).reshape(*density.shape[:2], -1)) + 1e-200
 
     def back(values: Floats) -> Floats:
-        return np.einsum("ztlc,ztlc->ztl", (values @ dimming.mT).reshape(moved.shape), moved)
+        return np.einsum("ztlc,ztlc->ztl", dimmed(values, True).reshape(moved.shape), moved)
 
     factors, reach = np.ones(moved.shape[:3]), back(weights.repeat(len(tilts), axis=1))
     for _ in range(_ROUNDS):
         images = seen(phi[:, None] * factors)
-        factors *= back(weights * images[:, :1] / images) / reach
+        # Just beyond the brightest AGN, no factor can make up what a dimmer sky lacks.
+        factors *= back(weights * (images[:, :1] / images).clip(max=10)) / reach
     return factors.swapaxes(0, 1), reach[:, 0]
 
 
 def _dimming(shares: Floats, log_transmissions: Floats) -> Floats:
-    """The AGN of each luminosity and class that look like each luminosity, in each bin."""
+    """The AGN of each luminosity and class that look like each luminosity, in each bin.
+
+    Each is spread over three, so that the blur is the same however far it is moved.
+    """
     size, classes = len(_LOG_LX), columns.THICK + 1
-    places = (np.arange(size)[:, None] + log_transmissions / _STEP).clip(0, size - 1.001)
+    places = (np.arange(size)[:, None] + log_transmissions / _STEP).clip(1, size - 2)
+    nearest = np.rint(places).astype(int)
     rows = classes * np.arange(len(shares) * size).reshape(-1, size, 1) + columns.CLASSES
-    cells, count = (rows * size + places.astype(int)).ravel(), len(shares) * size * classes * size
-    chances = np.bincount(cells, (shares * (1 - places % 1)).ravel(), count)
-    chances += np.bincount(cells + 1, (shares * (places % 1)).ravel(), count)
-    return np.asarray(chances, float).reshape(len(shares), -1, size)
+    cells, count = (rows * size + nearest).ravel(), len(shares) * size * classes * size
+    past = places - nearest
+    parts = {-1: (0.5 - past) ** 2 / 2, 0: 0.75 - past**2, 1: (0.5 + past) ** 2 / 2}
+    chances = sum(np.bincount(cells + k, (shares * x).ravel(), count) for k, x in parts.items())
+    return np.reshape(chances, (len(shares), -1, size))

@@ -1,16 +1,16 @@
-"""Fitting the tilts of N_H to the sources' second band, given their first.
+"""Fitting the tilts of N_H, and the reflection, to the sources' second band, given their first.
 
 A source's chance of each column is the prior's share times φ at the luminosity that it would then
 have, which allows for the selection. φ is a smooth surface that is fitted in turn with the tilts.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy.special import expit
 
-from xcore.agn.obscured.tilts import Tilts
+from xcore.agn.obscured.tilts import Tilts, tilting
 from xcore.agn.within.regression import fit_surface
 from xcore.arrays import Floats, Integers
 from xcore.data.assumptions import Assumptions
@@ -19,6 +19,7 @@ from xcore.inference.mode import climb
 from xcore.physics.cells import LX_RANGE, Z_EDGES, CellGrid
 from xcore.physics.gas import columns
 from xcore.physics.gas.columns import THICK, TILTS
+from xcore.physics.gas.obscuration import Absorption
 from xcore.response.sources.detections import Detections
 from xcore.response.sources.expected import Population
 from xcore.response.sources.hardness import Hardness
@@ -28,10 +29,15 @@ _WIDEST_Z = 0.1  # error of a redshift over 1 + z, which then moves N_H by 0.1 d
 _MOST_SOURCES = 12_000  # evenly chosen; with more the spectrum's errors dominate
 # Prior widths of the AGN's mean photon index, and of the logit of the wider scatter's share.
 _INDEX_WIDTH, _LOGIT_WIDTH = 0.1, 1.5
-# Of the prior's widths. On skies with other spectra and other trends than the tilts can make, the
-# obscured share is off by about 0.04 however many sources there are.
-_UNMODELLED = 0.3
+# Of the prior's widths, for each tilt. On skies with other spectra and other
+# trends than the tilts can make, they are off by about this much however many sources there are.
+_UNMODELLED = np.array([0.3, 0.3, 0.3, 0.3, 0.3, 0.0, 0.0])
+_UNMODELLED_IF_SOFT = np.append(0.55, _UNMODELLED[1:])  # such a survey holds few obscured AGN
+# An error of 0.02 dex in how the bands' ratio changes with redshift mimics this much reflection,
+# in its prior's standard deviations.
+_MIMICKED = 0.7
 _ROUNDS, _POINTS = 2, 128
+_NUDGES = (-0.01, 0.0, 0.01)  # standard deviations of reflection
 _SURFACES = 32  # draws, whose spread widens the tilts
 
 
@@ -41,7 +47,7 @@ def fitted_tilts(
     """Their posterior, which is the prior unless some sources have a second band."""
     tilts = Tilts.prior(assumptions.absorption)
     measured = _measured(surveys, assumptions)
-    if not (measured and tilts.root.any()):
+    if not (measured and assumptions.absorption.uncertainty):
         return tilts
     top = max(Z_EDGES[-1], *(each.z.max() for each in measured))
     grid = CellGrid(
@@ -51,16 +57,24 @@ def fitted_tilts(
     widths = np.append(tilts.root.diagonal(), [_INDEX_WIDTH, _LOGIT_WIDTH])
     point: Floats = np.zeros(len(widths))
     for _ in range(_ROUNDS):
-        population = replace(population, tilts=(widths * point)[: len(TILTS)])
+        population = tilting(population, (widths * point)[:-2])
         sources = Detections.of(surveys, population, rng, _POINTS, jobs)
         basis, surface = fit_surface(sources)
         ln_phi = basis @ np.column_stack([surface.mean, surface.draws(rng)[:, :_SURFACES]])
         samples = [_Sample.of(each, population, ln_phi) for each in measured]
         point, root = _posterior(samples, widths, point)
-    covariance = (root @ root.T * np.outer(widths, widths))[: len(TILTS), : len(TILTS)]
-    covariance += _UNMODELLED**2 * tilts.root**2 * (np.array(TILTS) != "thick")
+    covariance = (root @ root.T * np.outer(widths, widths))[:-2, :-2]
+    # The prior makes up for what may be mimicked, and the tilts follow the reflection.
+    mean, along = (widths * point)[:-2], covariance[-1] / covariance[-1, -1]
+    doubt = _MIMICKED**2 / (1 + _MIMICKED**2)
+    mean -= doubt * mean[-1] * along
+    covariance += doubt * np.outer(along, along)
+    soft = all(each.lever < 0 for each in measured)
+    covariance += ((_UNMODELLED_IF_SOFT if soft else _UNMODELLED) * tilts.root) ** 2
     places = np.hstack([[each.z, each.log_lx[:, 0]] for each in measured]).astype(np.float32)
-    return Tilts((widths * point)[: len(TILTS)], np.linalg.cholesky(covariance), places)
+    # This root is upper triangular, so that only its last axis changes the reflection.
+    root = np.linalg.cholesky(covariance[::-1, ::-1])[::-1, ::-1]
+    return Tilts(mean, root, places)
 
 
 def _measured(surveys: list[Survey], assumptions: Assumptions) -> list[Hardness]:
@@ -86,6 +100,8 @@ class _Sample:
 
     ``prior`` and ``design`` are at the mean luminosity of each class, as [source, class, ...].
     ``errors`` is ln φ there in other plausible surfaces, less that of the best.
+    ``steepness`` is d ln φ / d log L_X at each node, and ``gained`` the dex that the first band
+    has from the population's reflection.
     """
 
     hardness: Hardness
@@ -93,6 +109,9 @@ class _Sample:
     prior: Floats
     design: Floats
     errors: Floats
+    absorption: Absorption
+    steepness: Floats
+    gained: Floats
 
     @classmethod
     def of(cls, hardness: Hardness, population: Population, ln_phi: Floats) -> Self:
@@ -105,18 +124,21 @@ class _Sample:
             below = np.minimum(places.astype(int), grid.shape[2] - 2)
             return slices + below, places - below
 
-        cells, part = between(hardness.log_lx + hardness.offsets)
+        more = absorption.reflection_at(population.reflection) - absorption.reflection
+        gained = hardness.brightening(more)[0][0]
+        intrinsic = hardness.log_lx - gained
+        cells, part = between(intrinsic + hardness.offsets)
         best = np.ascontiguousarray(ln_phi[:, 0])
         phi = np.exp(((1 - part) * best[cells] + part * best[cells + 1]).clip(min=-90))
-        log_lx = columns.by_class(phi[1] * hardness.log_lx) / columns.by_class(phi[1])
+        log_lx = columns.by_class(phi[1] * intrinsic) / columns.by_class(phi[1])
         shares = absorption.shares(log_lx + hardness.offsets, z) + 1e-12
         own = shares[..., columns.CLASSES, np.arange(len(columns.CLASSES))]
         hardness, chances = hardness.given(phi * own)
         errors = (ln_phi[:, 1:] - ln_phi[:, :1])[between(log_lx)[0]]
         design = columns.tilt_design(log_lx, z).swapaxes(2, 3)
-        return cls(
-            hardness, chances, columns.by_class(shares[1]), np.ascontiguousarray(design), errors
-        )
+        prior, design = columns.by_class(shares[1]), np.ascontiguousarray(design)
+        steepness = np.diff(best)[cells[1]] / np.diff(grid.centres)[cells[1] - slices]
+        return cls(hardness, chances, prior, design, errors, absorption, steepness, gained)
 
     def terms(self, values: Floats) -> tuple[float, Floats, Floats]:
         """ln L, each source's score, and what the second band adds to each class's chance."""
@@ -128,13 +150,22 @@ class _Sample:
         slopes = self.design[:, own, own]
         slopes -= np.einsum("ick,ickt->ict", thin, self.design) / totals[..., None]
         chances = self.chances * (gains[:, own, own] / totals)[:, columns.CLASSES]
+        less, strength, more = (self.absorption.reflection_at(values[-3] + d) for d in _NUDGES)
+        logs, by_strength = self.hardness.brightening(strength - self.absorption.reflection)
+        by_strength *= (more - less) / np.ptp(_NUDGES)
+        chances *= np.exp(self.steepness * (self.gained - logs[0]))
         chances /= chances.sum(axis=1, keepdims=True)
-        (narrow, broad), rises = self.hardness.likelihoods(softer)
+        shifts = softer * self.hardness.lever + logs[1] - logs[0]
+        (narrow, broad), rises = self.hardness.likelihoods(shifts)
         joint = chances * (narrow + wide * (broad - narrow))
         sums = joint.sum(axis=1)
-        news = columns.by_class(joint / sums[:, None] - chances)
-        others = [rises[0] + wide * (rises[1] - rises[0]), wide * (1 - wide) * (broad - narrow)]
+        by_node = joint / sums[:, None] - chances
+        news = columns.by_class(by_node)
+        rise = rises[0] + wide * (rises[1] - rises[0])
+        others = [rise * (by_strength[1] - by_strength[0]), rise * self.hardness.lever]
+        others += [wide * (1 - wide) * (broad - narrow)]
         by_others = np.einsum("in,oin->io", chances, np.array(others)) / sums[:, None]
+        by_others[:, 0] -= np.vecdot(by_node, self.steepness * by_strength[0])
         scores = np.hstack([np.einsum("ic,ict->it", news, slopes), by_others])
         return float(np.log(sums).sum()), scores, news
 

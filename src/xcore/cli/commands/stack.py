@@ -11,7 +11,6 @@ from xcore.cli.console import say, show_table
 from xcore.cli.folder import Given, claimed, with_given
 from xcore.errors import InputError
 
-_CLEAR = 20.5  # log N_H, under which a column takes too little to be measured
 _MOST_IMAGES, _MOST_ROWS_SHOWN = 12, 100
 _HEADINGS = {"lx": "mean L_X, erg/s", "flux": "mean flux, erg/cm²/s", "rate": "mean rate, counts/s"}
 
@@ -168,10 +167,10 @@ def _say_rows(result: Any) -> None:
         if "hardness_status" in table.colnames and row["hardness_status"] == "measured":
             found = [
                 f"{label} < {row['log_nh_95']:.2f}"
-                if stem == "log_nh" and row["log_nh_05"] < _CLEAR
+                if row[f"{stem}_status"] == "upper_limit"
                 else f"{label} {row[f'{stem}_50']:.2f} "
                 f"({row[f'{stem}_05']:.2f} to {row[f'{stem}_95']:.2f})"
                 for stem, label in (("hardness", "hardness"), ("log_nh", "log N_H"))
-                if row[f"{stem}_50"] == row[f"{stem}_50"]
+                if row[f"{stem}_status"] in ("measured", "upper_limit")
             ]
             say(f"{where}{', '.join(found)}.")

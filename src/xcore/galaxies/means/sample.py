@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from xcore.answers.estimate import LEVELS
 from xcore.arrays import Booleans, Floats
@@ -19,6 +20,8 @@ from xcore.response.counts.observed import by_observation, sky_of
 SIGMAS = 3.0
 _POINTS = np.array([0.05, 0.5, 0.95])
 _EVEN = (np.arange(2000) + 0.5) / 2000
+_SIGMAS = ndtri((np.arange(50) + 0.5) / 50)  # equally likely strengths of reflection
+_CLEAR = 20.5  # log N_H, under which a column takes too little to be measured
 _RELATION_ERROR = 0.15  # dex, between published relations for the stars' emission
 
 
@@ -107,15 +110,33 @@ class Sample:
     @cached_property
     def _assumed_gain(self) -> Floats:
         """The same for the assumed spectrum, with any absorber."""
-        if self.log_nh is None:
-            return self._bare_gain
+        return self._bare_gain if self.log_nh is None else self._bare_gain * self._passed(0.0)
+
+    def _passed(self, sigmas: float) -> Floats:
+        """The transmissions behind ``log_nh``, with so many standard deviations of reflection."""
+        assert self.log_nh is not None
         absorption, z = self.galaxies.assumptions.absorption, self._column("z")
         nodes = np.linspace(0, np.log1p(np.nanmax(z, initial=0.0)), 60)
         passed = (
-            absorption.transmission(s, self.log_nh, np.expm1(nodes)) for s in self.galaxies.spectra
+            absorption.transmission(s, self.log_nh, np.expm1(nodes), sigmas)
+            for s in self.galaxies.spectra
         )
         logs = [np.interp(np.log1p(z.clip(min=0)), nodes, np.log(each)) for each in passed]
-        return self._bare_gain * np.exp(np.transpose(logs))
+        return np.exp(np.transpose(logs))
+
+    @cached_property
+    def _reflected(self) -> Floats:
+        """The share by which a standard deviation more of reflection raises each gain."""
+        return np.nan_to_num(self._bare_gain * self._passed(1.0) / self._assumed_gain - 1)
+
+    def _gain_factors(self, parts: Floats) -> Floats:
+        """Equally likely factors on the sum of these ``parts`` of a gain per unit of L_X."""
+        absorption = self.galaxies.assumptions.absorption
+        step = absorption.reflection_at(1.0) - absorption.reflection
+        if self.log_nh is None or step < 1e-9:
+            return np.ones(1)
+        more = np.array([*map(absorption.reflection_at, _SIGMAS)]) - absorption.reflection
+        return 1 + more / step * np.vdot(parts, self._reflected) / parts.sum()
 
     @cached_property
     def _nearest(self) -> Booleans:
@@ -173,9 +194,19 @@ class Sample:
         return self._signal(weights).quantiles(_POINTS) / np.vdot(weights, gain)
 
     def _mean(self, name: str, gain: Floats) -> dict[str, Any]:
-        values, weights = self._quantiles(gain), self._used(gain)[0]
-        status = _status(self._signal(weights)) if weights.any() else "too_few"
+        weights, gain = self._used(gain)
+        values, status = np.full(3, np.nan), "too_few"
+        if weights.any():
+            signal = self._signal(weights)
+            values, status = self._over(name, signal, weights * gain), _status(signal)
         return _points(name, values) | {f"{name}_limit": float(values[2]), f"{name}_status": status}
+
+    def _over(self, name: str, signal: Signal, parts: Floats) -> Floats:
+        """The points of a ``signal`` over the sum of the ``parts`` of its gain."""
+        if name.startswith("lx") and len(factors := self._gain_factors(parts)) > 1:
+            ratios = np.divide.outer(signal.quantiles(_EVEN[2::5]), factors)
+            return np.quantile(ratios, _POINTS) / parts.sum()
+        return signal.quantiles(_POINTS) / parts.sum()
 
     def _evenness(self) -> dict[str, Any]:
         """The plain mean, in which all objects weigh the same, and what one of them contributes."""
@@ -187,9 +218,8 @@ class Sample:
             (weights * (photons.counts - photons.background)).sum(1),
         )
         weight = depth / gain.clip(min=1e-300)
-        even = self._signal(
-            weights * (depth.sum() / weight.sum() / np.where(depth > 0, gain, np.inf))[:, None]
-        )
+        evenly = weights * (depth.sum() / weight.sum() / np.where(depth > 0, gain, np.inf))[:, None]
+        even = self._signal(evenly)
         plain, deep = even.quantiles(_POINTS) / depth.sum(), self._quantiles(gains)
         rest = (depth.sum() - depth).clip(min=1e-300)
         without = np.where(rest > 1e-9 * depth.sum(), (net.sum() - net) / rest, np.nan)
@@ -213,7 +243,7 @@ class Sample:
             cautions.append(f"the deepest objects are not typical: see plain_{name}")
         if missing := np.count_nonzero(depth == 0):
             cautions.append(f"{name} leaves out {missing:,} with no redshift or no weight")
-        return _points(f"plain_{name}", plain) | {
+        return _points(f"plain_{name}", self._over(name, even, evenly * gains)) | {
             f"plain_{name}_status": _status(even),
             f"{name}_sampling_err": _sampling_error(net, depth, deep),
             "n_effective": float(depth.sum() ** 2 / (depth @ depth)),
@@ -234,7 +264,9 @@ class Sample:
         spread = np.log1p(np.expm1(variance) * (each @ each) / each.sum() ** 2)
         width = np.sqrt(spread + (np.log(10) * _RELATION_ERROR) ** 2)
         stars = each.sum() * np.exp(self.rng.normal(-spread / 2, width, len(_EVEN)))
-        left = np.sort(self._signal(weights).quantiles(_EVEN) - stars) / np.vdot(weights, gain)
+        factors = np.resize(self._gain_factors(weights * gain), len(_EVEN))
+        left = np.sort((self._signal(weights).quantiles(_EVEN) - stars) / factors)
+        left /= np.vdot(weights, gain)
         points = left[(_POINTS * len(left)).astype(int)]
         return {"lx_stars": float(each.sum() / bare.sum())} | _points("excess", points)
 
@@ -244,6 +276,7 @@ class Sample:
         both = ((self._weights @ soft > 0) & (self._weights @ hard > 0))[:, None]
         nothing = np.full(3, np.nan)
         row: dict[str, Any] = _points("hardness", nothing) | _points("log_nh", nothing)
+        row["log_nh_status"] = "too_few"
         if not both.any():
             return row | {"hardness_status": "too_few"}
         weights = [self._weights * both * band for band in (soft, hard)]
@@ -263,20 +296,25 @@ class Sample:
         if self.has_ecf and known.any():
             weights = [each * known for each in weights]
             signals = self._signal(weights[0]), self._signal(weights[1])
-            gains = np.array([self._absorbed_gains(each) for each in weights])
+            gains = np.stack([self._absorbed_gains(each) for each in weights], axis=1)
             row |= _points("log_nh", column_quantiles(signals, gains, _POINTS))
+            found = "upper_limit" if row["log_nh_05"] < _CLEAR else "measured"
+            seen = max(signal.sigmas for signal in signals) >= SIGMAS and row["log_nh_50"] > 0
+            row["log_nh_status"] = found if seen else "unconstrained"
         return row
 
     def _absorbed_gains(self, weights: Floats) -> Floats:
-        """Σ weight × gain, at each node of N_H."""
+        """Σ weight × gain, as [equally likely strength of reflection, node of N_H]."""
         gains, absorption = (
             weights * np.nan_to_num(self._bare_gain),
             self.galaxies.assumptions.absorption,
         )
         slots = np.rint(100 * np.log1p(np.nan_to_num(self._column("z")).clip(min=0))).astype(int)
-        z, total = np.expm1(np.arange(slots.max() + 1) / 100), np.zeros(len(LOG_NH))
+        z, sigmas = np.expm1(np.arange(slots.max() + 1) / 100), _SIGMAS[2::5]
+        total = np.zeros((len(sigmas), len(LOG_NH)))
         for gain, spectrum in zip(gains.T, self.galaxies.spectra, strict=True):
-            total += np.bincount(slots, gain) @ 10 ** absorption.log_transmissions(spectrum, z)
+            logs = np.array([absorption.log_transmissions(spectrum, z, each) for each in sigmas])
+            total += np.bincount(slots, gain) @ 10**logs
         return total
 
 

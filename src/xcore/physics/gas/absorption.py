@@ -45,20 +45,28 @@ def transmission(energy: ArrayLike, n_h: float) -> Floats:
 
 
 def agn_photons(
-    energy: ArrayLike, log_nh: ArrayLike, photon_index: float, scattered: float, reflection: float
+    energy: ArrayLike, log_nh: ArrayLike, photon_index: float, scattered: float
 ) -> Floats:
     """Photons per keV at a rest-frame ``energy``, from a power law E^−Γ that is cut off at 300 keV.
 
-    The gas absorbs and Compton-scatters all but a ``scattered`` share. ``reflection`` is the
-    strength of a cold slab's, in a closed form that was fitted to XSPEC's pexrav.
+    The gas absorbs and Compton-scatters all but a ``scattered`` share.
     """
     e = np.asarray(energy, float)
-    absorbing, scattering = cross_section(e), _ELECTRONS * _klein_nishina(e)
-    direct = np.exp(-(10 ** np.asarray(log_nh, float)) * (absorbing + scattering))
-    escape = np.sqrt(absorbing / (absorbing + 0.87 * scattering))
-    reflected = 1.55 * (1 - escape) / (1 + escape) / (1 + (e / 70) ** 3.0)
-    share = (1 - scattered) * direct + scattered + reflection * reflected
-    return e**-photon_index * np.exp(-e / 300) * share
+    removing = cross_section(e) + _ELECTRONS * _klein_nishina(e)
+    direct = np.exp(-(10 ** np.asarray(log_nh, float)) * removing)
+    return _power_law(e, photon_index) * ((1 - scattered) * direct + scattered)
+
+
+def reflected_photons(energy: ArrayLike, photon_index: float) -> Floats:
+    """Those that a cold slab adds at a strength R of 1, in a form fitted to XSPEC's pexrav."""
+    e = np.asarray(energy, float)
+    absorbing = cross_section(e)
+    escape = np.sqrt(absorbing / (absorbing + 0.87 * _ELECTRONS * _klein_nishina(e)))
+    return _power_law(e, photon_index) * 1.55 * (1 - escape) / (1 + escape) / (1 + (e / 70) ** 3.0)
+
+
+def _power_law(energy: Floats, photon_index: float) -> Floats:
+    return energy**-photon_index * np.exp(-energy / 300)
 
 
 def _klein_nishina(energy: Floats) -> Floats:

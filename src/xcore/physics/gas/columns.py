@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 from xcore.arrays import Floats
 
@@ -66,3 +67,8 @@ def drawn_tilts(count: int, rng: np.random.Generator) -> Floats:
     """An even ``count`` of rows, with exactly the prior's mean and covariance."""
     half = np.linalg.qr(rng.standard_normal((count // 2, len(TILTS))))[0]
     return np.vstack([half, -half]) * np.sqrt(len(half)) * TILT_WIDTHS
+
+
+def even_normals(count: int, rng: np.random.Generator) -> Floats:
+    """Evenly spaced quantiles of a unit normal, in a random order."""
+    return rng.permutation(ndtri((np.arange(count) + 0.5) / count))

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from xcore.arrays import Floats
 from xcore.errors import InputError
-from xcore.physics.gas.absorption import agn_photons
+from xcore.physics.gas.absorption import agn_photons, reflected_photons
 from xcore.physics.gas.columns import CLASSES, EDGES, LOG_NH, THICK, ueda14
 from xcore.physics.gas.instruments import band_weights
 from xcore.physics.spectrum import LUMINOSITY_BAND, Spectrum
@@ -23,6 +23,8 @@ UNCORRECTED = "L_X is as observed: it is not corrected for absorption in the gal
 #: Where a prior of your own is tabulated. It is held beyond these.
 TABLE_LOG_LX = np.arange(40.0, 47.1, 0.25)
 TABLE_Z = np.array([0, 0.1, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 2.5, 3, 4, 6])
+#: Standard deviations, either way, at which the effect of a tilt or of reflection is worked out.
+PROBE = 1.5
 _WITHIN = (np.arange(20) + 0.5) / 20  # of a node's range, where such a function is sampled
 _LN_EXPANSION = np.linspace(0.0, np.log(21.0), 123)  # ln(1 + z), where transmissions are computed
 
@@ -41,21 +43,24 @@ class Absorption:
     scattered
         The share of the light that is scattered around the absorber.
     reflection
-        The strength R of cold reflection. L_X does not include the reflected light.
+        The AGN's typical strength R of cold reflection. L_X does not include the reflected light.
+    reflection_err
+        The standard deviation of √R. The default puts R from 0 to 2, with 90 % probability.
     uncertainty
-        Multiplies the prior's own uncertainty. At 0 the shares are taken as known.
+        Multiplies the uncertainty of the shares and of R. At 0 both are taken as known.
 
     Examples
     --------
     >>> soft = xcore.Spectrum(band=(0.5, 2), arf="chandra")
     >>> print(xcore.Absorption().transmission(soft, log_nh=[21, 23], z=1.0).round(2))
-    [0.97 0.14]
+    [0.98 0.15]
     """
 
     name: str = "ueda14"
     photon_index: float = 1.9
     scattered: float = 0.02
-    reflection: float = 0.0
+    reflection: float = 0.5
+    reflection_err: float = 0.43
     uncertainty: float = 1.0
     #: The bytes of a float32 array [`TABLE_Z`, `TABLE_LOG_LX`, node], for a prior of your own.
     table: bytes = field(default=b"", repr=False)
@@ -69,6 +74,7 @@ class Absorption:
             "photon_index": (1, 3),
             "scattered": (0.001, 0.5),
             "reflection": (0, 3),
+            "reflection_err": (0, 0.6),
             "uncertainty": (0, 3),
         }
         for name, (low, high) in ranges.items():
@@ -118,26 +124,30 @@ class Absorption:
         points = np.stack(np.broadcast_arrays(*held), axis=-1)
         return interpn(axes, table, points).reshape(*points.shape[:-1], -1)
 
-    def transmission(self, spectrum: Spectrum, log_nh: ArrayLike, z: ArrayLike) -> Floats:
+    def reflection_at(self, sigmas: float) -> float:
+        """R, this many standard deviations above its assumed value."""
+        step = sigmas * self.uncertainty * self.reflection_err
+        return max(self.reflection**0.5 + step, 0.0) ** 2
+
+    def transmission(
+        self, spectrum: Spectrum, log_nh: ArrayLike, z: ArrayLike, sigmas: float = 0.0
+    ) -> Floats:
         """An AGN's count rate over that of ``spectrum``'s bare power law of the same L_X.
 
-        ``log_nh`` and ``z`` broadcast together.
+        ``log_nh`` and ``z`` broadcast together. ``sigmas`` is as for `reflection_at`.
         """
-        energies, weights = band_weights(spectrum.arf, spectrum.band)
-        stretch, log_nh = np.add(1.0, z)[..., None], np.asarray(log_nh, float)[..., None]
-        shape = self.photon_index, self.scattered, self.reflection
-        rest = np.geomspace(*LUMINOSITY_BAND, 200)
-        emitted = np.trapezoid(rest * agn_photons(rest, -np.inf, *shape[:2], 0.0), rest)
-        bare = (stretch * energies) ** -spectrum.photon_index @ weights
-        absorbed = agn_photons(stretch * energies, log_nh, *shape) @ weights
-        return absorbed / emitted * spectrum.energy_flux(LUMINOSITY_BAND) / bare
+        direct, reflected = _passing(self.photon_index, self.scattered, spectrum, log_nh, z)
+        return direct + self.reflection_at(sigmas) * reflected
 
-    def log_transmissions(self, spectrum: Spectrum, z: ArrayLike) -> Floats:
+    def log_transmissions(self, spectrum: Spectrum, z: ArrayLike, sigmas: float = 0.0) -> Floats:
         """log `transmission` at each node of `columns.LOG_NH`, as [..., node], from a table."""
-        table = _log_transmissions(self, spectrum)
-        position = np.interp(np.log1p(z), _LN_EXPANSION, np.arange(len(table)))
-        node = np.minimum(position.astype(int), len(table) - 2)
-        return table[node] + np.diff(table, axis=0)[node] * (position - node)[..., None]
+        direct, reflected = _passing_at_nodes(self.photon_index, self.scattered, spectrum)
+        return _at_redshifts(np.log10(direct + self.reflection_at(sigmas) * reflected), z)
+
+    def reflected_shares(self, spectrum: Spectrum, z: ArrayLike) -> Floats:
+        """Likewise, the share by which each further unit of R would raise the count rate."""
+        direct, reflected = _passing_at_nodes(self.photon_index, self.scattered, spectrum)
+        return _at_redshifts(reflected / (direct + self.reflection * reflected), z)
 
     def recorded(self) -> dict[str, Any]:
         """As tables record it. A prior of your own has a digest after its name."""
@@ -149,6 +159,7 @@ class Absorption:
             "intrinsic_index": self.photon_index,
             "scattered": self.scattered,
             "reflection": self.reflection,
+            "reflection_err": self.reflection_err,
             "absorption_uncertainty": self.uncertainty,
         }
 
@@ -158,7 +169,8 @@ class Absorption:
             return "No AGN is taken to be absorbed, so obscured ones come out too faint."
         return (
             "The values are intrinsic, and of Compton-thin AGN. They average over the N_H of "
-            f"{self.name}, and the intervals include its uncertainty."
+            f"{self.name}, with reflection of strength {self.reflection:g}, and the intervals "
+            "include what is uncertain in those."
         )
 
     def to_settings(self) -> dict[str, Any]:
@@ -170,10 +182,33 @@ class Absorption:
         """The inverse of `to_settings`. A result that records none assumed none."""
         if settings is None:
             return cls(name="none")
-        values: dict[str, Any] = settings | {"table": bytes.fromhex(settings["table"])}
+        values: dict[str, Any] = {"reflection_err": 0.0} | settings
+        values["table"] = bytes.fromhex(settings["table"])
         return cls(**values)
 
 
+def _at_redshifts(table: Floats, z: ArrayLike) -> Floats:
+    position = np.interp(np.log1p(z), _LN_EXPANSION, np.arange(len(table)))
+    node = np.minimum(position.astype(int), len(table) - 2)
+    return table[node] + np.diff(table, axis=0)[node] * (position - node)[..., None]
+
+
+def _passing(
+    photon_index: float, scattered: float, spectrum: Spectrum, log_nh: ArrayLike, z: ArrayLike
+) -> tuple[Floats, Floats]:
+    """The transmission with no reflection, and what each unit of R adds to it."""
+    energies, weights = band_weights(spectrum.arf, spectrum.band)
+    energies, log_nh = np.multiply.outer(np.add(1.0, z), energies), np.asarray(log_nh)[..., None]
+    rest = np.geomspace(*LUMINOSITY_BAND, 200)
+    emitted = np.trapezoid(rest * agn_photons(rest, -np.inf, photon_index, scattered), rest)
+    bare = energies**-spectrum.photon_index @ weights
+    bare *= emitted / spectrum.energy_flux(LUMINOSITY_BAND)
+    direct = agn_photons(energies, log_nh, photon_index, scattered) @ weights
+    return direct / bare, reflected_photons(energies, photon_index) @ weights / bare
+
+
 @lru_cache(maxsize=64)
-def _log_transmissions(absorption: Absorption, spectrum: Spectrum) -> Floats:
-    return np.log10(absorption.transmission(spectrum, LOG_NH, np.expm1(_LN_EXPANSION)[:, None]))
+def _passing_at_nodes(
+    photon_index: float, scattered: float, spectrum: Spectrum
+) -> tuple[Floats, Floats]:
+    return _passing(photon_index, scattered, spectrum, LOG_NH, np.expm1(_LN_EXPANSION)[:, None])

@@ -112,6 +112,9 @@ def absorption(gas: Absorption, two_bands: bool) -> Topics:
 
 def absorbed_spectrum(gas: Absorption) -> str:
     reflected = f"reflection of strength {gas.reflection:g}" if gas.reflection else "no reflection"
+    if gas.uncertainty * gas.reflection_err:
+        low, high = (round(gas.reflection_at(sigmas), 1) for sigmas in (-1.645, 1.645))
+        reflected += f", whose prior 90 % range of {low:g} to {high:g} is allowed for"
     return (
         f"An AGN emits a power law of photon index {gas.photon_index:g}, which is absorbed with "
         f"the cross-sections of {cite.MORRISON83}, with {100 * gas.scattered:g} % of the light "

@@ -21,10 +21,11 @@ _FAVOUR = 0.6  # nodes are drawn by this power of their transmission, as detecte
 
 @dataclass(frozen=True, eq=False)
 class Absorber:
-    """The prior on N_H, moved by some `columns.TILTS`."""
+    """The prior on N_H, moved by some `columns.TILTS`; and the reflection, by some ``sigmas``."""
 
     absorption: Absorption
     tilts: Floats
+    sigmas: float = 0.0
 
     def shares(self, log_lx: ArrayLike, z: ArrayLike) -> Floats:
         """As `Absorption.shares` gives them."""
@@ -38,7 +39,7 @@ class Absorber:
     def compiled(self, spectrum: Spectrum) -> _accretion.Absorber:
         """As a survey with this spectrum sees it."""
         z = np.exp(_LN_Z)
-        logs = self.absorption.log_transmissions(spectrum, z)
+        logs = self.absorption.log_transmissions(spectrum, z, self.sigmas)
         slots = (np.log1p(z) / _SLOT + 0.5).clip(max=len(_Z) - 0.5)
         typical = self._table.mean(axis=(0, 2))
         chances = (typical + 1e-6) * 10 ** (_FAVOUR * logs[np.searchsorted(z, 1.0)])

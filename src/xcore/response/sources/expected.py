@@ -26,16 +26,18 @@ class Population:
     """A grid under some assumptions: how the density in each cell spreads over luminosity.
 
     ``tilts`` move the prior on N_H, as `physics.gas.columns` defines them.
+    ``reflection`` is the standard deviations by which that is stronger than assumed.
     """
 
     grid: CellGrid
     assumptions: Assumptions
     tilts: Floats = field(default_factory=lambda: np.zeros(len(TILTS)))
+    reflection: float = 0.0
 
     @cached_property
     def absorber(self) -> Absorber | None:
         absorption = self.assumptions.absorption
-        return Absorber(absorption, self.tilts) if absorption else None
+        return Absorber(absorption, self.tilts, self.reflection) if absorption else None
 
     @cached_property
     def slab_edges(self) -> Floats:

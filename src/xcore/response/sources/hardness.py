@@ -34,7 +34,9 @@ class Hardness:
         The likelihood of the ratio of the two fluxes as [scatter, source, step], and where each
         node's ratio falls among the steps.
     lever
-        The steps by which a ratio moves for each unit of photon index.
+        The dex by which a ratio moves for each unit of photon index.
+    reflected
+        `Absorption.reflected_shares` of the two bands, as [band, source, node].
     """
 
     z: Floats
@@ -44,6 +46,7 @@ class Hardness:
     table: Floats
     places: Floats
     lever: float
+    reflected: Floats
 
     @classmethod
     def of(
@@ -76,9 +79,14 @@ class Hardness:
         counts = sources_per_dex(soft + centre + offsets)
         log_lx = survey.log_lx(assumptions.cosmology)[rows, None] + centre - first
         table, places = by_ratio @ np.array(blurs) + 1e-12, (ratios - steps[0]) / _STEP
-        return cls(
-            z, log_lx, offsets, weights[:, None, None] / counts, table, places, lever / _STEP
-        )
+        reflected = np.array([assumptions.absorption.reflected_shares(s, z) for s in spectra])
+        weights = weights[:, None, None] / counts
+        return cls(z, log_lx, offsets, weights, table, places, lever, reflected)
+
+    def brightening(self, more: float) -> tuple[Floats, Floats]:
+        """The dex that this much ``more`` of R adds to each band, and their slopes with R."""
+        factors = 1 + more * self.reflected
+        return np.log10(factors), self.reflected / (np.log(10) * factors)
 
     def given(self, densities: Floats) -> tuple[Self, Floats]:
         """This under the AGN's ``densities`` at the offsets, and the chance of each node.
@@ -90,16 +98,16 @@ class Hardness:
         shifts = (weighted * self.offsets).sum(axis=0) / chances
         return replace(self, places=self.places + shifts / _STEP), chances
 
-    def likelihoods(self, softer: float) -> tuple[Floats, Floats]:
-        """As [scatter, source, node], if photon indices are higher by this; and their slopes."""
+    def likelihoods(self, shifts: Floats) -> tuple[Floats, Floats]:
+        """As [scatter, source, node], if the ratios are higher by these dex; and their slopes."""
         count, steps = self.table.shape[1:]
-        places = (self.places + softer * self.lever).clip(0, steps - 1.001)
+        places = (self.places + shifts / _STEP).clip(0, steps - 1.001)
         index, flat = places.astype(int), self.table.reshape(len(self.table), -1)
         part = places - index
         index += steps * np.arange(count)[:, None]
         below = flat.take(index, axis=1)
         rise = flat.take(index + 1, axis=1) - below
-        return below + part * rise, rise * self.lever
+        return below + part * rise, rise / _STEP
 
 
 def _scaled(ln_values: Floats) -> Floats:
