@@ -129,10 +129,17 @@ def truth(table, above=-2.0):
 def report(count=40_000, repeats=3):
     """Each duty cycle's offset and 90 % width in dex, and how many of the intervals cover."""
     for z in 0.35, 1.0:
-        for name, sky in SKIES.items():
+        for name, strength in [*((name, 1) for name in SKIES), ("aird", 0), ("aird", 2)]:
             found, shares = [], []
             for seed in range(10, 10 + repeats):
-                tables = absorbed_galaxies(count, (0.9 * z, 1.1 * z), sky, seed, index_scatter=0.15)
+                tables = absorbed_galaxies(
+                    count,
+                    (0.9 * z, 1.1 * z),
+                    SKIES[name],
+                    seed,
+                    index_scatter=0.15,
+                    reflection=strength,
+                )
                 fits = [xcore.fit_rates(given, ess=100) for given in (*tables, tables)]
                 duty, share = truth(tables[0])
                 found.append([np.log10(fit.duty_cycle().band / duty) for fit in fits])
@@ -143,7 +150,8 @@ def report(count=40_000, repeats=3):
                     ("soft", "hard", "both"), np.transpose(found, (1, 2, 0)), strict=True
                 )
             )
-            print(f"z = {z}, {name}: {'; '.join(cells)}; share {np.round(shares, 2)}", flush=True)
+            label = f"z = {z}, {name}, R = {strength}"
+            print(f"{label}: {'; '.join(cells)}; share {np.round(shares, 2)}", flush=True)
 
 
 if __name__ == "__main__":
