@@ -4,13 +4,16 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 CYTHON := $(shell find src -name '*.pyx' -o -name '*.pxd')
 COMPILED := pyproject.toml setup.py $(CYTHON)
 
-.PHONY: demo test lint docs benchmark clean
+.PHONY: demo test test-slow lint docs benchmark clean
 
 demo: .venv/installed
 	$(BIN)/xcore demo --out demo --overwrite
 
 test: .venv/has-test
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
+
+test-slow: .venv/has-test
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

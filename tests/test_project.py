@@ -47,6 +47,7 @@ def run(arguments, folder):
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("python/*.py")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_scripts_run(script, tmp_path):
     assert run([script], tmp_path).strip()
 

@@ -114,6 +114,7 @@ def test_expected_counts_match_quadrature(quadrature, model):
     assert galaxies[0] == pytest.approx(truth[-1], rel=0.01)
 
 
+@pytest.mark.slow
 def test_the_error_in_widths_is_the_scatter_of_the_posterior_mean(surveys, fit):
     """By reweighting one set of draws to the likelihoods of other seeds."""
     population = Population(fit.grid, fit.assumptions)

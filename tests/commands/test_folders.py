@@ -165,6 +165,8 @@ def test_a_folder_of_the_last_release(xcore_command, fitted):
         record = json.loads(Path("out/analysis.json").read_text())
         del record["written"], record["cosmology"]
         Path("out/analysis.json").write_text(json.dumps(record | {"h0": 70.0, "omega_m": 0.3}))
+        for path in Path("out/latex").iterdir():
+            path.write_text("\\begin{tabular}{cc}\n\\end{tabular}\n")
 
     as_released()
     assert xcore_command(*SEQUENCE, "--h0", "60")[0] == 2

@@ -88,6 +88,7 @@ def test_limits_hold_under_the_trend_within_a_bin():
     assert np.mean(held) > 0.865  # 95 % less three binomial errors
 
 
+@pytest.mark.slow
 def test_ultranest_matches_them_and_their_evidence(reference):
     fit = xcore.fit_distribution(exact(reference / "bright_bin.csv"), seed=0, sampler="ultranest")
     expected = json.loads((reference / "posteriors.json").read_text())["bright_bin"]
@@ -107,12 +108,14 @@ def test_the_bright_peak_and_the_faint_limit(bright, reference):
     assert 39.3 < faint.limit < 39.8
 
 
+@pytest.mark.slow
 def test_ranks_of_truths_from_the_prior_are_uniform():
     ranks, diagnostics = zip(*run_jobs(prior_ranks, range(200)), strict=True)
     assert all(d.converged and d.exact_rows < 3000 for d in diagnostics)
     assert rank_uniformity(np.array(ranks)).min() > 0.001 / 40
 
 
+@pytest.mark.slow
 def test_peaks_and_limits_are_right_from_far_below_to_far_above_the_sensitivity():
     cases = [
         (truth, count) for truth in np.arange(38.75, 43, 0.25) for count in (100, 500, 2000, 10_000)

@@ -60,6 +60,7 @@ def test_recovery_under_a_tail_of_another_form(truth, tail):
     assert np.all(np.abs(offsets) < [0.03, 0.03, 0.08, 0.04])
 
 
+@pytest.mark.slow
 def test_the_evidence_prefers_the_true_law():
     assert ln_bayes_factor(MAIN_SEQUENCE_A17, 0, 20_000) < 0
     assert ln_bayes_factor(BROKEN_SEQUENCE.with_values(b_low=0.9, b_high=0.3), 0, 20_000) > 5
@@ -151,6 +152,7 @@ def test_model_5_and_a_users_function_plug_in(tmp_path):
     assert copy.relation.values == fit.relation.values
 
 
+@pytest.mark.slow
 def test_the_predictive_check_sees_two_sequences():
     table, rng = (
         xcore.simulate_galaxies(15_000, seed=0, z_range=(0.1, 0.6)),

@@ -56,6 +56,7 @@ def test_a_departure_adds_no_probability(crowded):
     assert np.all(np.abs(slopes.sum(axis=0)) < 0.02 * np.abs(slopes).sum(axis=0))
 
 
+@pytest.mark.slow
 def test_the_scale_is_marginalised_as_a_grid_of_exact_fits_has_it():
     class Bump(xcore.Model):
         names, prior = ("centre",), xcore.Prior.uniform([39], [42])
@@ -83,10 +84,11 @@ def test_the_scale_is_marginalised_as_a_grid_of_exact_fits_has_it():
     assert known["centre"].std() < 0.5 * width
 
 
+@pytest.mark.slow
 def test_a_map_that_is_off_leaves_the_sequence_right():
-    table = nearby(0, 1.06, 10_000)
+    table = nearby(0, 1.06, 100_000)
     wrong, right = (
-        xcore.fit_sequence(xcore.read_galaxies(table, background_err=e), check=False).unchecked()
+        xcore.fit_sequence(xcore.read_galaxies(table, background_err=e), check=False)
         for e in (0, None)
     )
     assert np.abs(pulls(right.relation)).max() < 2.5 < np.abs(pulls(wrong.relation)).max()

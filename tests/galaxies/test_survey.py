@@ -120,6 +120,7 @@ def test_a_wide_bin_gives_the_duty_cycle_of_all_its_galaxies():
     assert abs(np.mean(pulls)) < 3 / np.sqrt(3)
 
 
+@pytest.mark.slow
 def test_model_5_from_bins_of_sfr():
     fitted = model_5(0, 40_000)
     assert np.all(np.abs(np.subtract(fitted.values, MODEL_5.values)) < 3 * fitted.errors)

@@ -149,6 +149,7 @@ def test_counts_equal_photutils_on_the_efeds_field(efeds):
     assert table["counts"][table["flag"] & 1 > 0].sum() > 100
 
 
+@pytest.mark.slow
 def test_cutouts_reproduce_the_dwarf_table(public_data, tmp_path):
     dwarfs = Table.read(public_data / "efeds-gama" / "dwarfs.csv")
     with tarfile.open(public_data / "efeds-gama" / "cutouts_0p5-2keV.tar.xz") as archive:

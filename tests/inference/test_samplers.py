@@ -120,6 +120,7 @@ def test_nested_sampling_of_a_box_with_an_excluded_corner():
     assert run.posterior(rng).diagnostics.ln_evidence == pytest.approx(-np.log(320), abs=0.4)
 
 
+@pytest.mark.slow
 def test_the_evidence_in_many_dimensions_is_unbiased_and_its_error_is_honest():
     def ln_normal(points):
         return -0.5 * (points**2).sum(axis=1) - 15 * np.log(2 * np.pi)

@@ -86,7 +86,9 @@ def points(
     status = np.broadcast_to(np.asarray(status, str), x.shape)
     order, limited = slice(None, None, -1 if sideways else 1), status == "upper_limit"
     if limited.any():
-        names = f"_{label}" if isinstance(label, str) else np.array(label)[limited]
+        names = (
+            f"_{label.removeprefix('_')}" if isinstance(label, str) else np.array(label)[limited]
+        )
         towards = "left" if sideways else "down"
         across, up = (x[limited], high[limited])[order]
         limits(ax, across, up, names, colour, towards, shift=shift)
