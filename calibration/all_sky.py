@@ -6,6 +6,7 @@ python calibration/all_sky.py sky [--galaxies 10000000] [--workers 2]   # on 4,7
 """
 
 import argparse
+import gzip
 import os
 import signal
 import subprocess
@@ -53,11 +54,14 @@ def start(line: str) -> subprocess.Popen:
 
 def cost(line: str) -> tuple[float, float]:
     """The command's own CPU seconds and GiB of memory."""
-    run = start(line)
-    _, status, usage = os.wait4(run.pid, 0)
-    run.returncode = status
-    assert status == 0
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
+    run, memory = start(line), 0
+    process = psutil.Process(run.pid)
+    while not (ended := os.wait4(run.pid, os.WNOHANG))[0]:
+        memory = max(memory, process.memory_info().rss)  # ru_maxrss would include this process's
+        time.sleep(0.02)
+    _, run.returncode, usage = ended
+    assert run.returncode == 0
+    return usage.ru_utime + usage.ru_stime, memory / 2**30
 
 
 def centres() -> Iterator[tuple[float, float]]:
@@ -119,8 +123,13 @@ def lost_worker(options: argparse.Namespace) -> None:
         assert all(same)
 
 
+def gzipped(name: str) -> str:
+    Path(f"{name}.gz").write_bytes(gzip.compress(Path(name).read_bytes(), 1))
+    return f"{name}.gz"
+
+
 def tile(_: argparse.Namespace) -> None:
-    """The cost of one more tile: that of four, less that of one, over three."""
+    """The cost of one more tile: that of four, less that of one, over three. Medians of three."""
     rows, galaxies, sources = [], [], []
     for seed, centre in enumerate([(150, 0), (153, 0), (150, 3), (153, 3)]):
         pointing = replace(TELESCOPES["erosita"], centre=centre, size=3240, exposure=400)
@@ -132,16 +141,17 @@ def tile(_: argparse.Namespace) -> None:
     for name, places in {"sky.fits": galaxies, "sources.fits": sources}.items():
         Table(list(np.hstack(places)), names=["ra", "dec"]).write(name)
     tiles = Table(rows=rows, names=["image", "exposure", "background"])
+    zipped = Table({name: list(map(gzipped, tiles[name])) for name in ("image", "exposure")})
     line = "extract sky.fits --fields tiles.csv --radius 22 --eef 0.7 --ecf 1e-12 --out t.fits"
-    for label, columns, more in [
-        ("finding sources and background", tiles.colnames[:2], ""),
-        ("finding sources, with a background map", tiles.colnames, ""),
-        ("with a source list and a background map", tiles.colnames, "--detections sources.fits"),
+    for label, listed, more in [
+        ("finding sources and background", tiles["image", "exposure"], ""),
+        ("the same, from gzipped files", zipped, ""),
+        ("with a source list and a background map", tiles, "--detections sources.fits"),
     ]:
         costs = []
         for count in (1, 4):
-            tiles[columns][:count].write("tiles.csv", overwrite=True)
-            costs.append(cost(f"{line} --jobs 1 {more}"))
+            listed[:count].write("tiles.csv", overwrite=True)
+            costs.append(sorted(cost(f"{line} --jobs 1 {more}") for _ in range(3))[1])
         print(f"{label}: {(costs[1][0] - costs[0][0]) / 3:.2f} s a tile, {costs[1][1]:.2f} GiB")
 
 

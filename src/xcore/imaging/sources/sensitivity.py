@@ -27,6 +27,7 @@ _STEP = 0.025  # dex
 # A source is found by apertures centred up to this many radii away. Those past one radius add 1 %
 # to the area where a fifth is detected, and 4 % where a fiftieth is; further ones add nothing.
 _REACH = 1.5
+_CERTAIN = 4.0  # a mean whose root is so far above the counts' misses them once in 10¹¹
 _BLIND = 1e7  # a site that so many photons do not reveal is never seen
 
 
@@ -110,14 +111,22 @@ def area_curve(
     flux = _flux_grid(photons * ecf / peak)
     curves = run_jobs(
         lambda f: (
-            weight @ gammainc(photons, f * peak / ecf),
-            weight @ gammainc(limit, blank + f * depth),
+            weight @ _at_least(photons, f * peak / ecf),
+            weight @ _at_least(limit, blank + f * depth),
         ),
         list(flux),
         jobs=search.jobs,
     )
     names, units = ["flux", "area", "area_fixed"], ["erg / (cm2 s)", "deg2", "deg2"]
     return Table([flux, *np.transpose(curves)], names=names, units=units)
+
+
+def _at_least(counts: np.ndarray, mean: Floats) -> Floats:
+    """The Poisson chance of so many counts. Most are certain, and cost nothing."""
+    apart = np.sqrt(mean) - np.sqrt(counts)
+    chance, open_ = (apart > 0).astype(float), (apart < _CERTAIN) & (apart > -2 * _CERTAIN)
+    chance[open_] = gammainc(counts[open_], mean[open_])
+    return chance
 
 
 def _peak_exposure(exposure: Floats, row: Integers, column: Integers, radius: Floats) -> Floats:
