@@ -10,6 +10,7 @@ import pytest
 import xcore
 from xcore.imaging.counts import extraction
 from xcore.imaging.sources import sensitivity
+from xcore.imaging.sources.locating import locate_sources
 from xcore.imaging.sources.search import Search
 from xcore.io.xray.images import image_hdu, write_image
 from xcore.simulate.images import Pointing
@@ -34,6 +35,15 @@ def test_strips_find_every_aperture_that_passes(rate):
     found = search.significant(background, 1e-3)
     assert passes.any()
     np.testing.assert_array_equal([found.row, found.column], np.nonzero(passes))
+
+
+def test_sources_that_are_fitted_together_are_those_of_one_at_a_time(monkeypatch):
+    crowded = Pointing(size=200, pixel=4.0, exposure=1e6, radius=(8.0, 16.0)).observe(crowded=True)
+    search = Search.over(crowded.field().load(), 1)
+    together = locate_sources(search, 4e-6)
+    monkeypatch.setattr("xcore.imaging.sources.peaks._AHEAD", 1)
+    assert len(together) > 50
+    np.testing.assert_allclose(together, locate_sources(search, 4e-6), rtol=1e-4)
 
 
 def test_binning_a_large_aperture_keeps_the_area_curve(monkeypatch):

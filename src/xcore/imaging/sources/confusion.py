@@ -38,12 +38,12 @@ class Confusion(NamedTuple):
     ) -> Self:
         """As `find_peaks` decides, for peaks that cast this ``light`` on each pixel."""
         found, wings = peak_columns(peaks), search.sums(light)
-        lit = np.nonzero((wings > 0) & search.searched)
+        lit = (wings > 0) & search.searched
         handicap, blank = np.zeros(light.shape, np.int32), expected[lit].astype(float)
         handicap[lit] = (
             _needed(blank + WING_MARGIN * wings[lit], threshold)
             - _needed(blank, threshold)
-            - search.sums(rng.poisson(light * search.usable))[lit]
+            - search.drawn_sums(light, rng)[lit]
         )
         taken = np.zeros(light.shape, np.uint8)
         _apertures.paint(taken, found["x"], found["y"], found["radius"], 1)

@@ -103,6 +103,13 @@ class Search:
         """A map's usable pixels, summed in every aperture."""
         return disc_sums(values, self.reach, self.jobs, self.usable)
 
+    def drawn_sums(self, mean: Floats, rng: np.random.Generator) -> Floats:
+        """`sums` of Poisson counts with this ``mean`` in each pixel."""
+        counts = np.empty(mean.shape, np.float32)
+        for rows in strips(len(mean)):
+            counts[rows] = rng.poisson(mean[rows] * self.usable[rows])
+        return self.sums(counts)
+
     def significant(self, background: Floats, threshold: float) -> Significant:
         """The apertures that hold the counts `needed` over a ``background`` per pixel."""
 

@@ -90,6 +90,7 @@ def area_curve(
     weight = maps.grid.pixel_area(column + 0.0, row + 0.0) * len(pixels) / count
     radius = search.radius(row, column)
     skies = int(np.clip(count * np.pi * np.mean(radius**2) / len(pixels), 1, _MAX_SKIES))
+    del pixels
     peak = _peak_exposure(maps.exposure, row, column, radius)
     x, y = np.array([column, row]) + rng.random((2, count)) - 0.5
     seeds = rng.integers(2**63, size=count, dtype=np.uint64)
@@ -98,7 +99,7 @@ def area_curve(
     outshining, least = np.ceil(rivals * peak / maps.exposure[row, column])
     photons = np.empty(count)
     for sky in range(skies):
-        deficit = needed - search.sums(rng.poisson(background * search.usable)).astype(np.int32)
+        deficit = needed - search.drawn_sums(background, rng).astype(np.int32)
         own = np.arange(sky, count, skies)
         photons[own] = np.maximum(least[own], _photons_to_detect(search, deficit, sites.at(own)))
         if len(own := own[outshining[own] > photons[own]]):
