@@ -41,7 +41,8 @@ class _Pixels(NamedTuple):
         y, x, own = y[usable], x[usable], own[usable]
         time = exposure[y, x] / exposure[row, column][own]
         layers = x - column[own], y - row[own], search.maps.counts[y, x], scene[y, x] + 1e-30, time
-        return cls._make([*np.array(layers, float), np.bincount(own)])
+        dx, dy, counts, others, time = np.array(layers, float)
+        return cls(dx, dy, counts, others, time, np.bincount(own))
 
     def of(self, sources: Booleans) -> Self:
         kept = sources.repeat(self.sizes)
