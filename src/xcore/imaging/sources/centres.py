@@ -46,7 +46,8 @@ class _Pixels(NamedTuple):
 
     def of(self, sources: Booleans) -> Self:
         kept = sources.repeat(self.sizes)
-        return self._make([*(layer[kept] for layer in self[:-1]), self.sizes[sources]])
+        dx, dy, counts, others, time = (layer[kept] for layer in self[:-1])
+        return type(self)(dx, dy, counts, others, time, self.sizes[sources])
 
     def sums(self, *layers: Floats) -> list[Floats]:
         starts = self.sizes.cumsum() - self.sizes
