@@ -87,6 +87,16 @@ def test_tables_join_by_field_and_id_in_any_order_and_with_gaps(bands):
     assert_allclose(joined["z"][order], soft["z"])
 
 
+def test_a_column_of_a_later_table_is_joined_and_its_numbers_may_be_classes(bands):
+    soft, hard = bands[0][:40], bands[1][59:19:-1]
+    hard["n"], hard["kind"] = hard["id"] % 2, np.where(hard["id"] < 50, "disc", "merger")
+    found = xcore.stack([soft, hard], {"n": [0, 1], "kind": None})
+    assert found.to_table()["n", "kind", "n_galaxies"].as_array().tolist() == [
+        (n, kind, count) for n in "01" for kind, count in (("disc", 15), ("merger", 5))
+    ]
+    assert xcore.stack([soft, hard], {"n": [0, 1, 2]})["n_max"].tolist() == [1, 2]
+
+
 def test_the_same_photons_are_refused(bands):
     full = bands[0].copy()
     full["counts"] += bands[1]["counts"]

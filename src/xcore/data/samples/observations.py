@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from astropy.table import Table, TableMergeError, vstack
+from astropy.table import MaskedColumn, Table, TableMergeError, vstack
 from scipy.special import gammainc
 
 from xcore.arrays import Booleans, Floats, Integers
@@ -97,7 +97,7 @@ def one_each(name: str, given: Any, count: int) -> list[Any]:
 def joined(observations: Sequence[Observation]) -> tuple[Columns, list[Observation]]:
     """One table of all the galaxies, and each observation with a row for every one of them.
 
-    A galaxy's other columns are those of the first table that lists it.
+    A galaxy's other columns are those of the first table that has them.
     """
     table = observations[0].table
     places: list[Integers] = [np.arange(len(table))]
@@ -109,6 +109,7 @@ def joined(observations: Sequence[Observation]) -> tuple[Columns, list[Observati
         found[new] = len(table) + np.arange(len(new))
         places.append(found)
         table = replace(_extended(table, other, new), origin=f"{table.origin} + {other.origin}")
+    table = _widened(table, [each.table for each in observations[1:]], places[1:])
     placed = [
         each.placed(rows, len(table)) for each, rows in zip(observations, places, strict=True)
     ]
@@ -186,6 +187,30 @@ def _extended(table: Columns, other: Columns, new: Integers) -> Columns:
     whole.meta = table.table.meta
     aliases = {name: own for name, own in table.aliases.items() if name not in _OF_THE_PHOTONS}
     return Columns(whole, table.origin, aliases)
+
+
+def _widened(table: Columns, others: list[Columns], places: list[Integers]) -> Columns:
+    """With the columns that only ``others`` have, whose rows lie at these ``places``."""
+    added: dict[str, MaskedColumn] = {}
+    for other, rows in zip(others, places, strict=True):
+        unwanted = {other.find(name) for name in _OF_THE_PHOTONS}
+        for name in (n for n in other.names if n not in unwanted and n not in table):
+            own = MaskedColumn(other.table[name])
+            blank = np.ma.masked_all((len(table), *own.shape[1:]), own.dtype)
+            whole = added.get(name.lower(), MaskedColumn(blank, name, unit=own.unit))
+            if whole.unit != own.unit or whole.shape[1:] != own.shape[1:]:
+                raise InputError(
+                    f"{other.origin}: column {name!r} is not in the unit or shape that an earlier "
+                    "table has. Give both the same."
+                )
+            added[name.lower()] = whole = whole.astype(np.result_type(whole.dtype, own.dtype))
+            unset = whole.mask[rows].reshape(len(rows), -1).all(axis=1)
+            whole[rows[unset]] = own[unset]
+    if not added:
+        return table
+    wider = table.table.copy(copy_data=False)
+    wider.add_columns(list(added.values()), copy=False)
+    return replace(table, table=wider)
 
 
 def _refuse_shared_photons(one: Observation, other: Observation) -> None:

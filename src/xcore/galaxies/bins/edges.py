@@ -81,6 +81,7 @@ def with_defaults(edges: Edges | None, quantity: str = "lx") -> dict[str, Any]:
 
 def split(galaxies: Galaxies, edges: Edges) -> tuple[Galaxies, list[tuple[Bin, Galaxies]]]:
     """The galaxies that lie in some bin, and every bin with its own, the last column fastest."""
+    edges = {name: _classes(galaxies, name, v) or v for name, v in edges.items()}
     axes = {name: _checked(name, v) for name, v in edges.items() if not _are_labels(v)}
     for name in {"field", "id"} & axes.keys():
         raise InputError(f"{name!r} holds labels, so it has no edges; give the column alone.")
@@ -115,6 +116,21 @@ def split(galaxies: Galaxies, edges: Edges) -> tuple[Galaxies, list[tuple[Bin, G
 
 def _are_labels(values: Any) -> bool:
     return values is None or (np.ndim(values) == 1 and any(isinstance(v, str) for v in values))
+
+
+def _classes(galaxies: Galaxies, name: str, given: Any) -> list[str]:
+    """The labels that some numbers stand for, if they are all that the column holds in their range.
+
+    As edges, they would put the last two classes in one bin.
+    """
+    if _are_labels(given) or name in ("z", "log_mass", "field", "id") or name not in galaxies.table:
+        return []
+    values, given = galaxies[name], np.ravel(given).astype(float)
+    if not len(given) or not np.isin(given[-1], values):
+        return []
+    rows = np.flatnonzero((given.min() <= values) & (values <= given.max()))
+    found, firsts = np.unique(values[rows], return_index=True)
+    return galaxies.text(name)[rows[firsts]].tolist() if np.array_equal(found, given) else []
 
 
 def _labels(galaxies: Galaxies, name: str, given: Any) -> list[str]:
