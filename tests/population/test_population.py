@@ -82,6 +82,23 @@ def test_a_confounded_class_and_one_with_no_effect(fit):
         assert abs(np.log(row["ratio_50"] / true)) < 3 * error < 0.4
 
 
+def test_a_class_with_no_agn_gives_a_limit_and_errors_do_not_dilute_a_trend():
+    rng, count = np.random.default_rng(0), 12_000
+    density, kind = rng.normal(size=count), rng.choice(["a", "a", "a", "dead", "half"], count)
+    chance = 0.12 * np.exp(0.5 * density) * np.select([kind == "a", kind == "half"], [1, 0.5])
+
+    def agn(log_mass, z, rng):
+        return (rng.random(count) < chance) * 10 ** (log_mass + rng.normal(32.6, 0.4, count))
+
+    table = xcore.simulate_galaxies(count, z_range=(0.5, 1), mass_range=(10, 11), agn=agn)
+    table["kind"], table["x"], table["x_err"] = kind, rng.normal(density, 1), 1.0
+    fit = xcore.fit_population(table, by=["kind", "x"], absorption="none", ess=100, check=False)
+    rows = {row["level"]: row for row in fit.effects()}
+    assert (rows["dead"]["status"], rows["half"]["status"]) == ("upper_limit", "measured")
+    low, high = fit.duty_cycle(10.5, 0.75, {"kind": "a", "x": [-0.7, 0.7]}).median
+    assert np.log(high / low) / 1.4 == pytest.approx(0.5, abs=0.12)  # the errors would halve it
+
+
 def test_nothing_is_constrained_where_there_are_no_data(fit):
     assert fit.duty_cycle([10.5, 8, 10.5], [1, 1, 6]).constrained.tolist() == [True, False, False]
     with pytest.raises(xcore.InputError, match="kind must be one of"):

@@ -36,7 +36,8 @@ GROUPS = {
 _ORDERS = 5  # functions along one axis, from the constant
 _NODES = np.linspace(-1, 1, 41)
 _OBSCURED, _HEAVY = np.array([-0.6, 0.4, 0.4]), np.array([0.0, -0.5, 0.5])
-_EFFECT = 0.8  # the prior width of a class's ln odds
+#: The prior width of a class's ln odds.
+CLASS_WIDTH = 0.8
 _OF_SURVEYS = 0.2  # of the ln odds of their sources against the galaxies': ψ and cosmic variance
 
 
@@ -125,7 +126,7 @@ class Surface:
                 add(index, shapes[k], *((1.0,) if a + b + k == 1 else (width, _group(a, b, k))))
         for number, chief in enumerate(self.effects):
             first, shape = len(_PAIRS) + 3 * number, "shape of effects"
-            add(first, active, *((_EFFECT,) if chief else (1.0, shape)))
+            add(first, active, *((CLASS_WIDTH,) if chief else (1.0, shape)))
             for function, k in [(0, 1), (0, 2), (1, 0), (2, 0)] * chief:
                 add(first + function, shapes[k], _SIZES[k], shape)
             if self.tilting and chief:

@@ -12,6 +12,7 @@ from xcore.data.galaxies import Galaxies
 from xcore.errors import InputError
 
 _MOST_CLASSES = 12
+_LEAST_TRUE = 0.1  # of a column's variance, that its errors must leave
 _FEW_VALUES = 3  # a numeric column with no more is one of classes
 
 
@@ -25,11 +26,15 @@ class Effect:
         Its classes, the commonest first; or its median, and its 16th and 84th percentiles.
     limits
         Of numbers: the range that the galaxies span, within which it acts.
+    spread
+        Of numbers that have errors: the coefficients of their mean's plane in mass and redshift,
+        and the variance of the true values about it.
     """
 
     column: str
     levels: tuple[str, ...] | tuple[float, ...]
     limits: tuple[float, ...] = ()
+    spread: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, galaxies: Galaxies, column: str) -> tuple[Self, Galaxies]:
@@ -38,12 +43,12 @@ class Effect:
             raise InputError(f"The model already depends on {column}: leave it out of `by`.")
         if column == "sfr_offset" or galaxies.table.column(column).dtype.kind in "iuf":
             galaxies = galaxies.having(column).require_some()
-            values = galaxies[column]
-            if len(np.unique(values)) > _FEW_VALUES:
+            if len(np.unique(galaxies[column])) > _FEW_VALUES:
+                values = _expected(galaxies, column, spread := _spread(galaxies, column))
                 points = np.quantile(values, [0.5, 0.16, 0.84, 0.005, 0.995]).tolist()
                 if points[2] > points[1]:
                     levels = tuple(float(f"{x:.4g}") for x in points[:3])
-                    return cls(column, levels, tuple(points[3:])), galaxies
+                    return cls(column, levels, tuple(points[3:]), spread), galaxies
         galaxies = galaxies.without(galaxies.text(column) == "", f"blank {column}").require_some()
         names, numbers = np.unique(galaxies.text(column), return_counts=True)
         if not 2 <= len(names) <= _MOST_CLASSES:
@@ -60,7 +65,10 @@ class Effect:
         return (True, False) if self.limits else (True,) * (len(self.levels) - 1)
 
     def values(self, galaxies: Galaxies) -> np.ndarray:
-        return galaxies[self.column] if self.limits else galaxies.text(self.column)
+        """Each galaxy's class, or the expectation of its true number."""
+        if self.limits:
+            return _expected(galaxies, self.column, self.spread)
+        return galaxies.text(self.column)
 
     def places(self, labels: ArrayLike) -> Integers:
         """Which of the classes each label is."""
@@ -89,6 +97,43 @@ class Effect:
         if not self.limits:
             return np.eye(len(self.levels))[self.places(values), 1:]
         return np.column_stack([x := self.scaled(values), x**2 / 2])
+
+
+def _errors(galaxies: Galaxies, column: str) -> Floats:
+    """From the column ``NAME_err``, and 0 where there is none."""
+    name = f"{column}_err"
+    name = "log_sfr_err" if column == "sfr_offset" and name not in galaxies.table else name
+    if name not in galaxies.table:
+        return np.zeros(len(galaxies))
+    return np.nan_to_num(galaxies[name], posinf=0.0).clip(min=0)
+
+
+def _plane(galaxies: Galaxies) -> Floats:
+    return np.column_stack([np.ones(len(galaxies)), galaxies["log_mass"], np.log1p(galaxies["z"])])
+
+
+def _spread(galaxies: Galaxies, column: str) -> tuple[float, ...]:
+    if not (errors := _errors(galaxies, column)).any():
+        return ()
+    plane, values = _plane(galaxies), galaxies[column]
+    coefficients = np.linalg.lstsq(plane, values)[0]
+    squares = (values - plane @ coefficients) ** 2
+    variance = np.average(squares - errors**2, weights=(squares.mean() + errors**2) ** -2.0)
+    if not variance > _LEAST_TRUE * squares.mean():
+        raise InputError(
+            f"{galaxies.table.origin}: the errors of {column!r} are nearly all of its scatter at a "
+            "given mass and redshift, so it can show no effect. Check them, or remove their column."
+        )
+    return (*coefficients.tolist(), float(variance))
+
+
+def _expected(galaxies: Galaxies, column: str, spread: tuple[float, ...]) -> Floats:
+    """Errors scatter values outwards, which would dilute a trend. This draws them back in."""
+    if not spread:
+        return galaxies[column]
+    mean, variance = _plane(galaxies) @ spread[:-1], spread[-1]
+    kept = variance / (variance + _errors(galaxies, column) ** 2)
+    return mean + kept * (galaxies[column] - mean)
 
 
 def effect_functions(effects: Sequence[Effect], values: Sequence[ArrayLike], count: int) -> Floats:

@@ -374,7 +374,9 @@ class PopulationFit(SurfaceFit):
             stored,
             surface=Surface(**form | {"log_scales": np.array(form["log_scales"])}),
             by=tuple(
-                Effect(e["column"], tuple(e["levels"]), tuple(e["limits"]))
+                Effect(
+                    e["column"], tuple(e["levels"]), tuple(e["limits"]), tuple(e.get("spread", ()))
+                )
                 for e in stored.settings["by"]
             ),
             census=Census(**empty | census),

@@ -8,6 +8,7 @@ from astropy.table import Table
 
 from xcore.answers.estimate import LEVELS, Estimate
 from xcore.arrays import Floats
+from xcore.models.surface import CLASS_WIDTH
 from xcore.physics.accretion import DUTY_THRESHOLD
 from xcore.population.values import SurfaceFit
 
@@ -18,9 +19,7 @@ _MOST_ROWS = 3000
 
 def on_a_grid(fit: Any) -> Table:
     """``population.ecsv``. ``constrained`` is the duty cycle's; the others have a status each."""
-    (light, heavy), (near, far) = fit.surface.mass_range, fit.surface.z_range
-    redshifts = _REDSHIFTS[(near - 0.03 <= _REDSHIFTS) & (far + 0.05 * (1 + far) >= _REDSHIFTS)]
-    redshifts = np.union1d(redshifts, _spanning(_REDSHIFTS, (near, far)))
+    (light, heavy), redshifts = fit.surface.mass_range, _redshifts(fit)
     levels = [sorted(e.levels) if e.limits else e.levels for e in fit.by]
     step = (
         0.25
@@ -71,19 +70,38 @@ def effects(fit: SurfaceFit) -> Table:
             shared = count * counts[0] / (count + counts[0] + 1e-9) + 1e-9
             ratio = Estimate("ratio", None, (), own @ shared / (duties[0] @ shared))
             wide = ratio.band[2] > 7 * ratio.band[0]  # as the prior nearly is
-            status = fit.doubts[0].status if fit.doubts else "unconstrained" if wide else "measured"
+            status = "unconstrained" if wide else "measured"
+            status = "upper_limit" if not effect.limits and _may_be_zero(ratio) else status
+            status = fit.doubts[0].status if fit.doubts else status
             rows.append((effect.column, str(level), *ratio.band, status))
     names = ["column", "level", *(f"ratio_{level}" for level in LEVELS), "status"]
     return Table(rows=rows or None, names=names, dtype=[str, str, float, float, float, str])
 
 
+def _may_be_zero(ratio: Estimate) -> bool:
+    """Whether the counts alone, without the prior on its logarithm, put it within 2σ of 0."""
+    if not ratio.band[2] < 1:
+        return False
+    logs = np.log(ratio.draws)
+    # The likelihood's slope and curvature, in the ratio over its median.
+    slope = -np.median(logs) / CLASS_WIDTH**2
+    curvature = max(1 / logs.var() - CLASS_WIDTH**-2 - slope, 0.0)
+    return bool(curvature - slope < 2 * np.sqrt(curvature))
+
+
 def landmarks(fit: SurfaceFit) -> tuple[Floats, Floats]:
     """Up to five round masses and redshifts that span the data."""
     masses = _spanning(_MASSES, np.add(fit.surface.mass_range, [-0.05, 0.05]))
-    redshifts = _spanning(_REDSHIFTS, fit.surface.z_range)
+    redshifts = _redshifts(fit)
     return masses[-5:], redshifts[
         np.unique(np.linspace(0, len(redshifts) - 1, 5).round().astype(int))
     ]
+
+
+def _redshifts(fit: SurfaceFit) -> Floats:
+    """Round ones that span the data, which may stop just short of one."""
+    near, far = fit.surface.z_range
+    return _spanning(_REDSHIFTS, (near - 0.03, far + 0.05 * (1 + far)))
 
 
 def _spanning(round_values: Floats, ends: Any) -> Floats:

@@ -195,6 +195,8 @@ def _say_results(fit: Any, effects: Any) -> None:
             continue
         ratio = f"{row['ratio_50']:.2f} ({row['ratio_05']:.2f}–{row['ratio_95']:.2f})"
         verdict = "" if row["status"] == "measured" else f" This is {row['status']}."
+        if row["status"] == "upper_limit":
+            ratio, verdict = f"under {row['ratio_95']:.2g}", " That is a 95 % limit."
         say(
             f"{row['column']} = {row['level']} is {ratio} times as often active "
             f"as {reference}.{verdict}"

@@ -75,6 +75,11 @@ def _effects(effects: Table) -> Iterator[str]:
                 f"At the same mass and redshift, {which} are {ratio} times as often active as "
                 f"those with {row['column']} = {reference}."
             )
+        elif row["status"] == "upper_limit":
+            yield (
+                f"At the same mass and redshift, {which} are at most {row['ratio_95']:.2g} times "
+                f"as often active as those with {row['column']} = {reference}, and may never be."
+            )
         else:
             yield f"The data do not tell how often {which} are active, beside the others."
 
