@@ -91,7 +91,7 @@ def _may_be_zero(ratio: Estimate) -> bool:
 
 def landmarks(fit: SurfaceFit) -> tuple[Floats, Floats]:
     """Up to five round masses and redshifts that span the data."""
-    masses = _spanning(_MASSES, np.add(fit.surface.mass_range, [-0.05, 0.05]))
+    masses = _spanning(_MASSES, fit.surface.mass_range, (-0.05, 0.05))
     redshifts = _redshifts(fit)
     return masses[-5:], redshifts[
         np.unique(np.linspace(0, len(redshifts) - 1, 5).round().astype(int))
@@ -100,14 +100,15 @@ def landmarks(fit: SurfaceFit) -> tuple[Floats, Floats]:
 
 def _redshifts(fit: SurfaceFit) -> Floats:
     """Round ones that span the data, which may stop just short of one."""
-    near, far = fit.surface.z_range
-    return _spanning(_REDSHIFTS, (near - 0.03, far + 0.05 * (1 + far)))
+    ends = fit.surface.z_range
+    return _spanning(_REDSHIFTS, ends, (-0.03, 0.05 * (1 + ends[1])))
 
 
-def _spanning(round_values: Floats, ends: Any) -> Floats:
+def _spanning(round_values: Floats, ends: Any, margins: tuple[float, float]) -> Floats:
     """Those between the ends; and the middle too of a narrow range, such as a cluster's."""
-    inside = round_values[(ends[0] <= round_values) & (round_values <= ends[1])]
-    return inside if len(inside) > 2 else np.union1d(inside, np.mean(ends).round(2))
+    low, high = np.add(ends, margins)
+    inside = round_values[(low <= round_values) & (round_values <= high)]
+    return inside if len(inside) > 3 else np.union1d(inside, np.mean(ends).round(2))
 
 
 def cosmic_totals(fit: Any) -> dict[str, Table]:
