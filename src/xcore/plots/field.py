@@ -15,7 +15,7 @@ from xcore.plots import style
 
 _MAX_APERTURES = 5000  # more than this would hide the image
 _UNUSED = "#f6efd9"
-_COLOURS = (style.GREEN, style.PURPLE, style.ORANGE, style.BLUE, style.RED, style.SKY, style.GREY)
+_COLOURS = (style.SKY, style.PURPLE, style.GREEN, style.BLUE, style.RED, style.ORANGE, style.GREY)
 
 
 class Picture(NamedTuple):
@@ -84,6 +84,6 @@ def _draw_apertures(ax: Any, kinds: dict[str, Floats]) -> tuple[list[Any], str]:
             circles = EllipseCollection(
                 size, size, 0, units="xy", offsets=centres, offset_transform=ax.transData
             )
-            circles.set(facecolor="none", edgecolor=colour, linewidth=0.6)
+            circles.set(facecolor="none", edgecolor=colour, linewidth=0.4 if colour == _COLOURS[0] else 0.8)
             ax.add_collection(circles, autolim=False)
     return handles, f" (one aperture in {stride})" if stride > 1 else ""
