@@ -84,6 +84,8 @@ def _draw_apertures(ax: Any, kinds: dict[str, Floats]) -> tuple[list[Any], str]:
             circles = EllipseCollection(
                 size, size, 0, units="xy", offsets=centres, offset_transform=ax.transData
             )
-            circles.set(facecolor="none", edgecolor=colour, linewidth=0.4 if colour == _COLOURS[0] else 0.8)
+            circles.set(
+                facecolor="none", edgecolor=colour, linewidth=0.4 if colour == _COLOURS[0] else 0.8
+            )
             ax.add_collection(circles, autolim=False)
     return handles, f" (one aperture in {stride})" if stride > 1 else ""

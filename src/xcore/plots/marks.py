@@ -129,7 +129,10 @@ def limits(
     line = _line(ax, np.add(x, shift), y, c=colour, **look)
     note(line, label, kind.replace(" ", "_"), x=x, y=y)
     arrow = _ARROWS[towards]
-    look |= {"marker": Path(arrow.vertices - arrow.vertices[3] / 2, arrow.codes), "ms": 1.7 * _size()}
+    look |= {
+        "marker": Path(arrow.vertices - arrow.vertices[3] / 2, arrow.codes),
+        "ms": 1.7 * _size(),
+    }
     if isinstance(label, str) and not label.startswith("_"):
         key(ax, label, c=colour, **look)
     else:

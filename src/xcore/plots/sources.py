@@ -23,7 +23,7 @@ def draw_sources(ax: Axes | None, limits: Floats, x: Floats, y: Floats) -> Axes:
     style.colour_bar(ax, image, f"limiting {style.FLUX}")
     ax.scatter(x + 1, y + 1, s=14, facecolors="none", edgecolors=style.RED, linewidths=0.8)
     ax.set(xlim=extent[:2], ylim=extent[2:], xlabel="x [pixel]", ylabel="y [pixel]")
-    ax.set_title(f"{len(x):,} sources", size=style.small(ax))
+    ax.set_title(f"sources: {len(x):,}", size=style.small(ax))
     return ax
 
 

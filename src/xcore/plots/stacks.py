@@ -41,6 +41,8 @@ def draw_means(table: Table, name: str, ax: Axes | None = None) -> Axes:
         _draw_mean(ax, plain, f"plain_{name}", "plain mean", 0.8 * each.place + 0.18 * room)
         marks.key(ax, "plain mean", c=style.GREY, ls="", marker="x")
         _draw_stars(ax, each, room)
+    if any("measured" in table[f"{stem}_status"] for stem in (name, f"plain_{name}")):
+        marks.key(ax, "photons' error", c=style.GREY, lw=2.2, solid_capstyle="butt")
     for each in series:
         _draw_sampling(ax, each, name, 0.8 * each.place - 0.12 * room)
     _label_bins(ax, dict(sorted(zip(slots, ticks, strict=True))))
@@ -66,7 +68,6 @@ def _draw_sampling(ax: Any, each: binned.Series, name: str, shift: float) -> Non
     rows = each.rows[each.rows[f"{name}_status"] == "measured"]
     if not len(rows):
         return
-    marks.key(ax, "photons' error", c=style.GREY, lw=2.2, solid_capstyle="butt")
     errors = np.outer([-SIGMAS, 0, SIGMAS], rows[f"{name}_sampling_err"].value)
     low, middle, high = log((rows[f"{name}_50"].value + errors).clip(min=0))
     seen = ax.dataLim.frozen()

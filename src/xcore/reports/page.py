@@ -59,7 +59,7 @@ class Report:
         path = Path(self.folder, "figures", f"{name}.png")
         save_figure(figure, path, pdf=self.pdf)
         image = base64.b64encode(path.read_bytes()).decode()
-        width = round(figure.get_figwidth() * 100)
+        width = round(figure.get_figwidth() * 130)
         self.blocks.append({"kind": "figure", "image": image, "width": width, "text": caption})
 
     def table(self, table: Table, caption: str) -> None:

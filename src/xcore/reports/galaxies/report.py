@@ -15,12 +15,18 @@ from xcore.galaxies.survey import SurveyAnalysis
 from xcore.galaxies.unbinned.sequence import SequenceFit
 from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
 from xcore.plots import style
-from xcore.plots.relations import Curves
+from xcore.plots.relations import DRAWN, Curves
 from xcore.reports.galaxies import distributions, samples, sequences
 from xcore.reports.page import Report
 from xcore.reports.words import galaxies as words
 from xcore.response.counts.observed import beside_blanks, sky_statement
 from xcore.simulate import recovery
+
+_PEAKS = "Bars hold 68 %, and the fit's band holds 90 %. Arrows are 95 % limits."
+_UNBINNED = (
+    "The fitted relation at a few redshifts, with its 90 % band. The dots are the galaxies that "
+    "are detected one by one, which are the brightest, and often hold AGN."
+)
 
 
 def add_survey(
@@ -47,18 +53,24 @@ def add_survey(
         report.heading("Quiescent galaxies")
         _add_grid(report, analysis.quiescent, "quiescent", "A17 Fig. 12", truth is not None)
         fitted = analysis.relations.get("quiescent sequence")
-        curves = {"eq. 24, fitted": fitted.relation} if fitted else {}
-        curves |= {"star-forming": analysis.main_sequence} if analysis.main_sequence else {}
-        figure = sequences.main_sequence(tables["peaks_quiescent"], curves)
-        report.figure("quiescent_sequence", figure, "Peaks of quiescent galaxies (A17 Fig. 13).")
+        own = {"eq. 24, fitted": fitted.relation} if fitted else {}
+        others = {"star-forming": analysis.main_sequence} if analysis.main_sequence else {}
+        if _has_points(tables["peaks_quiescent"]):
+            figure = sequences.main_sequence(tables["peaks_quiescent"], own, others)
+            caption = f"The peaks of quiescent galaxies (A17 Fig. 13). {_PEAKS}"
+            report.figure("quiescent_sequence", figure, caption)
         report.results(tables["peaks_quiescent"], "The peaks of quiescent galaxies.")
     if "relations" in tables:
         report.heading("Relations fitted to the peaks")
         report.results(tables["relations"], "These are the relations of A17's Table 2.")
     _add_sample(report, analysis.binned, analysis.population, analysis.notes)
     if has_colours(analysis.catalogue):
-        caption = "Rest-frame colours, X-ray detections in orange, and the UVJ cut (A17 Fig. 1)."
+        caption = "Rest-frame colours, with the X-ray detections and the UVJ cut (A17 Fig. 1)."
         report.figure("colours", samples.colours(analysis.catalogue), caption)
+
+
+def _has_points(peaks: Table) -> bool:
+    return bool(np.isin(peaks["status"], DRAWN).any())
 
 
 def _add_failures(report: Report, failures: list[tuple[str, Exception]]) -> None:
@@ -92,11 +104,17 @@ def _add_main_sequence(
         scatter = analysis.sequence.to_table()[-1]
         rows[0]["scatter"] = f"{scatter['value']:.3f} ± {scatter['error']:.3f}"
     report.table(Table(rows=rows), "The X-ray main sequence.")
-    figure = sequences.main_sequence(tables["peaks"], curves)
-    report.figure("main_sequence", figure, "Peak luminosity against stellar mass (A17 Fig. 4).")
+    fitted, compared = dict(list(curves.items())[:1]), dict(list(curves.items())[1:])
+    if _has_points(tables["peaks"]):
+        figure = sequences.main_sequence(tables["peaks"], fitted, compared)
+        caption = f"Peak luminosity against stellar mass (A17 Fig. 4). {_PEAKS}"
+        report.figure("main_sequence", figure, caption)
+    elif analysis.sequence:
+        _add_unbinned(report, "main_sequence", analysis.sequence)
     if "lines_by_redshift" in tables:
-        figure = sequences.evolution(tables["lines_by_redshift"], curves)
-        report.figure("evolution", figure, "Lines fitted in each redshift bin (A17 Fig. 5).")
+        figure = sequences.evolution(tables["lines_by_redshift"], fitted, compared)
+        caption = "The level at log M = 10.2, and the slope, in each redshift bin (A17 Fig. 5)."
+        report.figure("evolution", figure, caption)
     if analysis.sequence:
         add_sequence_checks(report, analysis.sequence)
 
@@ -139,17 +157,17 @@ def add_sequence(
     report.heading("Fit")
     if "relations" in tables:
         report.results(tables["relations"], "The relations that were compared.")
-    caption = (
-        "The fitted relation at each galaxy, by redshift, and the galaxies detected one by one."
-    )
-    figure, (ax,) = style.panels(size=(6.4, 4.4))
-    fit.plot(ax)
-    report.figure("sequence", figure, caption)
+    _add_unbinned(report, "sequence", fit)
     add_sequence_checks(report, fit)
     report.heading("Sample and settings")
     facts = {"table": galaxies.table.origin, **left_out_facts(fit.left_out)}
     report.facts({**facts, **fit.assumptions, "seed": fit.seed})
     add_sky(report, galaxies)
+
+
+def _add_unbinned(report: Report, name: str, fit: SequenceFit) -> None:
+    fit.plot(ax := style.single((style.COLUMN, 3.2)))
+    report.figure(name, ax.figure, _UNBINNED)
 
 
 def _add_grid(report: Report, binned: BinnedFits, name: str, paper: str, simulated: bool) -> None:
@@ -158,7 +176,10 @@ def _add_grid(report: Report, binned: BinnedFits, name: str, paper: str, simulat
         truth = (lambda sample: sample["true_log_lx"]) if simulated else None
         most = distributions.MOST_PANELS
         caption = (
-            f"The distribution in {'each bin' if fitted <= most else f'{most} bins'} ({paper})."
+            f"The distribution in {'each bin' if fitted <= most else f'{most} bins'} ({paper}), "
+            "with its 90 % band. Do not quote it where it is dotted. The galaxies that are too "
+            "faint to see lie to the left of each curve. A number in a corner counts the bin's "
+            "galaxies."
         )
         report.figure(name, distributions.distribution_grid(binned, truth), caption)
 
@@ -194,7 +215,7 @@ def add_simulations(report: Report, shapes: dict[str, Any], injected: Table, pea
     figure = distributions.shape_recovery(shapes, recovery.SHAPES, recovery.LOG_LX)
     caption = "Known distributions, put into the apertures of the largest bin (A17 Fig. 10)."
     report.figure("shapes", figure, caption)
-    caption = "A17's modes of peaks injected into each bin, spread a little by mass (A17 Fig. 11)."
+    caption = "How far A17's modes lie from peaks that were injected into each bin (A17 Fig. 11)."
     report.figure("recovery", distributions.peak_recovery(injected, peaks), caption)
     report.results(injected)
 
@@ -205,7 +226,7 @@ def add_rates(report: Report, binned: BinnedFits, population: str) -> None:
     _add_failures(report, binned.errors)
     if np.isfinite(table["duty_50"]).any():
         report.heading("Duty cycles")
-        caption = "Medians and 90 % intervals; triangles are 95 % limits. Do not quote open ones."
+        caption = "Medians and 90 % intervals; arrows are 95 % limits. Do not quote open points."
         report.figure("duty_cycles", sequences.duty_cycles(table), caption)
     report.heading("Accretion-rate distributions")
     _add_grid(report, binned, "rates", "Aird, Coil & Georgakakis 2018", simulated=False)

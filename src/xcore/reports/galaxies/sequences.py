@@ -31,16 +31,10 @@ _MOST_COLUMNS = 6
 _MEAN_SFR = f"mean {LOG_SFR}"
 
 
-def _split(curves: Curves) -> tuple[Curves, Curves]:
-    """The first curve if it is a fit to these data, and those that are there for comparison."""
-    fitted = {name: curves[name] for name in list(curves)[:1] if "fit" in name}
-    return fitted, {name: curve for name, curve in curves.items() if name not in fitted}
-
-
-def main_sequence(peaks: Table, curves: Curves) -> Figure:
+def main_sequence(peaks: Table, fitted: Curves, compared: Curves) -> Figure:
     """Figs. 4 and 13."""
     sheet = Sheet(aspect=1.1)
-    draw_sequence(sheet.panels[0], at_effective(peaks), *_split(curves))
+    draw_sequence(sheet.panels[0], at_effective(peaks), fitted, compared)
     return sheet.finished()
 
 
@@ -63,7 +57,7 @@ def duty_cycles(table: Table) -> Figure:
     return sheet.finished()
 
 
-def evolution(lines: Table, curves: Curves) -> Figure:
+def evolution(lines: Table, fitted: Curves, compared: Curves) -> Figure:
     """Fig. 5: the level and slope of eq. 2 in each redshift bin."""
     sheet = Sheet(2, 1, aspect=0.6, xlabel="redshift")
     level, slope = sheet.panels
@@ -78,7 +72,7 @@ def evolution(lines: Table, curves: Curves) -> Figure:
     draw(slope, "b", "one line", style.ink())
     draw(slope, "broken_b_low", "low masses", style.SKY, "s", shift=-0.07)
     draw(slope, "broken_b_high", "high masses", style.RED, "D", shift=0.07)
-    z, (fitted, compared) = np.linspace(lines["z_min"].min(), lines["z_max"].max()), _split(curves)
+    z = np.linspace(lines["z_min"].min(), lines["z_max"].max())
     for label, relation in fitted.items():
         draw_relation(level, relation, label, BLUE, "z", log_mass=PIVOT_MASS, z=z)
         error = SIGMAS * relation.errors[relation.parameters.index("b")]

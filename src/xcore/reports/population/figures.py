@@ -33,12 +33,11 @@ def maps(fit: PopulationFit) -> Figure:
 
 def duty_cycles(fit: PopulationFit) -> Figure:
     """Against redshift: by mass, or else at each mass by the levels of each further column."""
+    if not fit.by:
+        fit.plot(ax := style.single())
+        return ax.figure
     masses = landmarks(fit)[0][-4:]
     z = np.expm1(np.linspace(*np.log1p(fit.surface.z_range), 30)).clip(min=0.001)
-    if not fit.by:
-        sheet = Sheet()
-        bands.draw_each(sheet.panels[0], fit.duty_cycle(masses[:, None], z))
-        return sheet.finished()
     levels = [(each.column, level) for each in fit.by for level in sorted(each.levels)]
     axes: dict[str, Any] = {"xlabel": "redshift", "ylabel": "log duty cycle", "xlim": z[[0, -1]]}
     sheet = Sheet(

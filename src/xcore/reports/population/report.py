@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from astropy.table import Table
 
 from xcore.data.galaxies import Galaxies
-from xcore.plots import style
 from xcore.population.result import PopulationFit
 from xcore.reports.galaxies.report import add_sky, left_out_facts
 from xcore.reports.galaxies.sequences import predictive_check
@@ -29,10 +28,8 @@ def add_population(
     report.figure(
         "maps", figures.maps(fit), "Medians. The plane is blank where they are not constrained."
     )
-    fit.plot(ax := style.single((5.0, 3.6)))
-    report.figure(
-        "duty_cycles", ax.figure, "Medians and 90 % bands, which are faint where not constrained."
-    )
+    caption = "The share of galaxies with λ > 0.01, with 90 % bands. Do not quote dotted lines."
+    report.figure("duty_cycles", figures.duty_cycles(fit), caption)
     caption = "The distribution of accretion rates." + " Dashed lines are the table given." * bool(
         published
     )
