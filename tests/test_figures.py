@@ -11,9 +11,9 @@ from PIL import Image
 import xcore
 from xcore.physics.relations import MAIN_SEQUENCE_A17
 from xcore.plots import marks, style
+from xcore.plots.layout.sheet import Sheet
 from xcore.plots.numbers import numbers_of
 from xcore.plots.relations import relation_band
-from xcore.plots.sheet import Sheet
 from xcore.reports.galaxies.distributions import distribution_grid
 from xcore.reports.galaxies.sequences import duty_cycles
 from xcore.reports.saving import save_figure

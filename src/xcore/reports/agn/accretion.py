@@ -17,7 +17,7 @@ from xcore.physics.published.luminosity_functions import bongiorno16_shape
 from xcore.physics.relations import SFR_SEQUENCE_A17
 from xcore.plots import marks
 from xcore.plots.bands import LOG_P, axis_labels, draw_band, value_label
-from xcore.plots.sheet import Sheet
+from xcore.plots.layout.sheet import Sheet
 from xcore.plots.style import BLUE, GREY, LOG_LAMBDA, LOG_LX, LOG_MASS, ORANGE, RED, ramp
 from xcore.reports.agn.panels import RedshiftPanels
 

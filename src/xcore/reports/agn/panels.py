@@ -13,7 +13,7 @@ from xcore.answers.estimate import Estimate, bins_axis
 from xcore.arrays import Floats
 from xcore.plots import marks
 from xcore.plots.bands import axis_labels, draw_band, firm_range, value_label
-from xcore.plots.sheet import Sheet
+from xcore.plots.layout.sheet import Sheet
 from xcore.plots.style import LOG_LAMBDA, LOG_LX, ORANGE
 
 

@@ -5,7 +5,7 @@ from astropy.table import Table
 from matplotlib.figure import Figure
 
 from xcore.plots import marks, style
-from xcore.plots.sheet import Sheet
+from xcore.plots.layout.sheet import Sheet
 
 _LABELS = {
     "log_flux": f"log {style.FLUX}",

@@ -20,7 +20,7 @@ from xcore.physics.published.luminosity_functions import LADE, galaxy_knee, gala
 from xcore.physics.spectrum import LUMINOSITY_BAND
 from xcore.plots import marks
 from xcore.plots.bands import draw_each
-from xcore.plots.sheet import Sheet
+from xcore.plots.layout.sheet import Sheet
 from xcore.plots.style import (
     BLUE,
     FLUX,

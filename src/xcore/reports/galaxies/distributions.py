@@ -13,8 +13,8 @@ from xcore.galaxies.distribution import DistributionFit
 from xcore.plots import binned as series
 from xcore.plots import marks, style
 from xcore.plots.distributions import RANGE, draw_detections, draw_peak, histogram, log
+from xcore.plots.layout.sheet import Sheet
 from xcore.plots.relations import draw_peaks
-from xcore.plots.sheet import Sheet
 from xcore.plots.style import DENSITY, LOG_LX
 
 MOST_PANELS = 120

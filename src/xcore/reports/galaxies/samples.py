@@ -14,7 +14,7 @@ from xcore.galaxies.stacking import detected
 from xcore.physics.spectrum import Spectrum
 from xcore.plots import marks, style
 from xcore.plots.distributions import log
-from xcore.plots.sheet import Sheet
+from xcore.plots.layout.sheet import Sheet
 from xcore.plots.style import BLUE, ORANGE
 from xcore.response.counts.blanks import Positions
 from xcore.response.counts.conversion import luminosity_apertures

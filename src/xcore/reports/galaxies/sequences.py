@@ -11,6 +11,7 @@ from xcore.galaxies.unbinned.predictive import PredictiveCheck
 from xcore.physics.published import literature
 from xcore.physics.relations import PIVOT_MASS, Relation
 from xcore.plots import binned, marks, style
+from xcore.plots.layout.sheet import Sheet
 from xcore.plots.relations import (
     DRAWN,
     PEAK,
@@ -24,7 +25,6 @@ from xcore.plots.relations import (
     draw_sequence,
     rate_axes,
 )
-from xcore.plots.sheet import Sheet
 from xcore.plots.style import BLUE, GREY, LOG_LX, LOG_MASS, LOG_SFR
 
 _MOST_COLUMNS = 6

@@ -7,7 +7,7 @@ from astropy.table import Table
 from matplotlib.figure import Figure
 
 from xcore.plots import bands, marks, style
-from xcore.plots.sheet import Sheet
+from xcore.plots.layout.sheet import Sheet
 from xcore.population.result import PopulationFit
 from xcore.population.tables import landmarks
 

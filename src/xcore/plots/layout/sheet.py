@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from xcore.arrays import Floats
 from xcore.plots import marks, style
-from xcore.plots.panel import Panel
+from xcore.plots.layout.panel import Panel
 
 _MOST_KEYS = 30
 _LEAST_SPAN = 1.0  # of y, which is a logarithm, so that a small difference looks small

@@ -1,0 +1,1 @@
+"""Figures of many panels, which are placed by hand."""
