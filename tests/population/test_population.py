@@ -52,9 +52,12 @@ def test_groups_of_rows_with_slopes_and_other_rows():
     weights, slopes = rng.random((150, 3)) + 0.1, 0.05 * rng.normal(size=(150, 2))
     groups, other = np.split(rng.permutation(150), [20]), rng.random((9, 4))
     others = LinearLikelihood.from_weights(other, 0.5, 2.0)
-    whole = LinearLikelihood.from_groups(
-        lambda rows: np.log(weights[rows]), groups, 3, 1, slopes, others
-    )
+    parts = [
+        LinearLikelihood.from_ln_weights(np.log(weights[g]).__getitem__, len(g), 3, 1, slopes[g])
+        for g in groups
+    ]
+    places = [np.array([0, 1, 2, 10, 11]), np.array([3, 4, 5, 10, 11]), np.arange(6, 10)]
+    whole = LinearLikelihood.stacked([*parts, others], places, 12)
     theta = rng.random(12) + 0.5
     sums = [
         weights[g] @ theta[3 * i : 3 * i + 3] + slopes[g] @ (theta[10:] - 1)

@@ -99,8 +99,10 @@ class Method:
                 return data.class_likelihood(grid.log_scales, grid.alpha, classes, threads, slopes)
             return data.likelihood(grid.log_scales, grid.alpha, threads, slopes)
 
-        options = {"sampler": self.sampler, "ess": self.ess, "threads": threads or usable_cores()}
-        sample = partial(sample_posterior, rng=rng, **options)
+        cores = threads or usable_cores()
+        sample = partial(
+            sample_posterior, rng=rng, sampler=self.sampler, ess=self.ess, threads=cores
+        )
         return Marginal(apertures, likelihood, sample)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -69,90 +69,46 @@ class LinearLikelihood:
 
         Each column D of ``slopes``, of either sign, is a further component that adds D (θ − 1).
         """
-        parts = [(slice(i, min(i + _SLAB, rows)), np.arange(size)) for i in range(0, rows, _SLAB)]
-        none = np.full(_CHUNK, -np.inf)
-        return cls._sloped(
-            lambda part: (ln_weights(part), none), parts, np.zeros(size), threads, slopes
-        )
-
-    @classmethod
-    def from_groups(
-        cls,
-        ln_weights: Callable[[Integers], Floats],
-        groups: Sequence[Integers],
-        width: int,
-        threads: int | None = 1,
-        slopes: Floats | None = None,
-        others: Self | None = None,
-    ) -> Self:
-        """A mixture for each group of rows, over ``width`` components of its own.
-
-        The components of ``others``, whose rows are added, come next, and those of ``slopes`` last.
-        """
-        padded = [np.append(rows, np.full(-len(rows) % LANES, -1)) for rows in groups]
-        order, ends = np.concatenate(padded), np.cumsum([0, *map(len, padded)]).tolist()
-        parts = [
-            (slice(start, min(start + _SLAB, last)), group * width + np.arange(width))
-            for group, (first, last) in enumerate(pairwise(ends))
-            for start in range(first, last, _SLAB)
-        ]
-
-        def make(part: slice) -> tuple[Floats, Floats]:
-            real, logs = order[part] >= 0, np.full((part.stop - part.start, width), -np.inf)
-            logs[real] = ln_weights(order[part][real])
-            return logs, np.where(real, -np.inf, 0.0)
-
-        size = width * len(groups)
-        expected = np.append(np.zeros(size), others.expected if others else ())
-        slopes = None if slopes is None else slopes[order] * (order >= 0)[:, None]
-        whole = cls._sloped(make, parts, expected, threads, slopes)
-        if others is None:
-            return whole
-        moved = [
-            panel._replace(
-                components=panel.components + size, first=panel.first + len(order) // LANES
-            )
-            for panel in others.panels
-        ]
-        return replace(
-            whole,
-            panels=whole.panels + moved,
-            rows=whole.rows + others.rows,
-            ln_scale=whole.ln_scale + others.ln_scale,
-        )
-
-    @classmethod
-    def _sloped(
-        cls,
-        make: Callable[[slice], tuple[Floats, Floats]],
-        parts: Sequence[tuple[slice, Integers]],
-        expected: Floats,
-        threads: int | None,
-        slopes: Floats | None,
-    ) -> Self:
+        slabs = [slice(start, min(start + _SLAB, rows)) for start in range(0, rows, _SLAB)]
         if slopes is None:
-            return cls._pack(lambda part, _: make(part), parts, expected, threads)
-        rows, count = slopes.shape
+            none, parts = np.full(_CHUNK, -np.inf), [(slab, np.arange(size)) for slab in slabs]
+            return cls._pack(
+                lambda part, _: (ln_weights(part), none), parts, np.zeros(size), threads
+            )
+        count = slopes.shape[1]
         signed = np.zeros((-(-rows // LANES) * LANES, count + 1), np.float32)
         signed[:rows, :-1], signed[:rows, -1] = slopes, -slopes.sum(axis=1)
 
         def sizes(part: slice, _: Integers) -> tuple[Floats, Floats]:
-            ln_weights, ln_offsets = make(part)
             with np.errstate(divide="ignore"):
                 logs = np.log(np.abs(signed[part]), dtype=float)
-            return np.hstack([logs[:, :-1], ln_weights]), np.maximum(
-                logs[:, -1], ln_offsets[: len(logs)]
-            )
+            return np.hstack([logs[:, :-1], ln_weights(part)]), logs[:, -1].copy()
 
         # They are stored beside the faintest components, which few rows are without.
-        further = len(expected) + np.arange(count)
-        parts = [(part, np.append(further, components)) for part, components in parts]
-        whole = cls._pack(sizes, parts, np.append(expected, np.zeros(count)), threads)
+        parts = [(slab, np.roll(np.arange(size + count), count)) for slab in slabs]
+        whole = cls._pack(sizes, parts, np.zeros(size + count), threads)
         signs = np.where(signed < 0, np.float32(-1), 1).reshape(-1, LANES, count + 1).swapaxes(1, 2)
         for panel in whole.panels:
             panel.weights[:, :count] *= signs[panel.blocks, :-1]
             panel.offsets[:] *= signs[panel.blocks, -1]
         return whole
+
+    @classmethod
+    def stacked(
+        cls, parts: Sequence[Self], places: Sequence[Integers], size: int, threads: int | None = 1
+    ) -> Self:
+        """The rows of each part in turn, with its components at its ``places`` among ``size``."""
+        panels: list[Panel] = []
+        expected = np.zeros(size)
+        for part, place in zip(parts, places, strict=True):
+            first = panels[-1].blocks.stop if panels else 0
+            expected[place] += part.expected
+            panels += [
+                panel._replace(components=place[panel.components], first=first + panel.first)
+                for panel in part.panels
+            ]
+        rows = LANES * first + part.rows  # a part's last block is filled with rows that add nothing
+        return cls(panels, rows, expected, sum(part.ln_scale for part in parts), threads)
 
     @classmethod
     def from_weights(

@@ -57,8 +57,8 @@ class Summit:
     @classmethod
     def of(cls, apertures: Apertures, locus: Locus, jobs: int | None) -> Self:
         start: Floats | None = None
-        for _ in range(MOST_MOVES):
-            model = weights = None  # one set in memory at a time
+        remaining = MOST_MOVES
+        while True:
             weights, ln_scales = apertures.scaled_weights(GRID, jobs)
             model = SequenceModel(weights, locus, jobs)
             mode = _find_mode(model) if start is None else _climb(model, start, 30, lengths=_NEAR)
@@ -71,13 +71,13 @@ class Summit:
             step = mean * _LONGEST_MOVE / np.abs(mean).max(initial=_LONGEST_MOVE)
             apertures, far = departures.applied(apertures, step[None])
             start = mode.point + response @ step
-            if not far:
-                break
-        sways, ln_scale = (
-            response @ np.linalg.cholesky(covariance),
-            float(ln_scales.sum()) + ln_gain,
-        )
-        return cls(model, apertures, mode, ln_scale, response @ mean, sways, not far)
+            if not (far and (remaining := remaining - 1)):
+                sways, ln_scale = (
+                    response @ np.linalg.cholesky(covariance),
+                    ln_scales.sum() + ln_gain,
+                )
+                return cls(model, apertures, mode, float(ln_scale), response @ mean, sways, not far)
+            del model, weights  # one set in memory at a time
 
     @property
     def parameters(self) -> Floats:

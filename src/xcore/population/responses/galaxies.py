@@ -44,12 +44,12 @@ def cells_likelihood(
     weigh = partial(_weighed, surface.log_scales, classes_of(surface), width)
     found = list(run_waves(weigh, parts, jobs=jobs))
     size = width * len(members)
-    expected = np.append(np.zeros(size), others.expected if others else ())
-    further = len(expected) + np.arange(0 if slopes is None else slopes.shape[1])
+    first = size + (others.size if others else 0)
+    further = first + np.arange(0 if slopes is None else slopes.shape[1])
     places = [np.append(cell * width + np.arange(width), further) for cell, _ in slabs]
     if others:
         found, places = [*found, others], [*places, size + np.arange(others.size)]
-    return _stacked(found, places, np.append(expected, np.zeros(len(further))), local_threads(jobs))
+    return LinearLikelihood.stacked(found, places, first + len(further), local_threads(jobs))
 
 
 def _weighed(
@@ -58,26 +58,11 @@ def _weighed(
     even = np.arange(scales[0], scales[-1] + STEP / 2, STEP)
     kept = np.rint((scales - scales[0]) / STEP).astype(int)
 
-    def ln_weights(rows: Integers) -> Floats:
+    def ln_weights(rows: slice) -> Floats:
         if isinstance(apertures, ResolvedApertures):
             logs = apertures[rows].ln_class_weights(even, 3.0, classes)
         else:
             logs = apertures[rows].ln_weights(even, 3.0)
-        return logs.reshape(len(rows), len(even), -1)[:, kept].reshape(len(rows), width)
+        return logs.reshape(len(logs), len(even), -1)[:, kept].reshape(len(logs), width)
 
-    return LinearLikelihood.from_groups(ln_weights, [np.arange(len(apertures))], width, 1, slopes)
-
-
-def _stacked(
-    parts: list[LinearLikelihood], places: list[Integers], expected: Floats, threads: int | None
-) -> LinearLikelihood:
-    """The rows of each in turn, with its components at these ``places``."""
-    panels: list = []
-    for part, place in zip(parts, places, strict=True):
-        first = panels[-1].blocks.stop if panels else 0
-        panels += [
-            panel._replace(components=place[panel.components], first=first + panel.first)
-            for panel in part.panels
-        ]
-    rows, ln_scale = sum(part.rows for part in parts), sum(part.ln_scale for part in parts)
-    return LinearLikelihood(panels, rows, expected, ln_scale, threads)
+    return LinearLikelihood.from_ln_weights(ln_weights, len(apertures), width, 1, slopes)
