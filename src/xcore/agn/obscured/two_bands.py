@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from xcore.agn.obscured.tilts import Tilts, tilting
 from xcore.agn.within.regression import fit_surface
-from xcore.arrays import Floats, Integers
+from xcore.arrays import Booleans, Floats, Integers
 from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.survey import Survey
 from xcore.inference.mode import climb
@@ -29,13 +29,12 @@ _WIDEST_Z = 0.1  # error of a redshift over 1 + z, which then moves N_H by 0.1 d
 _MOST_SOURCES = 12_000  # evenly chosen; with more the spectrum's errors dominate
 # Prior widths of the AGN's mean photon index, and of the logit of the wider scatter's share.
 _INDEX_WIDTH, _LOGIT_WIDTH = 0.1, 1.5
-# Of the prior's widths, for each tilt. On skies with other spectra and other
-# trends than the tilts can make, they are off by about this much however many sources there are.
-_UNMODELLED = np.array([0.3, 0.3, 0.3, 0.3, 0.3, 0.0, 0.0])
-_UNMODELLED_IF_SOFT = np.append(0.55, _UNMODELLED[1:])  # such a survey holds few obscured AGN
-# An error of 0.02 dex in how the bands' ratio changes with redshift mimics this much reflection,
-# in its prior's standard deviations.
-_MIMICKED = 0.7
+# Of the prior's widths, for each tilt. On skies with other spectra and other trends than the tilts
+# can make, they are off by about this much however many sources there are. The first row is for
+# surveys that were all selected in the softer band, and so hold few obscured AGN.
+_UNMODELLED = np.array([[0.55, 0.3, 0.3, 0.3, 0.3, 0, 0], [0.3, 0.3, 0.3, 0.3, 0.3, 0.6, 0]])
+# Likewise for reflection, which 0.02 dex of error in the bands' ratio at high redshift can mimic.
+_MIMICKED = (1.7, 0.7)
 _ROUNDS, _POINTS = 2, 128
 _NUDGES = (-0.01, 0.0, 0.01)  # standard deviations of reflection
 _SURFACES = 32  # draws, whose spread widens the tilts
@@ -56,21 +55,25 @@ def fitted_tilts(
     population = Population(grid.refined(), assumptions)
     widths = np.append(tilts.root.diagonal(), [_INDEX_WIDTH, _LOGIT_WIDTH])
     point: Floats = np.zeros(len(widths))
+    hard = any(each.lever > 0 for each in measured)
+    # Compton-thick AGN can be counted only by their reflected light, in a hard band.
+    free = np.arange(len(widths)) != TILTS.index("thick")
+    free |= hard and assumptions.absorption.reflection > 0
     for _ in range(_ROUNDS):
         population = tilting(population, (widths * point)[:-2])
         sources = Detections.of(surveys, population, rng, _POINTS, jobs)
         basis, surface = fit_surface(sources)
         ln_phi = basis @ np.column_stack([surface.mean, surface.draws(rng)[:, :_SURFACES]])
         samples = [_Sample.of(each, population, ln_phi) for each in measured]
-        point, root = _posterior(samples, widths, point)
-    covariance = (root @ root.T * np.outer(widths, widths))[:-2, :-2]
-    # The prior makes up for what may be mimicked, and the tilts follow the reflection.
-    mean, along = (widths * point)[:-2], covariance[-1] / covariance[-1, -1]
-    doubt = _MIMICKED**2 / (1 + _MIMICKED**2)
+        point, root = _posterior(samples, widths, point, free)
+    root = (widths[:, None] * root)[:-2]
+    # The prior makes up for reflection that may be mimicked, and the free tilts follow.
+    along = root[:, : free.sum()] @ root[-1, : free.sum()]
+    mean, along = (widths * point)[:-2], along / along[-1]
+    doubt = 1 / (1 + _MIMICKED[hard] ** -2)
     mean -= doubt * mean[-1] * along
-    covariance += doubt * np.outer(along, along)
-    soft = all(each.lever < 0 for each in measured)
-    covariance += ((_UNMODELLED_IF_SOFT if soft else _UNMODELLED) * tilts.root) ** 2
+    covariance = root @ root.T + doubt * np.outer(along, along)
+    covariance += (_UNMODELLED[int(hard)] * tilts.root) ** 2
     places = np.hstack([[each.z, each.log_lx[:, 0]] for each in measured]).astype(np.float32)
     # This root is upper triangular, so that only its last axis changes the reflection.
     root = np.linalg.cholesky(covariance[::-1, ::-1])[::-1, ::-1]
@@ -170,12 +173,13 @@ class _Sample:
         return float(np.log(sums).sum()), scores, news
 
 
-def _posterior(samples: list[_Sample], widths: Floats, start: Floats) -> tuple[Floats, Floats]:
+def _posterior(
+    samples: list[_Sample], widths: Floats, start: Floats, free: Booleans
+) -> tuple[Floats, Floats]:
     """The mode and a root of the covariance, in units of the prior's ``widths``.
 
-    These bands cannot count Compton-thick AGN, so that tilt keeps its prior and the rest follow it.
+    The one that is not ``free``, if any, keeps its prior, and the rest follow it.
     """
-    free = np.arange(len(widths)) != TILTS.index("thick")
     latest: dict[bytes, list[tuple[float, Floats, Floats]]] = {}
 
     def terms(point: Floats) -> list[tuple[float, Floats, Floats]]:
