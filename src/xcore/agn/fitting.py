@@ -1,6 +1,7 @@
 """From surveys and a grid to the posterior of its cells."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -145,6 +146,14 @@ def _summing_to_one(draws: Floats, grid: CellGrid, model: Model) -> Floats:
     return draws
 
 
+def _integral_error(sources: Detections, model: Model, draws: Floats) -> float:
+    return float(sources.error_in_widths(model.theta(draws[:: 1 + len(draws) // 2000])).max())
+
+
+def _too_coarse(sources: Detections, model: Model, draws: Floats) -> bool:
+    return _integral_error(sources, model, draws) > TOLERATED_ERROR
+
+
 def fit_cells[Kind: CellFit](
     kind: type[Kind],
     surveys: list[Survey],
@@ -172,17 +181,18 @@ def fit_cells[Kind: CellFit](
     how["stretch"] = STRETCH.get(name, STRETCH["walk"])
     with serial_blas():
         surveys, population, tilts = allowing_for_absorption(surveys, population, seed, jobs)
-        for points in (_ABSORBED_POINTS if tilts else _POINTS)[grid.quantity]:
+        ladder = (_ABSORBED_POINTS if tilts else _POINTS)[grid.quantity]
+        for points in ladder:
             response = CellResponse.of(surveys, population, rng, options, points, jobs)
             model = joined(galaxy_amplitudes((sources := response.sources).free), cells)
             if isinstance(model, LogWeights):
                 # Galaxies trade with the nearest bins' faint AGN, so HMC learns them as one.
                 model = replace(model, blocks=(sum(model.blocks[:3]), *model.blocks[3:]))
+            how["futile"] = partial(_too_coarse, sources, model) if points < ladder[-1] else None
             posterior = sample_posterior(sources.likelihood(jobs), model, rng, **how)
-            theta = model.theta(posterior.draws)
-            error = float(sources.error_in_widths(theta[:: 1 + len(theta) // 2000]).max())
-            if error <= TOLERATED_ERROR or not posterior.diagnostics.converged:
+            if (error := _integral_error(sources, model, posterior.draws)) <= TOLERATED_ERROR:
                 break
+    theta = model.theta(posterior.draws)
     draws = sources.split(theta)[0]
     mean, picks = draws.mean(axis=0), rng.integers(DRAWS, size=len(draws))
     detections = sources.reach.sum(axis=0) * mean

@@ -16,7 +16,7 @@ from xcore.inference.mode import Mode, find_modes
 from xcore.inference.model import Model
 from xcore.inference.posterior import LnDensity, Posterior, Weighted
 from xcore.inference.priors import Prior
-from xcore.inference.samplers.hmc import sample_hmc, warm_up
+from xcore.inference.samplers.hmc import Futile, sample_hmc, warm_up
 from xcore.inference.samplers.importance import importance_sample
 from xcore.inference.samplers.nested import nested_near
 
@@ -47,12 +47,13 @@ def sample_posterior(
     live_points: int = 400,
     threads: int = 1,
     stretch: float = 1.0,
+    futile: Futile | None = None,
 ) -> Posterior:
     """Draws of the model's parameters from the exact posterior.
 
     ``ess`` is the effective sample size that HMC and importance sampling run to. ``threads`` do not
     change the draws. ``stretch`` lengthens HMC's trajectories, for a posterior with long tails or
-    flat tops.
+    flat tops. HMC stops short if ``futile`` holds of its draws.
     """
     check_sampling(sampler, ess, live_points)
     if not model.compiled:
@@ -63,7 +64,7 @@ def sample_posterior(
     with serial_blas():
         modes, target = find_modes(likelihood, model, starts)
         if sampler == "hmc":
-            posterior = sample_hmc(warm_up(target, modes[0], rng, threads), ess, stretch)
+            posterior = sample_hmc(warm_up(target, modes[0], rng, threads), ess, stretch, futile)
             if not any(_is_missed(mode, modes[0], posterior, model.prior) for mode in modes[1:]):
                 return posterior
             sampler = "importance"

@@ -1,5 +1,6 @@
 """Hamiltonian Monte Carlo on the compressed likelihood, corrected to the exact posterior."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,9 @@ from xcore.inference.posterior import Diagnostics, Posterior, resample
 from xcore.inference.samplers.diagnostics import convergence
 from xcore.kernels import _sampler
 from xcore.kernels.layouts import Tiles
+
+#: Says from the draws so far that more of them would be wasted.
+Futile = Callable[[Floats], bool]
 
 CHAINS = 4
 R_HAT = 1.01
@@ -129,7 +133,9 @@ def warm_up(target: Compressed, mode: Mode, rng: np.random.Generator, threads: i
     return chains
 
 
-def sample_hmc(chains: Chains, ess: float, stretch: float = 1.0) -> Posterior:
+def sample_hmc(
+    chains: Chains, ess: float, stretch: float = 1.0, futile: Futile | None = None
+) -> Posterior:
     """Sample until each parameter has ``ess`` effective draws and a small R-hat, or give up."""
     prior = chains.target.model.prior
     kept, remainders = np.empty((CHAINS, 0, prior.size)), np.empty((CHAINS, 0))
@@ -153,7 +159,7 @@ def sample_hmc(chains: Chains, ess: float, stretch: float = 1.0) -> Posterior:
         corrected = is_mild(remainders)
         converged = corrected and sizes.min() >= ess and r_hats.max() < r_hat
         spent = CHAINS * count >= _MOST_DRAWS * ess or chains.gradients >= _MOST_GRADIENTS * ess
-        if converged or spent:
+        if converged or spent or (futile and futile(exact.reshape(-1, prior.size))):
             break
         if not corrected:
             chains.target = chains.target.around(kept.reshape(-1, prior.size), more=True)
