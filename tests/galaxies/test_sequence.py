@@ -185,3 +185,13 @@ def test_galaxies_that_are_all_alike_have_no_slope_to_fit():
     table["z"], table["log_mass"] = 1.0, 10.0
     with pytest.raises(xcore.InputError, match="nothing varies"):
         xcore.fit_sequence(table)
+
+
+def test_rival_frames_of_the_tail_do_not_pass_for_a_bend():
+    """Half of this sample cannot tell two frames apart, which differ by 5 in ln Z."""
+    galaxies = xcore.select_galaxies(xcore.simulate_galaxies(20_000, quiescent=0.3))
+    straight, broken = (
+        xcore.fit_sequence(galaxies, relation, check=False)
+        for relation in (MAIN_SEQUENCE_A17, BROKEN_SEQUENCE)
+    )
+    assert broken.ln_bayes_factor(straight) < 1

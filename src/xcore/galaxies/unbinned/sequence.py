@@ -19,7 +19,7 @@ from xcore.galaxies.unbinned.overview import Overview
 from xcore.galaxies.unbinned.predictive import PredictiveCheck, check_counts
 from xcore.galaxies.unbinned.sampling import sample_sequence
 from xcore.galaxies.unbinned.stars import without_agn
-from xcore.galaxies.unbinned.summit import Summit
+from xcore.galaxies.unbinned.summit import RIVALS, Summit
 from xcore.galaxies.unbinned.variables import apertures_along, true_values
 from xcore.inference.executors import serial_blas
 from xcore.inference.seeds import stream
@@ -248,7 +248,7 @@ def sequence_of(
     with serial_blas():
         variables, z_errors = true_values(galaxies, relation.inputs, parent)
         locus = RelationLocus(relation, variables)
-        summit = Summit.of(apertures_along(galaxies, locus, z_errors), locus, jobs)
+        summit = Summit.of(apertures_along(galaxies, locus, z_errors), locus, jobs, RIVALS)
         posterior = sample_sequence(summit, sampler, rng)
         stars = without_agn(summit, posterior.draws, rng)
         apertures, rows = summit.apertures, summit.model.evenly(_CHECKED)

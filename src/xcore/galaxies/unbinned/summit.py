@@ -22,6 +22,9 @@ from xcore.response.counts.departures import Departures
 # The tail is tried first at a fixed L_X, at a fixed L_X / M, and following a typical sequence.
 _FRAMES = np.array([(0.0, 0.0), (1.0, 0.0), (0.6, 3.0)])
 _ALIKE = 0.15  # dex; frames that move the bumps by less than half their spacing need no trial
+_PER_DEX = np.array([0.6, 0.12])  # the typical spreads of log M and log(1 + z)
+#: In ln posterior: a frame that is further below the best will not win on a larger sample.
+RIVALS = 3.0
 _LONGEST_MOVE = 1.0  # in the ln of a departure; a model that fits badly can ask for any
 _FLATTEST = 0.2  # curvature in the logit of a parameter that is pressed against its bound
 _GUIDE = 16_000  # galaxies, on which the first steps to the mode are taken
@@ -55,13 +58,18 @@ class Summit:
     settled: bool = True
 
     @classmethod
-    def of(cls, apertures: Apertures, locus: Locus, jobs: int | None) -> Self:
+    def of(cls, apertures: Apertures, locus: Locus, jobs: int | None, margin: float = 0) -> Self:
+        """For an evidence, give a ``margin`` of `RIVALS`: frames can differ by several in ln Z."""
         start: Floats | None = None
         remaining = MOST_MOVES
         while True:
             weights, ln_scales = apertures.scaled_weights(GRID, jobs)
             model = SequenceModel(weights, locus, jobs)
-            mode = _find_mode(model) if start is None else _climb(model, start, 30, lengths=_NEAR)
+            mode = (
+                _find_mode(model, margin)
+                if start is None
+                else _climb(model, start, 30, lengths=_NEAR)
+            )
             own = model.prior.parameters(mode.point)[: model.count, None]
             typical = apertures.gain * 10 ** locus(own)[0][:, 0].clip(30, 48)
             if (departures := Departures.of(apertures, typical)) is None:
@@ -124,8 +132,11 @@ def _coupling(
     return np.pad(response, [(0, 2), (0, 0)]), mean, covariance, ln_gain
 
 
-def _find_mode(model: SequenceModel) -> Mode:
-    """From scans in the levels of the sequence and of the tail, and the best frame."""
+def _find_mode(model: SequenceModel, margin: float) -> Mode:
+    """From scans in the levels of the sequence and of the tail, and the best frame.
+
+    Frames that a part of the sample puts within ``margin`` of the best are judged on all of it.
+    """
     start = np.concatenate([model.locus.start, [0.3], TAIL_MEAN])
     guide, odds = model.thinned(_GUIDE), np.zeros(len(start))
     odds[model.odds] = 1.0
@@ -136,14 +147,30 @@ def _find_mode(model: SequenceModel) -> Mode:
         start = model.prior.parameters(point := scan[ln_posterior(scouts, scan).argmax()])
     point = _climb(guide, point, 3, held=4).point
     if (model.covariates[:, :2] @ (_FRAMES - TAIL_MEAN[-2:]).T).std(axis=0).max() < _ALIKE:
-        mode, held = _climb(guide, point, 20, held=2), 2
+        modes, held = [_climb(guide, point, 20, held=2)], 2
     else:
         frames = [_climb(guide, np.append(point[:-2], frame), 4, held=2) for frame in _FRAMES]
-        mode, held = _climb(guide, max(frames, key=lambda frame: frame.value).point, 20), 0
+        modes, held = [_climb(guide, mode.point, 20) for mode in _leading(frames, margin)], 0
     for size in (len(model) // 256, len(model) // 16):
         if size > 2 * _GUIDE:
-            mode = _climb(model.thinned(size), mode.point, 30, held)
-    return mode if guide is model else _climb(model, mode.point, 30, held, _NEAR)
+            larger = model.thinned(size)
+            modes = [_climb(larger, mode.point, 30, held) for mode in _leading(modes, margin)]
+    modes = _leading(modes, margin)
+    if guide is model:
+        return modes[0]
+    if len(modes) > 1:
+        modes = _leading([_climb(model, mode.point, 2, held, _NEAR) for mode in modes], 0)
+    return _climb(model, modes[0].point, 30, held, _NEAR)
+
+
+def _leading(modes: list[Mode], margin: float) -> list[Mode]:
+    """Those within a margin of the highest, best first, and each in a frame of its own."""
+    kept: list[Mode] = []
+    for mode in sorted(modes, key=lambda mode: -mode.value):
+        apart = all(np.abs(mode.point[-2:] - each.point[-2:]) @ _PER_DEX > _ALIKE for each in kept)
+        if not kept or (apart and mode.value > kept[0].value - margin):
+            kept.append(mode)
+    return kept
 
 
 def _level(model: SequenceModel, start: Floats) -> Floats:
