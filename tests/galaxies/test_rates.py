@@ -52,6 +52,16 @@ def test_hosts_alone_are_not_taken_for_agn(tmp_path):
     assert copy.contaminated_below == fit.contaminated_below
 
 
+def test_stars_a_little_brighter_than_predicted_give_no_mean_rate():
+    table = xcore.simulate_galaxies(
+        2000, z_range=(0.3, 0.5), mass_range=(10, 11), agn=PowerLawAgn(fraction=0)
+    )
+    del table["log_sfr"]
+    host = xcore.HostEmission(relation=MAIN_SEQUENCE_A17.with_values(a=40.55))
+    fit = xcore.fit_rates(table, host=host, absorption="none")
+    assert fit.mean_rate().status == fit.growth_rate().status == "contaminated"
+
+
 def averaged(table, column, nodes, chances, weights):
     """The weights at each value of a column, averaged the slow way."""
     total = 0

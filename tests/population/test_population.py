@@ -98,8 +98,26 @@ def test_a_class_with_no_agn_gives_a_limit_and_errors_do_not_dilute_a_trend():
     fit = xcore.fit_population(table, by=["kind", "x"], absorption="none", ess=100, check=False)
     rows = {row["level"]: row for row in fit.effects()}
     assert (rows["dead"]["status"], rows["half"]["status"]) == ("upper_limit", "measured")
+    for quantity in (fit.duty_cycle, fit.growth_rate):
+        statuses = quantity(10.5, 0.75, {"kind": ["dead", "half"]}).status
+        assert statuses.tolist() == ["unconstrained", "measured"]
     low, high = fit.duty_cycle(10.5, 0.75, {"kind": "a", "x": [-0.7, 0.7]}).median
     assert np.log(high / low) / 1.4 == pytest.approx(0.5, abs=0.12)  # the errors would halve it
+
+
+@pytest.mark.parametrize("chance", [0, 0.3])
+def test_no_ratio_is_measured_against_a_class_with_no_agn(chance):
+    kind = np.resize(["dead", "dead", "other"], 2400)
+
+    def agn(log_mass, z, rng):
+        active = (rng.random(len(kind)) < chance) & (kind == "other")
+        return active * 10 ** (log_mass + rng.normal(32.6, 0.4, len(kind)))
+
+    table = xcore.simulate_galaxies(len(kind), z_range=(0.5, 1), mass_range=(10, 11), agn=agn)
+    table["kind"] = kind
+    fit = xcore.fit_population(table, by=["kind"], absorption="none", ess=100, check=False)
+    assert fit.effects()["status"][1] == "unconstrained"
+    assert not fit.duty_cycle(10.5, 0.75, {"kind": "dead"}).constrained
 
 
 def test_nothing_is_constrained_where_there_are_no_data(fit):

@@ -212,7 +212,7 @@ class RateFit(MixtureFit):
 
     def mean_rate(self) -> Estimate:
         """The mean λ of these very galaxies, which their counts measure."""
-        return self._mean("mean_lambda", self._means[0])
+        return self._mean("mean_lambda", self._means[0], self._stars.mean())
 
     def growth_rate(self, efficiency: float = 0.1) -> Estimate:
         """Their mean black-hole accretion rate (BHAR), L_bol / (efficiency c²), in M☉/yr."""
@@ -221,7 +221,8 @@ class RateFit(MixtureFit):
         if not 0 < efficiency < 1:
             raise InputError(f"efficiency is {efficiency}: give a fraction, such as 0.1.")
         draws = self._means[1] * EDDINGTON_GROWTH / efficiency
-        return replace(self._mean("bhar", draws), unit="solMass / yr")
+        stars = np.mean(self._stars * 10**self.log_mass) * EDDINGTON_GROWTH / efficiency
+        return replace(self._mean("bhar", draws, stars), unit="solMass / yr")
 
     def population_mean_rate(self) -> Estimate:
         """The mean λ of the population, up to the λ above which this sample would hold no galaxy.
@@ -230,7 +231,7 @@ class RateFit(MixtureFit):
         """
         parts = self.weights * 10**self.grid.log_peaks
         above = np.median(self.weights[:, ::-1].cumsum(axis=1), axis=0)[::-1] * self.n_galaxies
-        mean = self._mean("population_mean_lambda", parts @ (above > 0.5))
+        mean = self._mean("population_mean_lambda", parts @ (above > 0.5), self._stars.mean())
         rare = Doubt(
             "unconstrained",
             "AGN too rare for the sample may dominate it",
@@ -251,10 +252,18 @@ class RateFit(MixtureFit):
             rng = stream(self.seed, "means")
             return factors * mean_draws(data, self.grid, weights, shares, 10**log_mass, rng)
 
-    def _mean(self, name: str, draws: Floats) -> Estimate:
+    @cached_property
+    def _stars(self) -> Floats:
+        """The λ that each galaxy's own emission mimics."""
+        data = self.apertures
+        return np.zeros(1) if data.host is None else data.value_of(data.host)
+
+    def _mean(self, name: str, draws: Floats, stars: float) -> Estimate:
+        """Under the mean of the ``stars``, the error of their prediction could give all of it."""
         mean = Estimate(name, None, (), self._told(draws))
         limit = Doubt("upper_limit", "the counts do not exclude 0", mean.band[0] < mean.band[1] / 3)
-        return replace(mean, doubts=(*self.doubts, limit))
+        faint = Doubt("contaminated", "the galaxies' own emission exceeds it", mean.band[1] < stars)
+        return replace(mean, doubts=(*self.doubts, limit, faint))
 
     @cached_property
     def contaminated_below(self) -> float:

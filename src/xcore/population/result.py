@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -101,7 +102,7 @@ class PopulationFit(SurfaceFit):
         if not with_thick:
             return self._linear("duty", parts, at, by, shape, faintest=edge)
         draws, covered = self._by_class(parts, at, by)
-        doubts = self._too_faint(edge, at, shape)
+        doubts = self._too_faint(edge, at, shape) + self._without_agn(by, shape)
         return self.estimate(
             "duty_with_thick", draws.sum(axis=2), covered, at | by, shape, doubts=doubts
         )
@@ -115,7 +116,8 @@ class PopulationFit(SurfaceFit):
         draws, covered = self._by_class(parts, at, by)
         share = draws[..., OBSCURED].sum(axis=2) / draws[..., :THICK].sum(axis=2)
         assumed = Doubt("unconstrained", "only two bands can measure N_H", not self.surface.tilting)
-        return self.estimate("obscured", share, covered, at | by, shape, doubts=(assumed,))
+        doubts = (assumed, *self._without_agn(by, shape))
+        return self.estimate("obscured", share, covered, at | by, shape, doubts=doubts)
 
     def mean_rate(self, log_mass: ArrayLike, z: ArrayLike, by: By = None) -> Estimate:
         """The mean λ of all the galaxies."""
@@ -267,6 +269,24 @@ class PopulationFit(SurfaceFit):
             ),
         )
 
+    @cached_property
+    def _inactive(self) -> list[tuple[str, str]]:
+        return sorted(tables.classes_without_agn(self))
+
+    def _without_agn(self, by: Any, shape: tuple[int, ...]) -> tuple[Doubt, ...]:
+        """The surface is in the logarithm, so its prior gives AGN even to a class that has none."""
+        if not any(effect.column in by and not effect.limits for effect in self.by):
+            return ()
+        return tuple(
+            Doubt(
+                "unconstrained",
+                f"galaxies with {column} = {level} may have no AGN at all",
+                (by[column].astype(str) == level).reshape(shape),
+            )
+            for column, level in self._inactive
+            if column in by
+        )
+
     def _sum(self, parts: Floats, log_mass: Floats, z: Floats, by: Any) -> Any:
         def of(log_mass: Floats, z: Floats, effects: Floats, own: slice) -> Floats:
             return np.vecdot(
@@ -287,6 +307,7 @@ class PopulationFit(SurfaceFit):
         """Of a sum over the components, each with its ``parts`` as [place, component]."""
         draws, covered = self._sum(parts, at["log_mass"], at["z"], by)
         doubts = () if faintest is None else self._too_faint(faintest, at, shape)
+        doubts += self._without_agn(by, shape)
         return self.estimate(name, draws, covered, at | by, shape, doubts=doubts)
 
     def _by_class(self, parts: Floats, at: Any, by: Any) -> Any:

@@ -1,5 +1,6 @@
 """The tables that sum up a fitted population."""
 
+from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
@@ -10,6 +11,7 @@ from xcore.answers.estimate import LEVELS, Estimate
 from xcore.arrays import Floats
 from xcore.models.surface import CLASS_WIDTH
 from xcore.physics.accretion import DUTY_THRESHOLD
+from xcore.population.effects import Effect
 from xcore.population.values import SurfaceFit
 
 _REDSHIFTS = np.array([0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 8])
@@ -46,13 +48,42 @@ def on_a_grid(fit: Any) -> Table:
 
 
 def effects(fit: SurfaceFit) -> Table:
-    """``effects.ecsv``. A ratio is of the numbers of AGN, were all the galaxies of that level.
+    """``effects.ecsv``."""
+    rows = []
+    for effect, level, own, reference in _numbers_of_agn(fit):
+        ratio = Estimate("ratio", None, (), own / reference)
+        wide = ratio.band[2] > 7 * ratio.band[0]  # as the prior nearly is
+        # So wide an interval of the reference is that of a few AGN, or of none.
+        few = np.quantile(reference, 0.05) < np.median(reference) / 3
+        status = "unconstrained" if wide or (few and np.ptp(ratio.band)) else "measured"
+        if not effect.limits and _may_be_zero(1 / ratio.draws):
+            status = "unconstrained"
+        elif not effect.limits and _may_be_zero(ratio.draws):
+            status = "upper_limit"
+        status = fit.doubts[0].status if fit.doubts else status
+        rows.append((effect.column, level, *ratio.band, status))
+    names = ["column", "level", *(f"ratio_{level}" for level in LEVELS), "status"]
+    return Table(rows=rows or None, names=names, dtype=[str, str, float, float, float, str])
 
-    They are those at whose mass and redshift both levels occur, since only they can show it.
+
+def classes_without_agn(fit: SurfaceFit) -> set[tuple[str, str]]:
+    """The column and level of each class that may have none, which may be a reference."""
+    found = set()
+    for effect, level, own, reference in _numbers_of_agn(fit):
+        for name, ratios in [(level, own / reference), (str(effect.levels[0]), reference / own)]:
+            if not effect.limits and _may_be_zero(ratios):
+                found.add((effect.column, name))
+    return found
+
+
+def _numbers_of_agn(fit: SurfaceFit) -> Iterator[tuple[Effect, str, Floats, Floats]]:
+    """Draws of their number were all the galaxies of each level, and were they of its reference.
+
+    They are those at whose mass and redshift both levels occur, since only they can show a ratio.
     """
     log_mass, z, _ = fit.census.places()
     numbers = fit.census.local(fit.by, log_mass, z)[0]
-    above, rows = fit.surface.grid.shares_above(np.log10(DUTY_THRESHOLD)), []
+    above = fit.surface.grid.shares_above(np.log10(DUTY_THRESHOLD))
     classed = [effect for effect in fit.by if not effect.limits]
 
     def duty(log_mass: Any, z: Any, functions: Any, _: slice) -> Any:
@@ -68,21 +99,14 @@ def effects(fit: SurfaceFit) -> Table:
             counts = np.eye(len(duties))[fit.census.kinds[:, classed.index(effect)]].T @ numbers
         for level, own, count in zip(effect.levels, duties, counts, strict=True):
             shared = count * counts[0] / (count + counts[0] + 1e-9) + 1e-9
-            ratio = Estimate("ratio", None, (), own @ shared / (duties[0] @ shared))
-            wide = ratio.band[2] > 7 * ratio.band[0]  # as the prior nearly is
-            status = "unconstrained" if wide else "measured"
-            status = "upper_limit" if not effect.limits and _may_be_zero(ratio) else status
-            status = fit.doubts[0].status if fit.doubts else status
-            rows.append((effect.column, str(level), *ratio.band, status))
-    names = ["column", "level", *(f"ratio_{level}" for level in LEVELS), "status"]
-    return Table(rows=rows or None, names=names, dtype=[str, str, float, float, float, str])
+            yield effect, str(level), own @ shared, duties[0] @ shared
 
 
-def _may_be_zero(ratio: Estimate) -> bool:
+def _may_be_zero(ratios: Floats) -> bool:
     """Whether the counts alone, without the prior on its logarithm, put it within 2σ of 0."""
-    if not ratio.band[2] < 1:
+    if not np.quantile(ratios, 0.95) < 1:
         return False
-    logs = np.log(ratio.draws)
+    logs = np.log(ratios)
     # The likelihood's slope and curvature, in the ratio over its median.
     slope = -np.median(logs) / CLASS_WIDTH**2
     curvature = max(1 / logs.var() - CLASS_WIDTH**-2 - slope, 0.0)

@@ -174,6 +174,7 @@ def _published(path: Path) -> Any:
 def _say_results(fit: Any, effects: Any) -> None:
     import numpy as np
 
+    from xcore.io.paper.numbers import upper_limit
     from xcore.population.tables import landmarks
 
     masses, redshifts = landmarks(fit)
@@ -196,7 +197,7 @@ def _say_results(fit: Any, effects: Any) -> None:
         ratio = f"{row['ratio_50']:.2f} ({row['ratio_05']:.2f}–{row['ratio_95']:.2f})"
         verdict = "" if row["status"] == "measured" else f" This is {row['status']}."
         if row["status"] == "upper_limit":
-            ratio, verdict = f"under {row['ratio_95']:.2g}", " That is a 95 % limit."
+            ratio, verdict = str(upper_limit(row["ratio_95"])), " That is a 95 % limit."
         say(
             f"{row['column']} = {row['level']} is {ratio} times as often active "
             f"as {reference}.{verdict}"

@@ -212,6 +212,7 @@ def _effects(table: Table) -> PaperTable:
         "Each level is compared with its reference, at the same stellar mass and redshift.",
         _DUTY,
         _INTERVAL,
+        _LIMITS * ("upper_limit" in table["status"]),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from astropy.table import Table
 
 from xcore.data.galaxies import Galaxies
-from xcore.io.paper.numbers import between
+from xcore.io.paper.numbers import between, upper_limit
 from xcore.population.result import PopulationFit
 from xcore.reports.words import assumed
 from xcore.reports.words.galaxies import selection
@@ -77,11 +77,27 @@ def _effects(effects: Table) -> Iterator[str]:
             )
         elif row["status"] == "upper_limit":
             yield (
-                f"At the same mass and redshift, {which} are at most {row['ratio_95']:.2g} times "
-                f"as often active as those with {row['column']} = {reference}, and may never be."
+                f"At the same mass and redshift, {which} are {upper_limit(row['ratio_95'])} times "
+                f"as often active as those with {row['column']} = {reference}. That is a 95 % "
+                "upper limit, and they may never be active."
+            )
+        elif row["status"] == "unconstrained" and row["ratio_05"] > 1:
+            yield (
+                f"At the same mass and redshift, {which} are more often active than those with "
+                f"{row['column']} = {reference}, but the data do not tell by how much."
             )
         else:
             yield f"The data do not tell how often {which} are active, beside the others."
+
+
+def _trends(fit: PopulationFit) -> str:
+    diluted = "trends are against the catalogue's values, whose errors dilute them."
+    if undone := listed(f"“{each.column}”" for each in fit.by if each.spread):
+        return (
+            f"We allowed for the errors of {undone} by drawing each value towards the mean at its "
+            f"mass and redshift. The other {diluted}"
+        )
+    return f"The {diluted}"
 
 
 def _assumed(
@@ -90,9 +106,7 @@ def _assumed(
     stated = fit.assumptions
     if galaxies:
         topics = assumed.of_rates(galaxies)
-        topics["Trends"] = (
-            "The trends are against the catalogue's values, whose errors dilute them."
-        )
+        topics["Trends"] = _trends(fit)
     else:
         topics = assumed.accretion_rate(stated.accretion_rate)
         topics |= assumed.absorption(stated.absorption, False) | assumed.cosmology(stated.cosmology)

@@ -102,7 +102,9 @@ def extent(table: Table, subject: str, unit: str = "") -> str:
     low, high = (choose(shown, key=lambda i: float(shown[i])) for choose in (min, max))
     span = f"is {told(low)}" if low == high else f"runs from {told(low)}, to {told(high)}"
     if measured:
-        return f"{subject[0].upper()}{subject[1:]} {span}."
+        limits = several(len(cells) - len(measured), "upper limit")
+        besides = f" That leaves out {limits}." * (len(cells) > len(measured))
+        return f"{subject[0].upper()}{subject[1:]} {span}.{besides}"
     return f"There is no measurement of {subject}. Its 95 % upper limit {span}."
 
 
