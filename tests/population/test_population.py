@@ -120,6 +120,17 @@ def test_no_ratio_is_measured_against_a_class_with_no_agn(chance):
     assert not fit.duty_cycle(10.5, 0.75, {"kind": "dead"}).constrained
 
 
+def test_the_surface_does_not_swing_within_a_narrow_range_of_redshift():
+    def agn(log_mass, z, rng):
+        active = rng.random(len(z)) < 0.13
+        return active * 10 ** (log_mass + 34 + rng.uniform(-3, -1, len(z)))
+
+    table = xcore.simulate_galaxies(6000, z_range=(0.8, 1.2), mass_range=(10, 11), agn=agn)
+    fit = xcore.fit_population(table, absorption="none", ess=100, check=False)
+    near, middle, far = np.log10(fit.duty_cycle(10.5, [0.85, 1, 1.15]).draws.T)
+    assert np.sqrt(np.mean((middle - (near + far) / 2) ** 2)) < 0.12
+
+
 def test_nothing_is_constrained_where_there_are_no_data(fit):
     assert fit.duty_cycle([10.5, 8, 10.5], [1, 1, 6]).constrained.tolist() == [True, False, False]
     with pytest.raises(xcore.InputError, match="kind must be one of"):

@@ -17,6 +17,8 @@ from xcore.population.effects import Effect, effect_functions
 # Standard deviations within a cell that change a typical duty cycle by under 0.005 dex: of log
 # mass, of ln(1 + z), and of a numeric column in its own.
 _NARROW = (0.08, 0.04, 0.2)
+# A cell's are under a third of the sample's too: between two cells, the surface could swing unseen.
+_FINER = 3
 _MOST_KINDS = 60
 _MASS_EDGES, _Z_EDGES = np.linspace(5, 13, 81), np.linspace(0, 2.4, 61)  # the second of ln(1 + z)
 _NEARBY = 5  # of those bins, along each axis
@@ -39,6 +41,7 @@ class Cells:
         axes = [galaxies["log_mass"], np.log1p(galaxies["z"])]
         axes += [e.scaled(v) for e, v in zip(effects, values, strict=True) if e.limits]
         widths = np.append(_NARROW[:2], np.full(len(axes) - 2, _NARROW[2]))
+        widths = (np.std(axes, axis=1) / _FINER).clip(widths / 4, widths)
         places, order = np.array(axes) / widths[:, None], count()
 
         def entry(rows: Integers) -> tuple[float, int, int, Integers]:
