@@ -94,7 +94,8 @@ def test_a_class_with_no_agn_gives_a_limit_and_errors_do_not_dilute_a_trend():
         return (rng.random(count) < chance) * 10 ** (log_mass + rng.normal(32.6, 0.4, count))
 
     table = xcore.simulate_galaxies(count, z_range=(0.5, 1), mass_range=(10, 11), agn=agn)
-    table["kind"], table["x"], table["x_err"] = kind, rng.normal(density, 1), 1.0
+    table["kind"], table["x"] = kind, rng.normal(density, 1)
+    table["x_err_lo"], table["x_err_hi"] = 0.9, 1.1
     fit = xcore.fit_population(table, by=["kind", "x"], absorption="none", ess=100, check=False)
     rows = {row["level"]: row for row in fit.effects()}
     assert (rows["dead"]["status"], rows["half"]["status"]) == ("upper_limit", "measured")

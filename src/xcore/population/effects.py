@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from xcore.arrays import Floats, Integers
 from xcore.data.galaxies import Galaxies
 from xcore.errors import InputError
+from xcore.galaxies.unbinned.variables import column_errors
 
 _MOST_CLASSES = 12
 _LEAST_TRUE = 0.1  # of a column's variance, that its errors must leave
@@ -100,12 +101,11 @@ class Effect:
 
 
 def _errors(galaxies: Galaxies, column: str) -> Floats:
-    """From the column ``NAME_err``, and 0 where there is none."""
-    name = f"{column}_err"
-    name = "log_sfr_err" if column == "sfr_offset" and name not in galaxies.table else name
-    if name not in galaxies.table:
-        return np.zeros(len(galaxies))
-    return np.nan_to_num(galaxies[name], posinf=0.0).clip(min=0)
+    """0 where there is none. An offset from the main sequence has its SFR's, unless its own."""
+    errors = column_errors(galaxies, column)
+    if column == "sfr_offset" and not errors.any():
+        return column_errors(galaxies, "log_sfr")
+    return errors
 
 
 def _plane(galaxies: Galaxies) -> Floats:

@@ -88,7 +88,7 @@ def _measurements(galaxies: Galaxies, names: tuple[str, ...]) -> Measurements:
     errors = [
         (hosts.z.below + hosts.z.above) / (2 * _LN10 * (1 + z)) * ~_has_pdf(hosts),
         (hosts.log_mass.below + hosts.log_mass.above) / 2,
-        *(_errors(galaxies, name) for name in names[2:]),
+        *(column_errors(galaxies, name) for name in names[2:]),
     ]
     field = np.zeros(len(z), int)
     if "field" in galaxies and np.any(errors):
@@ -104,7 +104,7 @@ def _has_pdf(hosts: Hosts) -> Booleans:
     return tabulated
 
 
-def _errors(galaxies: Galaxies, name: str) -> Floats:
+def column_errors(galaxies: Galaxies, name: str) -> Floats:
     """NAME_err, or the mean of NAME_err_lo and NAME_err_hi. A blank or negative one is none."""
     sides = [f"{name}_err_lo", f"{name}_err_hi"]
     if (sides[0] in galaxies) != (sides[1] in galaxies):

@@ -110,6 +110,9 @@ def _assumed(
     else:
         topics = assumed.accretion_rate(stated.accretion_rate)
         topics |= assumed.absorption(stated.absorption, False) | assumed.cosmology(stated.cosmology)
+        topics["Intervals"] = (
+            "Our intervals leave out cosmic variance and the uncertainty of the mass function."
+        )
     return (
         topics
         | assumed.mass_function(mass_function)
