@@ -5,6 +5,7 @@ import time
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+LOW_RANK = {"adaptation": "low_rank", "mass_matrix_eigval_cutoff": 1.5}  # nutpie's best metric
 _STEP = 0.3 * np.log(10)  # A17 eq. 22
 
 
@@ -76,29 +77,44 @@ def stick_breaking_model(weights):
     numpyro.factor("counts", jnp.log(weights @ theta).sum())
 
 
-def nutpie_on(fit, seed=0, chains=2, **options):
-    """nutpie's seconds and draws of ln θ, with a gradient written by hand in single precision.
+def stick_breaking(x):
+    """ln θ from xcore's coordinates, along the last axis, and their softplus."""
+    soft, ln_theta = np.logaddexp(0, x), np.empty((*x.shape[:-1], x.shape[-1] + 1))
+    np.negative(soft[..., ::-1].cumsum(axis=-1)[..., ::-1], out=ln_theta[..., 1:])
+    ln_theta[..., 0] = ln_theta[..., 1]
+    ln_theta[..., 1:] += x
+    return ln_theta, soft
 
-    It is given our weights, coordinates and posterior mean to start from. It has one core, since
-    a second would only wait for the GIL.
-    """
+
+def run_nutpie(density, start, seed=0, **options):
+    """Two chains on one core, since a second would wait for the GIL. Returns seconds, draws."""
     import nutpie
     from nutpie.compiled_pyfunc import from_pyfunc
 
+    def first(seed):
+        return start + np.random.default_rng(seed).normal(0, 0.2, len(start))
+
+    began, drawn = time.perf_counter(), ([np.dtype(float)], [start.shape], ["x"])
+    makers = lambda: density, lambda *_: lambda x: {"x": x.copy()}
+    model = from_pyfunc(len(start), *makers, *drawn, make_initial_point_fn=first)
+    quiet = {"progress_bar": False, "save_warmup": False}
+    with threadpool_limits(1), np.errstate(all="ignore"):
+        trace = nutpie.sample(model, chains=2, cores=1, seed=seed + 1, **quiet, **options)
+    return time.perf_counter() - began, trace.posterior["x"].values
+
+
+def nutpie_on(fit, seed=0, **options):
+    """nutpie's seconds and draws of ln θ, with a gradient written by hand in single precision.
+
+    It is given our weights, coordinates and posterior mean to start from.
+    """
     weights = scaled_weights(fit.apertures.ln_weights(fit.log_scales)).astype(np.float32, order="F")
-    size, mean = weights.shape[1], fit.weights.mean(axis=0)
-    differences = np.diff(np.eye(size)[1:], axis=0) / _STEP
+    mean = fit.weights.mean(axis=0)
+    differences = np.diff(np.eye(len(mean))[1:], axis=0) / _STEP
     precision, start = differences.T @ differences, np.log(mean[1:] / mean.cumsum()[:-1])
 
-    def placed(x):
-        soft, ln_theta = np.logaddexp(0, x), np.empty(size)
-        np.negative(soft[::-1].cumsum()[::-1], out=ln_theta[1:])
-        ln_theta[0] = ln_theta[1]
-        ln_theta[1:] += x
-        return ln_theta, soft
-
     def density(x):
-        ln_theta, soft = placed(x)
+        ln_theta, soft = stick_breaking(x)
         theta, pull = np.exp(ln_theta), precision @ ln_theta
         sums, rest = weights @ (theta + 1e-20).astype(np.float32), theta[1:].sum() + 1e-300
         value = np.log(sums).sum(dtype=float) - pull @ ln_theta / 2 + ln_theta[0] + np.log(rest)
@@ -106,18 +122,8 @@ def nutpie_on(fit, seed=0, chains=2, **options):
         by_ln[0] += 1 - theta[0] / rest
         return value, by_ln[1:] - np.exp(x - soft) * by_ln.cumsum()[1:]
 
-    def first(seed):
-        return start + np.random.default_rng(seed).normal(0, 0.2, size - 1)
-
-    def expanding(*_):
-        return lambda x: {"ln_theta": placed(x)[0]}
-
-    began, drawn = time.perf_counter(), ([np.dtype(float)], [(size,)], ["ln_theta"])
-    model = from_pyfunc(size - 1, lambda: density, expanding, *drawn, make_initial_point_fn=first)
-    quiet = {"progress_bar": False, "save_warmup": False}
-    with threadpool_limits(1), np.errstate(all="ignore"):
-        trace = nutpie.sample(model, chains=chains, cores=1, seed=seed + 1, **quiet, **options)
-    return time.perf_counter() - began, trace.posterior["ln_theta"].values
+    seconds, draws = run_nutpie(density, start, seed, **options)
+    return seconds, stick_breaking(draws)[0]
 
 
 def run_numpy_ultranest(weights, seed=0):

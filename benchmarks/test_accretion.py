@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from peers import run_numpyro, smallest_ess
+from peers import LOW_RANK, run_numpyro, run_nutpie, smallest_ess, stick_breaking
 
 import xcore
 from xcore.agn.fitting import CellResponse, Options
@@ -106,6 +106,8 @@ SETTINGS = {
     },
 }
 
+NUTPIE = {"tune": 300, "draws": 1500, "maxdepth": 4, **LOW_RANK}
+
 
 def run_peer(problem, model=our_coordinates, **options):
     """Seconds and draws of ln θ. NumPyro is handed the finished matrix and our starting point."""
@@ -127,13 +129,39 @@ def run_peer(problem, model=our_coordinates, **options):
     return seconds, draws["ln_theta"]
 
 
+def nutpie_peer(problem, **options):
+    """The same, with a sparse gradient written by hand."""
+    values, prior = problem.values.astype(np.float32), free_cells(problem.grid, "walk").prior
+    across, count = values.T.tocsr(), len(problem.further)
+    scales = np.append(1 / problem.widths, np.ones(count))
+    expected = np.append(problem.reach.sum(axis=0), problem.further)
+
+    def density(x):
+        logits, ln_amplitudes = x[:-count].reshape(7, 16), x[-count:]
+        ln_theta, soft = stick_breaking(logits)
+        ln_theta, under = ln_theta.ravel(), np.minimum(ln_amplitudes - np.log(0.03), 0)
+        theta = np.exp(np.concatenate([ln_theta, ln_amplitudes])) * scales
+        sums, pull = values @ theta.astype(np.float32), prior.precision @ ln_theta
+        value = np.log(sums).sum(dtype=float) - expected @ theta - under @ under / 2
+        value += (prior.linear - pull / 2) @ ln_theta + (ln_amplitudes - theta[119:]).sum() / 2
+        by_ln = theta * (across @ np.reciprocal(sums) - expected)
+        own = (by_ln[:119] + prior.linear - pull).reshape(7, 17)
+        by_logits = own[:, 1:] - np.exp(logits - soft) * own.cumsum(axis=1)[:, 1:]
+        return value, np.append(by_logits, by_ln[119:] + (1 - theta[119:]) / 2 - under)
+
+    start = np.append(prior.coordinates(np.log(rough_weights(problem.grid))), np.zeros(count))
+    seconds, draws = run_nutpie(density, start, **options)
+    return seconds, stick_breaking(draws[..., :-count].reshape(2, -1, 7, 16))[0].reshape(2, -1, 119)
+
+
 @pytest.fixture(scope="module")
 def peer_rates(problem):
-    runs = {name: run_peer(problem, **options) for name, options in SETTINGS.items()}
+    runs = {f"NumPyro, {name}": run_peer(problem, **options) for name, options in SETTINGS.items()}
+    runs["nutpie"] = nutpie_peer(problem, **NUTPIE)
     return {name: smallest_ess(draws) / seconds for name, (seconds, draws) in runs.items()}
 
 
-@pytest.mark.parametrize("options", [{}, {"within_cells": "constant"}, {"ess": 2000}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"jobs": 1}, {"ess": 4000, "jobs": 1}], ids=str)
 def test_effective_draws_per_second(benchmark, report, surveys, peer_rates, options):
     """Ours includes the integrals. Both are scored by NumPyro's estimator."""
     fits = []
@@ -141,14 +169,14 @@ def test_effective_draws_per_second(benchmark, report, surveys, peer_rates, opti
     def run():
         fits.append(xcore.fit_accretion(surveys, seed=len(fits), assumptions=NONE, **options))
 
-    benchmark.pedantic(run, rounds=20)
+    benchmark.pedantic(run, rounds=8)
     ess = np.mean([smallest_ess(np.log(f.draws).reshape(4, -1, 119)) for f in fits])
     rate = ess / benchmark.stats.stats.mean
     report("xcore", benchmark.stats.stats.mean, "s")
     report("xcore's ESS per second", rate)
     for name, theirs in peer_rates.items():
-        report(f"NumPyro's, {name}", theirs)
-        report(f"speed-up over NumPyro, {name}", rate / theirs, "x")
+        report(name, theirs)
+        report(f"speed-up over {name}", rate / theirs, "x")
 
 
 @pytest.fixture(scope="module", params=["soft", "hard", "soft and hard", "hard and soft"])

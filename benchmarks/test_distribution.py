@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from astropy.table import Table
 from peers import (
+    LOW_RANK,
     numpyro_on,
     nutpie_on,
     run_numpy_ultranest,
@@ -48,7 +49,6 @@ def test_against_numpyro(benchmark, versus, report, name):
 
 
 # The fastest that a search over each peer's coordinates, metric, depth and warm-up found.
-LOW_RANK = {"adaptation": "low_rank", "mass_matrix_eigval_cutoff": 1.5}
 NUTPIE = {400: {"tune": 120, "draws": 400}, 12_000: {"tune": 400, "draws": 6000}}
 NUMPYRO = {400: {}, 12_000: {"model": stick_breaking_model, "draws": 8000}}
 
