@@ -119,6 +119,7 @@ def test_no_ratio_is_measured_against_a_class_with_no_agn(chance):
     fit = xcore.fit_population(table, by=["kind"], absorption="none", ess=100, check=False)
     assert fit.effects()["status"][1] == "unconstrained"
     assert not fit.duty_cycle(10.5, 0.75, {"kind": "dead"}).constrained
+    assert bool(fit.growth_rate(10.5, 0.75).constrained) == (chance > 0)
 
 
 def test_the_surface_does_not_swing_within_a_narrow_range_of_redshift():

@@ -216,7 +216,8 @@ class SequenceModel:
 
     @property
     def chunks(self) -> list[slice]:
-        return [slice(start, start + _CHUNK) for start in range(0, len(self), _CHUNK)]
+        size = -(-len(self) // -(-len(self) // _CHUNK))  # even, so that threads finish together
+        return [slice(start, start + size) for start in range(0, len(self), size)]
 
 
 def _places(columns: dict[str, Floats]) -> Floats:

@@ -25,9 +25,11 @@ FAINTEST = -5.0
 _DRAWS, _CELLS, _CHUNK = 48, 400, 20_000
 
 
-def stars_log_lambda(assumptions: Assumptions, log_mass: Floats, z: Floats) -> Floats:
-    """That which a main-sequence galaxy's own emission mimics, at the top of its 95 % range."""
-    log_lx = MAIN_SEQUENCE_A17(log_mass=log_mass, z=z) + 2 * assumptions.host.scatter
+def stars_log_lambda(
+    assumptions: Assumptions, log_mass: Floats, z: Floats, sigmas: float = 2
+) -> Floats:
+    """That which a main-sequence galaxy's own emission mimics, so far above its median."""
+    log_lx = MAIN_SEQUENCE_A17(log_mass=log_mass, z=z) + sigmas * assumptions.host.scatter
     return assumptions.accretion_rate.log_lambda(log_lx, log_mass)
 
 

@@ -269,6 +269,16 @@ class PopulationFit(SurfaceFit):
             ),
         )
 
+    def _under_the_stars(
+        self, means: Floats, parts: Floats, at: Any, shape: tuple[int, ...]
+    ) -> tuple[Doubt, ...]:
+        """A mean under what the stars mimic could be all the error of their prediction."""
+        stars = members.stars_log_lambda(self.assumptions, at["log_mass"], at["z"], sigmas=0)
+        peaks = self.surface.grid.log_peaks
+        own = np.array([np.interp(x, peaks, row) for x, row in zip(stars, parts, strict=True)])
+        faint = (means < own).reshape(shape)
+        return (Doubt("contaminated", "the galaxies' own emission exceeds it", faint),)
+
     @cached_property
     def _inactive(self) -> list[tuple[str, str]]:
         return sorted(tables.classes_without_agn(self))
@@ -306,8 +316,11 @@ class PopulationFit(SurfaceFit):
     ) -> Estimate:
         """Of a sum over the components, each with its ``parts`` as [place, component]."""
         draws, covered = self._sum(parts, at["log_mass"], at["z"], by)
-        doubts = () if faintest is None else self._too_faint(faintest, at, shape)
-        doubts += self._without_agn(by, shape)
+        doubts = self._without_agn(by, shape)
+        if faintest is None:
+            doubts += self._under_the_stars(np.median(draws, axis=0), parts, at, shape)
+        else:
+            doubts = self._too_faint(faintest, at, shape) + doubts
         return self.estimate(name, draws, covered, at | by, shape, doubts=doubts)
 
     def _by_class(self, parts: Floats, at: Any, by: Any) -> Any:

@@ -159,7 +159,7 @@ class AgnAnalysis:
                 "parameter", "value", "error", "constrained"
             ]
         ]
-        show_table(["parameter", "value", "constrained"], rows)
+        show_table(["parameter", "value ± 1σ", "constrained"], rows)
         say(f"{self._write(fit, model)}: {fit.diagnostics}.")
         return fit
 

@@ -22,6 +22,7 @@ from xcore.galaxies.distribution import DistributionFit
 from xcore.galaxies.survey import analyse_survey
 from xcore.io.files import replacing, write_table
 from xcore.io.latex import write_tables
+from xcore.io.paper.numbers import upper_limit
 from xcore.physics.accretion import AccretionRate
 from xcore.physics.gas.obscuration import UNCORRECTED
 from xcore.physics.host_emission import HostEmission
@@ -156,7 +157,7 @@ def _results(fit: Any, row: Any, luminosity: bool) -> list[str]:
         return [str(fit.peak()), galaxy.percent(*fit.fraction_above(41).band)]
     results = [galaxy.percent(row["duty_05"], row["duty_50"], row["duty_95"]), row["status"]]
     if row["status"] == "upper_limit":
-        results[0] = f"< {100 * row['duty_limit']:.2g}"
+        results[0] = str(upper_limit(100 * row["duty_limit"]))
     if "obscured_50" in row.colnames:
         obscured = galaxy.percent(row["obscured_05"], row["obscured_50"], row["obscured_95"])
         results.append(obscured if row["obscured_status"] == "measured" else "–")

@@ -112,7 +112,8 @@ def population(
         effects = _write(fit, galaxies, given, folder.stage, published)
         if per_galaxy and galaxies:
             write_table(fit.per_galaxy(galaxies), folder.stage / "per_galaxy.ecsv")
-    galaxy.say_sample(fit.n_galaxies, "all", fit.left_out)
+    if galaxies:
+        galaxy.say_sample(fit.n_galaxies, "all", fit.left_out)
     _say_results(fit, effects)
     say(fit.assumptions.absorption.statement())
     if galaxies:

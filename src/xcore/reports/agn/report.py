@@ -25,9 +25,9 @@ _HOW_TO_READ = (
 )
 _RESIDUALS = (
     "These are the sources that have redshifts. Fluxes are true ones. The other panels hold only "
-    "the AGN, with intrinsic luminosities. Each source is spread over its errors. The band "
-    "is the Poisson and cosmic scatter about the prediction. Residuals that run to one side "
-    "suggest a wrong area curve, band or column."
+    "the AGN, with luminosities as they were fitted. Each source is spread over its errors. "
+    "The band is the Poisson and cosmic scatter about the prediction. Residuals that run to "
+    "one side suggest a wrong area curve, band or column."
 )
 
 

@@ -12,6 +12,7 @@ from xcore.galaxies.bins.binned import BinnedFits
 from xcore.galaxies.distribution import DistributionFit
 from xcore.galaxies.sfr import sfr_sequence
 from xcore.galaxies.survey import SurveyAnalysis
+from xcore.galaxies.unbinned.predictive import PredictiveCheck
 from xcore.galaxies.unbinned.sequence import SequenceFit
 from xcore.physics.relations import MAIN_SEQUENCE_A17, Relation
 from xcore.plots import style
@@ -136,13 +137,23 @@ def add_sequence_checks(report: Report, fit: SequenceFit) -> None:
         f"effective sample size of {fit.ess:,.0f}."
     )
     if fit.check:
-        report.figure(
-            "predictive_check",
-            sequences.predictive_check(fit.check),
-            f"Counts against replicas drawn from the unbinned fit: p = {fit.check.p_value:.2f}, "
-            "where 0.02 is the least possible. A misfit at large excess is in the AGN tail; one "
-            "under about 3 is in the sequence or the background.",
+        add_check(report, fit.check)
+
+
+def add_check(report: Report, check: PredictiveCheck) -> None:
+    """The counts against a fit's replicas, with a warning if they stray further than all."""
+    if check.p_value <= 1 / (len(check.replicated) + 1):
+        report.warning(
+            "The counts differ from the fit more than any of its replicas do, which happens by "
+            "chance in 2 % of runs. Look at the predictive check before you quote it."
         )
+    report.figure(
+        "predictive_check",
+        sequences.predictive_check(check),
+        f"Counts against replicas drawn from the fit: p = {check.p_value:.2f}, where 0.02 is the "
+        "least possible. A misfit at large excess is in the AGN; one under about 3 is in the stars "
+        "or the background.",
+    )
 
 
 def add_sequence(

@@ -6,8 +6,7 @@ from astropy.table import Table
 
 from xcore.data.galaxies import Galaxies
 from xcore.population.result import PopulationFit
-from xcore.reports.galaxies.report import add_sky, left_out_facts
-from xcore.reports.galaxies.sequences import predictive_check
+from xcore.reports.galaxies.report import add_check, add_sky, left_out_facts
 from xcore.reports.page import Report
 from xcore.reports.population import figures
 from xcore.reports.words.population import of_population
@@ -44,11 +43,7 @@ def add_population(
     report.results(tables["xlf"], "The luminosity function.")
     report.heading("Checks, sample and settings")
     if fit.check:
-        caption = (
-            f"The galaxies' counts against replicas from the fit: p = {fit.check.p_value:.2f}, "
-            "where 0.02 is the least possible."
-        )
-        report.figure("predictive_check", predictive_check(fit.check), caption)
+        add_check(report, fit.check)
     facts = {"data": repr(fit).strip("<>"), **left_out_facts(fit.left_out), **fit.assumptions}
     report.facts(
         facts | {f"bend with {name}": f"{size:.2f}" for name, size in fit.smoothness.items()}
