@@ -195,3 +195,12 @@ def test_rival_frames_of_the_tail_do_not_pass_for_a_bend():
         for relation in (MAIN_SEQUENCE_A17, BROKEN_SEQUENCE)
     )
     assert broken.ln_bayes_factor(straight) < 1
+
+
+def test_a_peak_does_not_sink_and_leave_its_stars_to_the_tail():
+    """The scans of this sample lead towards a lower mode, 3 dex under the stars."""
+    table, truth, _ = survey("plain", 1001, 60_000)
+    one = table[(abs(table["z"] - 0.35) < 0.25) & (abs(table["log_mass"] - 9.5) < 0.25)]
+    peak = xcore.fit_distribution(one, seed=1001).peak()
+    true = truth(z=np.median(one["z"]), log_mass=np.median(one["log_mass"]))
+    assert abs(peak.log_lx - true) < 0.15

@@ -25,6 +25,7 @@ _ALIKE = 0.15  # dex; frames that move the bumps by less than half their spacing
 _PER_DEX = np.array([0.6, 0.12])  # the typical spreads of log M and log(1 + z)
 #: In ln posterior: a frame that is further below the best will not win on a larger sample.
 RIVALS = 3.0
+_SUNK = 0.3  # dex under its start; a peak that falls further may have left its stars to the tail
 _LONGEST_MOVE = 1.0  # in the ln of a departure; a model that fits badly can ask for any
 _FLATTEST = 0.2  # curvature in the logit of a parameter that is pressed against its bound
 _GUIDE = 16_000  # galaxies, on which the first steps to the mode are taken
@@ -133,19 +134,11 @@ def _coupling(
 
 
 def _find_mode(model: SequenceModel, margin: float) -> Mode:
-    """From scans in the levels of the sequence and of the tail, and the best frame.
+    """In the best frame.
 
     Frames that a part of the sample puts within ``margin`` of the best are judged on all of it.
     """
-    start = np.concatenate([model.locus.start, [0.3], TAIL_MEAN])
-    guide, odds = model.thinned(_GUIDE), np.zeros(len(start))
-    odds[model.odds] = 1.0
-    level, scouts = _level(guide, start), guide.thinned(_SCOUTS)
-    for direction, ends in [(level, (-2.5, 2.5)), (odds, (-6, 1.5)), (level, (-0.3, 0.3))]:
-        scan = start + np.outer(np.linspace(*ends, 21), direction)
-        scan = np.array([model.prior.coordinates(parameters) for parameters in scan])
-        start = model.prior.parameters(point := scan[ln_posterior(scouts, scan).argmax()])
-    point = _climb(guide, point, 3, held=4).point
+    point = _first_steps(guide := model.thinned(_GUIDE))
     if (model.covariates[:, :2] @ (_FRAMES - TAIL_MEAN[-2:]).T).std(axis=0).max() < _ALIKE:
         modes, held = [_climb(guide, point, 20, held=2)], 2
     else:
@@ -161,6 +154,27 @@ def _find_mode(model: SequenceModel, margin: float) -> Mode:
     if len(modes) > 1:
         modes = _leading([_climb(model, mode.point, 2, held, _NEAR) for mode in modes], 0)
     return _climb(model, modes[0].point, 30, held, _NEAR)
+
+
+def _first_steps(model: SequenceModel) -> Floats:
+    """From scans in the levels of the sequence and of the tail."""
+    start = np.concatenate([model.locus.start, [0.3], TAIL_MEAN])
+    scouts, level, odds = model.thinned(_SCOUTS), _level(model, start), np.zeros(len(start))
+    odds[model.odds] = 1.0
+
+    def after(*scans: tuple[Floats, float, float]) -> Mode:
+        best = start
+        for direction, *ends in scans:
+            scan = best + np.outer(np.linspace(ends[0], ends[1], 21), direction)
+            scan = np.array([model.prior.coordinates(parameters) for parameters in scan])
+            best = model.prior.parameters(point := scan[ln_posterior(scouts, scan).argmax()])
+        return _climb(model, point, 3, held=4)
+
+    modes = [after((level, -2.5, 2.5), (odds, -6, 1.5), (level, -0.3, 0.3))]
+    ends = np.array([start, model.prior.parameters(modes[0].point)]).T[: model.count]
+    if np.diff(scouts.locus(ends)[0]).mean() < -_SUNK:
+        modes.append(after((odds, -6, 0)))
+    return max(modes, key=lambda mode: mode.value).point
 
 
 def _leading(modes: list[Mode], margin: float) -> list[Mode]:
