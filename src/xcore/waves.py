@@ -94,11 +94,7 @@ def _run(
         step()
 
     inputs = [wave[index].arguments for index in missing]
-    if jobs == 1:
-        for place, arguments in enumerate(inputs):
-            keep(place, _call(function, arguments))
-    else:
-        run_jobs(partial(_call, function), inputs, jobs=jobs, finished=keep)
+    run_jobs(partial(_call, function), inputs, jobs=jobs, finished=keep)
     return outcomes
 
 

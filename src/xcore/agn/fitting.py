@@ -19,7 +19,7 @@ from xcore.answers.fit import named_parameters
 from xcore.arrays import Floats
 from xcore.data.surveys.survey import Survey
 from xcore.errors import InputError
-from xcore.inference.executors import serial_blas, usable_cores
+from xcore.inference.executors import serial_blas
 from xcore.inference.model import LogWeights, Model, build, joined
 from xcore.inference.moves import moved_parameters
 from xcore.inference.sampling import sample_posterior
@@ -177,7 +177,7 @@ def fit_cells[Kind: CellFit](
     cells = free_cells(grid, prior) if isinstance(prior, str) else build(prior, grid)
     cells.check(grid.size)
     rng, name = stream(seed, grid.quantity), prior if isinstance(prior, str) else prior.__name__
-    how: dict[str, Any] = {"ess": options.ess, "threads": jobs or usable_cores()}
+    how: dict[str, Any] = {"ess": options.ess, "threads": jobs}
     how["stretch"] = STRETCH.get(name, STRETCH["walk"])
     with serial_blas():
         surveys, population, tilts = allowing_for_absorption(surveys, population, seed, jobs)

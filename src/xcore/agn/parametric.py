@@ -23,7 +23,7 @@ from xcore.data.assumptions import Assumptions
 from xcore.data.surveys.config import SurveysLike, as_surveys
 from xcore.data.surveys.survey import Survey
 from xcore.errors import InputError
-from xcore.inference.executors import serial_blas, usable_cores
+from xcore.inference.executors import serial_blas
 from xcore.inference.model import joined
 from xcore.inference.moves import moved_parameters
 from xcore.inference.sampling import Sampler, check_sampling, sample_posterior
@@ -210,7 +210,7 @@ def fit_parametric(
             sampler=sampler,
             ess=ess,
             live_points=live_points,
-            threads=jobs or usable_cores(),
+            threads=jobs,
         )
     theta = whole.theta(posterior.draws[:: len(posterior.draws) // 200])
     detections = sources.reach.sum(axis=0) * sources.split(theta)[0].mean(axis=0)

@@ -20,7 +20,7 @@ from xcore.errors import InputError
 from xcore.galaxies.individuals import galaxy_posteriors
 from xcore.galaxies.marginal import Marginal
 from xcore.galaxies.peaks.peak import FEWEST_GALAXIES
-from xcore.inference.executors import serial_blas, usable_cores
+from xcore.inference.executors import serial_blas
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.model import Model, build
 from xcore.inference.posterior import Posterior
@@ -99,9 +99,8 @@ class Method:
                 return data.class_likelihood(grid.log_scales, grid.alpha, classes, threads, slopes)
             return data.likelihood(grid.log_scales, grid.alpha, threads, slopes)
 
-        cores = threads or usable_cores()
         sample = partial(
-            sample_posterior, rng=rng, sampler=self.sampler, ess=self.ess, threads=cores
+            sample_posterior, rng=rng, sampler=self.sampler, ess=self.ess, threads=threads
         )
         return Marginal(apertures, likelihood, sample)
 

@@ -80,9 +80,17 @@ def run_jobs[Job, Outcome](
     jobs = int(jobs) if isinstance(jobs, np.integer) else jobs
     if isinstance(jobs, int) and jobs < 1:
         raise InputError(f"jobs is {jobs}: give 1 or more.")
+
+    def told(index: int, outcome: Outcome, count: int) -> Outcome:
+        if finished:
+            finished(index, outcome)
+        if progress:
+            progress(count, len(inputs))
+        return outcome
+
     with serial_blas(), ExitStack() as stack:
-        if jobs == 1 and not (finished or progress):
-            return list(map(function, inputs))
+        if jobs == 1:
+            return [told(index, function(item), index + 1) for index, item in enumerate(inputs)]
         if jobs is None or isinstance(jobs, int):
             executor: Executor = ThreadPoolExecutor(jobs or usable_cores())
             stack.callback(executor.shutdown, wait=False)  # Ctrl-C must not wait for a long job
@@ -91,11 +99,7 @@ def run_jobs[Job, Outcome](
         futures = {executor.submit(function, item): index for index, item in enumerate(inputs)}
         try:
             for count, future in enumerate(as_completed(futures), 1):
-                outcome = future.result()
-                if finished:
-                    finished(futures[future], outcome)
-                if progress:
-                    progress(count, len(futures))
+                told(futures[future], future.result(), count)
         finally:
             for future in futures:
                 future.cancel()

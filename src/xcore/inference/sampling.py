@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from xcore.arrays import Floats
 from xcore.errors import InputError
 from xcore.inference.compression import Compressed, is_mild
-from xcore.inference.executors import run_jobs, serial_blas
+from xcore.inference.executors import run_jobs, serial_blas, usable_cores
 from xcore.inference.likelihood import LinearLikelihood
 from xcore.inference.mode import Mode, find_modes
 from xcore.inference.model import Model
@@ -45,7 +45,7 @@ def sample_posterior(
     sampler: Sampler = "hmc",
     ess: float = 400,
     live_points: int = 400,
-    threads: int = 1,
+    threads: int | None = 1,
     stretch: float = 1.0,
     futile: Futile | None = None,
 ) -> Posterior:
@@ -56,6 +56,7 @@ def sample_posterior(
     flat tops. HMC stops short if ``futile`` holds of its draws.
     """
     check_sampling(sampler, ess, live_points)
+    threads = threads or usable_cores()
     if not model.compiled:
         model.check(likelihood.size)
     starts = [model.first_point()]
